@@ -1,0 +1,46 @@
+# Compiler flags, outside libraries, and the helper that declares one folder of src/.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Assertions stay on: a stopped compiler is better than a wrong kernel.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# Without -ffp-contract=off the host compiler could fuse what the simulator must round twice.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -ffp-contract=off)
+if(TENSORC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(TENSORC_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+# Declares the imported target `name` for a C library that is found by one header.
+function(tensorc_find_library name header)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  add_library(${name} UNKNOWN IMPORTED GLOBAL)
+  set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
+                                           INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+
+tensorc_find_library(jansson jansson.h)
+
+# Declares the static library tensorc_<name> from the calling folder's C files.
+# The remaining arguments are the libraries that it uses.
+function(tensorc_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+  add_library(tensorc_${name} STATIC ${sources})
+  target_include_directories(tensorc_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tensorc_${name} PUBLIC ${ARGN})
+endfunction()

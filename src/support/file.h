@@ -1,0 +1,13 @@
+// Whole-file input and output. On failure each sets `*error` to a message that names the file.
+#pragma once
+
+#include "support/arena.h"
+
+#include <stdbool.h>
+
+// Returns the contents followed by a NUL, or NULL. Files longer than `limit` bytes are refused.
+char *file_read(Arena *arena, const char *path, size_t limit, size_t *length, const char **error);
+
+// Writes all of the file or none of it. The path "-" is standard output.
+bool file_write(Arena *arena, const char *path, const void *data, size_t length,
+                const char **error);
