@@ -41,14 +41,14 @@ __attribute__((returns_nonnull)) void *vec_reserve(Arena *arena, void *items, in
 #define VEC_PUSH(arena, vec, ...)                                                                  \
     do {                                                                                           \
         __typeof__(*(vec)->items) pushed_item = __VA_ARGS__;                                       \
-        (vec)->items = vec_reserve(arena, (vec)->items, (vec)->count, &(vec)->capacity,            \
-                                   sizeof(pushed_item));                                           \
+        (vec)->items =                                                                             \
+            vec_reserve(arena, (vec)->items, (vec)->count, &(vec)->capacity, sizeof(pushed_item)); \
         (vec)->items[(vec)->count++] = pushed_item;                                                \
     } while (0)
 
 // Walks the array with `item` pointing at each element.
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is the name being declared.
 #define VEC_FOR(item, vec)                                                                         \
-    for (__typeof__((vec)->items) item = (vec)->items;                                             \
-         item && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
+         item++)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,244 @@
+// The tile program: what a kernel means, with every name resolved and every type checked. The
+// reference evaluator runs it, and the planner schedules it. It knows nothing of threads.
+//
+// A tile's axes are distinct, and two axes are the same only if they are the same object.
+// Operations match axes by that identity alone: an operand that lacks one of the result's axes is
+// broadcast along it, and the order of axes never changes a meaning. A scalar is a tile of rank 0.
+#pragma once
+
+#include "syntax/source.h"
+#include "syntax/type.h"
+#include "target/target.h"
+
+typedef struct Op Op;
+typedef struct Window Window;
+typedef Vec(Op *) Block;
+
+typedef struct Axis {
+    int id;           // counts the kernel's axes from 0
+    const char *name; // NULL for a literal dimension
+    int length;
+    const Window *window; // NULL when every position is live, as for `:`
+} Axis;
+
+// Step s covers positions begin + s * length onwards. Those at or past `end` are dead.
+struct Window {
+    int id; // counts the kernel's windows from 0
+    const char *name;
+    Span span;
+    const Op *begin, *end;   // i32 scalars, computed before the loop or the grid
+    const Extent *dimension; // the dimension that the range is known to lie within, or NULL
+    int length;
+    const Axis *axis; // NULL without `by`, when the length is 1
+};
+
+typedef struct TileType {
+    const Format *element; // NULL for an operation that yields nothing
+    int rank;
+    const Axis *axes[MAX_RANK];
+} TileType;
+
+// What `with (...)` may state about an operand. Zero means that it is left to the compiler.
+typedef enum Delivery { DELIVERY_ANY, DELIVERY_STRIDED, DELIVERY_TMA } Delivery;
+typedef enum Leaf { LEAF_ANY, LEAF_MEMORY, LEAF_CMMA, LEAF_MMA } Leaf;
+typedef enum LoadMethod { LOAD_ANY, LOAD_MANUAL, LOAD_LDMATRIX } LoadMethod; // of LEAF_MMA
+typedef enum Until { UNTIL_ANY, UNTIL_LOAD, UNTIL_READ, UNTIL_MMA } Until;
+typedef enum StoreMethod { STORE_ANY, STORE_MANUAL, STORE_STMATRIX } StoreMethod;
+
+typedef struct Clauses {
+    Delivery delivery;
+    Leaf leaf;
+    LoadMethod load;
+    Until until;
+    StoreMethod store; // only on a variable
+    Span delivery_span, leaf_span, until_span, store_span;
+} Clauses;
+
+typedef struct Param {
+    int index;
+    const char *name;
+    Span span;
+    bool is_tensor; // otherwise a scalar of type.element
+    bool is_mut;
+    TensorType type;
+} Param;
+
+typedef struct Variable {
+    int id; // counts the kernel's variables from 0
+    const char *name;
+    Span span;
+    TileType type;
+    Clauses clauses; // an accumulator's leaf and store method
+} Variable;
+
+// One for each dimension of an access: a window, an i32 scalar or tile, or `:`.
+typedef struct Index {
+    const Window *window; // the index is the window's position
+    const Op *value;      // the index is this value; with an `axis`, a scalar added to its position
+    const Axis *axis;     // the window's axis, or that of `:`
+} Index;
+
+// The whole tensor with its scales, as opposed to the raw contents of one plane.
+enum { ALL_PLANES = -1 };
+
+typedef struct Access {
+    const Param *param;
+    int plane; // ALL_PLANES, or an index into tensor_planes(), whose dimensions are then indexed
+    int rank;
+    Index indices[MAX_RANK];
+} Access;
+
+// Operands have the result's format, except that comparisons yield bool and SELECT takes one first.
+// Integers wrap; DIV rounds toward zero, and DIV and REM by zero give 0; shifts take their count
+// modulo the width. MIN and MAX ignore a NaN operand. ROUND takes ties to even. REM is for
+// integers.
+typedef enum Math {
+    MATH_ADD,
+    MATH_SUB,
+    MATH_MUL,
+    MATH_DIV,
+    MATH_REM,
+    MATH_NEG,
+    MATH_ABS,
+    MATH_MIN,
+    MATH_MAX,
+    MATH_AND,
+    MATH_OR,
+    MATH_XOR,
+    MATH_NOT,
+    MATH_SHL,
+    MATH_SHR,
+    MATH_EQ,
+    MATH_NE,
+    MATH_LT,
+    MATH_LE,
+    MATH_GT,
+    MATH_GE,
+    MATH_SELECT,
+    MATH_EXP,
+    MATH_EXP2,
+    MATH_LOG,
+    MATH_LOG2,
+    MATH_SQRT,
+    MATH_RSQRT,
+    MATH_TANH,
+    MATH_SIN,
+    MATH_COS,
+    MATH_FLOOR,
+    MATH_CEIL,
+    MATH_ROUND,
+    MATH_COUNT
+} Math;
+
+// How `quantize` finds a block's scale from its largest magnitude.
+typedef enum Recipe {
+    RECIPE_AMAX,     // amax / largest, rounded to nearest; NVFP4's when a tensor scale follows
+    RECIPE_ROUND_UP, // f8e8m0: the power of two at or above amax / largest
+    RECIPE_FLOOR,    // f8e8m0: 2^(floor(log2 amax) - floor(log2 largest))
+} Recipe;
+
+typedef enum OpKind {
+    OP_CONSTANT,     // the scalar `real` or `integer`, rounded to a computational format
+    OP_ARGUMENT,     // the scalar parameter `param`
+    OP_EXTENT,       // `extent`, as an i32
+    OP_WINDOW_START, // the first position of `window`'s current step, as an i32
+    OP_WINDOW_END,   // one past its last live position
+    OP_INDEX,        // the i32 positions along the result's one axis, from its window's start
+    OP_MATH,         // `math`, elementwise
+    // `as`. A scaled operand gives its meaning: computed in f32, then converted. Floats round to
+    // nearest even, and saturate in a storage format. Float to integer truncates and saturates,
+    // with 0 for NaN. Integer to integer wraps. To bool is `!= 0`.
+    OP_CONVERT,
+    OP_REDUCE, // `math` (ADD, MIN, MAX, AND, OR) over the live positions of the axes that it drops
+    // Contracts the live positions of `contracted`; other axes in both operands are batch axes.
+    // `clauses` holds what is stated for each operand, wherever that was.
+    OP_MATMUL,
+    // The operand, with the same axes in another order, or with more axes, along which it repeats.
+    OP_VIEW,
+    OP_RENAME, // the operand, with its axis d renamed to the result's axis d; neither has a window
+    OP_TRANSFER, // the operand, held in shared memory
+    OP_PLANE,    // for each position of a scaled tile, the raw entry of its plane number `plane`
+    OP_LOAD,     // `access`. The axes are those of its indices
+    OP_READ,     // the current value of `variable`
+    // The rest yield nothing. A stored or written operand has the destination's format, and some
+    // or all of its axes.
+    OP_WRITE,      // sets `variable`. The first write is its declaration, and encloses all its uses
+    OP_STORE,      // writes `access`, which is unscaled or one plane; `type` holds its axes
+    OP_ATOMIC_ADD, // like OP_STORE, but adds; for f32, f64, f16, i32, u32, i64 and u64
+    // Like OP_STORE, for a scaled destination and an f32 operand. A second f32 operand gives the
+    // block scales, and then `recipe` is unused.
+    OP_QUANTIZE,
+    OP_IF,   // on a bool scalar: `body`, else `otherwise`
+    OP_FOR,  // `body` for each step of `window`
+    OP_GRID, // `body` for each combination of steps of `windows`, in any order: one launch
+} OpKind;
+
+struct Op {
+    OpKind kind;
+    int id; // counts the kernel's operations from 0
+    Span span;
+    TileType type;
+    // For a tile that still carries scales: the OP_LOAD that it is, seen through views, renames and
+    // transfers. It may only feed those, OP_CONVERT, OP_PLANE and OP_MATMUL.
+    const Op *scaled;
+    int operand_count;
+    const Op *operands[3]; // earlier in this block, or in one that encloses it
+    union {
+        double real;
+        int64_t integer; // also a bool; a u64 keeps its bits
+        const Param *param;
+        const Extent *extent;
+        Math math;
+        int plane;
+        const Variable *variable;
+        struct {
+            const Axis *contracted;
+            Clauses clauses[2];
+        };
+        struct {
+            Access access;
+            Recipe recipe;
+        };
+        struct {
+            const Window *window;
+            Vec(const Window *) windows;
+            Block body, otherwise;
+            int stages, warps; // as stated, or 0. Warps are a power of two
+            Span clause_span;
+        };
+    };
+};
+
+// `where extent % divisor == 0`
+typedef struct Fact {
+    const Extent *extent;
+    int64_t divisor;
+    Span span;
+} Fact;
+
+typedef struct Kernel {
+    const char *name;
+    Span span;
+    Vec(const char *) extents; // the run-time ones: those that -D fixed are constants
+    Vec(const Param *) params;
+    Vec(Fact) facts;
+    bool aligned; // `where aligned`, or --aligned
+    // OP_GRIDs, run in order, and the scalar operations that they use. Those read no memory, so a
+    // launcher can size the grids.
+    Block body;
+    int op_count, axis_count, window_count, variable_count;
+} Kernel;
+
+// A top-level `let`: a tensor in device memory.
+typedef struct Global {
+    const char *name;
+    Span span;
+    TensorType type;
+} Global;
+
+typedef struct Program {
+    const Target *target;
+    int64_t global_capacity, shared_capacity; // in bytes
+    Vec(const Global *) globals;
+    Vec(const Kernel *) kernels; // those without errors
+} Program;

@@ -1,0 +1,1 @@
+tensorc_library(syntax tensorc_support jansson)

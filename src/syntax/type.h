@@ -1,0 +1,85 @@
+// The types of tensors in memory: extents, scales, and the planes that hold their bytes.
+#pragma once
+
+#include "support/arena.h"
+#include "syntax/format.h"
+
+#include <stdint.h>
+
+enum { MAX_RANK = 6, MAX_SCALES = 2, MAX_PLANES = 4 };
+
+typedef enum ExtentKind {
+    EXTENT_CONSTANT,
+    EXTENT_SYMBOL, // one of the kernel's run-time extents
+    EXTENT_ADD,
+    EXTENT_SUB,
+    EXTENT_MUL,
+    EXTENT_DIV, // rounds toward zero; the divisor of DIV and REM is a positive constant
+    EXTENT_REM,
+} ExtentKind;
+
+// The length of a dimension. Constant parts are folded, and every value fits an i32.
+typedef struct Extent {
+    ExtentKind kind;
+    int64_t value;    // the constant, or the symbol's index in Kernel.extents
+    const char *name; // of the symbol or the `const`; NULL for a literal or an expression
+    const struct Extent *left, *right;
+} Extent;
+
+// `symbols` holds the value of each run-time extent. An overflow gives SIZE_OVERFLOW.
+int64_t extent_value(const Extent *extent, const int64_t *symbols);
+// Whether the two always have the same value, as far as their form shows.
+bool extent_equal(const Extent *a, const Extent *b);
+const char *extent_string(Arena *arena, const Extent *extent);
+
+// A block length that covers its whole dimension.
+enum { BLOCK_WHOLE = 0 };
+
+// The tensor means (value - zero) * scale, or / scale when `inverse`.
+typedef struct Scale {
+    const Format *format;
+    bool per_tensor;         // no `block:` was given: every entry of `block` is BLOCK_WHOLE
+    int64_t block[MAX_RANK]; // for each dimension of the tensor, the positions that share a scale
+    bool inverse, swizzled;
+    // The zero point is `zero_offset`, plus the block's entry in a plane of `zero_format` if any.
+    const Format *zero_format;
+    int zero_offset;
+} Scale;
+
+// Only the first scale may have a zero point, and a second one is always per tensor.
+typedef struct TensorType {
+    const Format *element;
+    int rank;
+    const Extent *shape[MAX_RANK];
+    int scale_count;
+    Scale scales[MAX_SCALES];
+} TensorType;
+
+typedef enum PlaneRole { PLANE_VALUES, PLANE_SCALES, PLANE_ZEROS, PLANE_TENSOR_SCALE } PlaneRole;
+
+// One array in memory. It is row-major, and each row starts on a byte. Dimension d has
+// ceil(shape[d] / block[d]) entries, or one for BLOCK_WHOLE. A swizzled plane tiles its last two
+// dimensions 128x4.
+typedef struct Plane {
+    PlaneRole role;
+    const char *name; // "values", "scales", "zeros", "tensor_scale"
+    const Format *format;
+    int rank; // the tensor's, or 0 for what a whole tensor shares
+    int64_t block[MAX_RANK];
+    bool swizzled;
+} Plane;
+
+// Fills `planes` in the order of their roles, and returns how many there are.
+int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]);
+// The index of the plane with that role among tensor_planes(), or -1.
+int tensor_plane_index(const TensorType *type, PlaneRole role);
+// `shape` holds the values of the tensor's dimensions.
+int64_t plane_dimension(const Plane *plane, const int64_t *shape, int dimension);
+// What the plane occupies when its rows are dense, padding included; SIZE_OVERFLOW if too large.
+int64_t plane_bytes(const Plane *plane, const int64_t *shape);
+
+// Whether it has a storage element or any scale.
+bool tensor_is_quantized(const TensorType *type);
+// As they are written in source.
+const char *scale_string(Arena *arena, const TensorType *type, const Scale *scale);
+const char *tensor_type_string(Arena *arena, const TensorType *type);

@@ -1,0 +1,1 @@
+tensorc_library(target tensorc_syntax)

@@ -1,0 +1,31 @@
+#include "target/target.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#define KIB(count) ((int64_t)(count) << 10)
+#define GIB(count) ((int64_t)(count) << 30)
+
+enum {
+    HOPPER = FEATURE_FP8 | FEATURE_STMATRIX | FEATURE_TMA,
+    BLACKWELL = HOPPER | FEATURE_NARROW_CONVERT | FEATURE_BLOCK_SCALED_MMA,
+};
+
+// clang-format off
+const Target targets[TARGET_COUNT] = {
+    // name     PTX  shared: block  SM        global    features
+    {"sm_80",   70,  KIB(163),      KIB(164), GIB(80),  0},
+    {"sm_86",   71,  KIB(99),       KIB(100), GIB(48),  0},
+    {"sm_89",   78,  KIB(99),       KIB(100), GIB(48),  FEATURE_FP8},
+    {"sm_90a",  80,  KIB(227),      KIB(228), GIB(141), HOPPER},
+    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL},
+    {"sm_120a", 87,  KIB(99),       KIB(100), GIB(96),  BLACKWELL},
+};
+// clang-format on
+
+const Target *target_named(const char *name) {
+    for (const Target *target = targets; target < targets + TARGET_COUNT; target++)
+        if (strcmp(target->name, name) == 0)
+            return target;
+    return NULL;
+}

@@ -1,0 +1,33 @@
+// The GPUs that tensorc compiles for: one row each, in target.c.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum Feature {
+    FEATURE_FP8 = 1 << 0, // mma.sync and cvt for f8e4m3 and f8e5m2
+    FEATURE_STMATRIX = 1 << 1,
+    FEATURE_TMA = 1 << 2,
+    FEATURE_NARROW_CONVERT = 1 << 3, // cvt for FP6, FP4 and f8e8m0
+    FEATURE_BLOCK_SCALED_MMA = 1 << 4,
+} Feature;
+
+typedef struct Target {
+    const char *name;
+    int ptx_version; // the lowest ISA that knows the target, times ten
+    int64_t shared_bytes_per_block, shared_bytes_per_sm;
+    int64_t global_bytes; // of the largest GPU of this kind; a file or a flag may say otherwise
+    unsigned features;
+} Target;
+
+enum { TARGET_COUNT = 6, WARP_SIZE = 32, MAX_WARPS = 32 };
+
+// The first is the default.
+extern const Target targets[TARGET_COUNT];
+
+// NULL if there is none.
+const Target *target_named(const char *name);
+
+static inline bool target_has(const Target *target, unsigned features) {
+    return (target->features & features) == features;
+}
