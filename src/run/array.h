@@ -1,0 +1,43 @@
+// An array as files hold it: row-major, little-endian and dense, each row starting on a byte.
+#pragma once
+
+#include "support/arena.h"
+#include "syntax/format.h"
+
+#include <stdint.h>
+
+enum { ARRAY_MAX_RANK = 8 };
+
+typedef struct Array {
+    const Format *format;
+    int rank;
+    int64_t shape[ARRAY_MAX_RANK];
+    uint8_t *data;
+} Array;
+
+// A zeroed array.
+Array array_new(Arena *arena, const Format *format, int rank, const int64_t *shape);
+
+// These give SIZE_OVERFLOW for a shape that is too large. A row is the last dimension.
+int64_t array_count(const Array *array);
+int64_t array_bytes(const Array *array);
+int64_t array_rows(const Array *array);
+int64_t array_row_bytes(const Array *array);
+
+static inline int64_t array_columns(const Array *array) {
+    return array->rank ? array->shape[array->rank - 1] : 1;
+}
+
+// Elements are numbered in row-major order.
+uint64_t array_code(const Array *array, int64_t index);
+void array_set_code(const Array *array, int64_t index, uint64_t code);
+double array_value(const Array *array, int64_t index);
+
+// Steps `position` through `shape` in row-major order. Returns false when it wraps to zero.
+bool position_next(int64_t *position, const int64_t *shape, int rank);
+// The row-major number of a position, and its inverse.
+int64_t position_index(const int64_t *position, const int64_t *shape, int rank);
+void position_of_index(int64_t index, const int64_t *shape, int rank, int64_t *position);
+int64_t shape_count(const int64_t *shape, int rank);
+// "[96, 256]"
+const char *shape_string(Arena *arena, const int64_t *shape, int rank);

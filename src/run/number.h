@@ -1,0 +1,28 @@
+// Codes and the numbers that they stand for, worked out from each format's row alone. A code is
+// the element's bits, zero-extended.
+#pragma once
+
+#include "syntax/format.h"
+
+#include <stdint.h>
+
+// Exact, except for a 64-bit integer beyond 2^53.
+double number_decode(const Format *format, uint64_t code);
+
+// As `as` converts from a float. A float rounds to nearest even; it overflows to infinity in a
+// computational format and saturates in any other. f8e8m0 rounds the magnitude up. An integer
+// truncates and saturates, with 0 for NaN.
+uint64_t number_encode(const Format *format, double value);
+
+// The value after encoding.
+double number_round(const Format *format, double value);
+
+// The distance between neighbours of a float format near `value`.
+double number_spacing(const Format *format, double value);
+
+// Cuts an integer to the format's width, and extends it again as the format's sign says.
+int64_t integer_wrap(const Format *format, uint64_t bits);
+
+// Element `index` of a row. It starts at bit index * bits, little-endian.
+uint64_t code_read(const uint8_t *row, int64_t index, int bits);
+void code_write(uint8_t *row, int64_t index, int bits, uint64_t code);
