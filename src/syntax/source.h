@@ -3,7 +3,10 @@
 
 #include "support/arena.h"
 
+#include <stdbool.h>
 #include <stdint.h>
+
+enum { MAX_SOURCE_BYTES = 16 << 20 };
 
 typedef struct Source {
     const char *path;
@@ -26,3 +29,17 @@ typedef struct Position {
 
 const Source *source_new(Arena *arena, const char *path, const char *text, size_t length);
 Position source_position(const Source *source, uint32_t offset);
+// The text of a line, counted from 1, without its ending.
+Span source_line(const Source *source, int line);
+
+// From the start of `first` to the end of `last`.
+static inline Span span_join(Span first, Span last) {
+    return (Span){first.source, first.start, last.end};
+}
+
+static inline bool is_utf8_continuation(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
+// Reads one code point of NUL-terminated text. Returns its bytes, or 0 if they are not UTF-8.
+int utf8_decode(const char *text, uint32_t *code_point);

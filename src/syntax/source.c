@@ -1,0 +1,78 @@
+// A source keeps its own copy of the text and an index of its lines. A line ends at LF, CRLF or a
+// lone CR, and a leading byte order mark takes no column.
+#include "syntax/source.h"
+
+#include <string.h>
+
+static bool ends_line(const char *at) {
+    return at[0] == '\n' || (at[0] == '\r' && at[1] != '\n');
+}
+
+const Source *source_new(Arena *arena, const char *path, const char *text, size_t length) {
+    // The parser refuses a text this long, so nothing that is cut off here is ever missed.
+    if (length > MAX_SOURCE_BYTES)
+        length = MAX_SOURCE_BYTES + 1;
+    char *copy = arena_alloc(arena, length + 1, 1);
+    if (length > 0)
+        memcpy(copy, text, length);
+
+    int line_count = 1;
+    for (size_t at = 0; at < length; at++)
+        line_count += ends_line(copy + at);
+    uint32_t *starts = ARENA_ARRAY(arena, uint32_t, line_count);
+    starts[0] = strncmp(copy, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    int line = 1;
+    for (size_t at = 0; at < length; at++)
+        if (ends_line(copy + at))
+            starts[line++] = at + 1;
+
+    Source *source = ARENA_NEW(arena, Source);
+    *source = (Source){arena_printf(arena, "%s", path), copy, length, starts, line_count};
+    return source;
+}
+
+Position source_position(const Source *source, uint32_t offset) {
+    int low = 0, high = source->line_count - 1;
+    while (low < high) {
+        int middle = (low + high + 1) / 2;
+        if (source->line_starts[middle] <= offset)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    Position position = {low + 1, 1};
+    for (uint32_t at = source->line_starts[low]; at < offset && at < source->length; at++)
+        position.column += !is_utf8_continuation(source->text[at]);
+    return position;
+}
+
+Span source_line(const Source *source, int line) {
+    Span span = {source, source->line_starts[line - 1], source->length};
+    if (line < source->line_count)
+        span.end = source->line_starts[line];
+    while (span.end > span.start &&
+           (source->text[span.end - 1] == '\n' || source->text[span.end - 1] == '\r'))
+        span.end--;
+    return span;
+}
+
+int utf8_decode(const char *text, uint32_t *code_point) {
+    static const uint32_t shortest[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned char lead = text[0];
+    *code_point = lead;
+    if (lead < 0x80)
+        return 1;
+    if (lead < 0xC0 || lead >= 0xF8)
+        return 0;
+    int length = 2 + (lead >= 0xE0) + (lead >= 0xF0);
+    uint32_t value = lead & (0x7F >> length);
+    for (int i = 1; i < length; i++) {
+        if (!is_utf8_continuation(text[i]))
+            return 0;
+        value = value << 6 | (text[i] & 0x3F);
+    }
+    if (value < shortest[length] || value > 0x10FFFF || (value >= 0xD800 && value < 0xE000))
+        return 0;
+    *code_point = value;
+    return length;
+}

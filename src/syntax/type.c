@@ -1,0 +1,182 @@
+// Extents, the planes that a tensor's type implies, their bytes, and how types are spelt.
+#include "syntax/type.h"
+
+#include "support/checked.h"
+#include "support/text.h"
+
+#include <inttypes.h>
+
+int64_t extent_value(const Extent *extent, const int64_t *symbols) {
+    if (extent->kind == EXTENT_CONSTANT)
+        return extent->value;
+    if (extent->kind == EXTENT_SYMBOL)
+        return symbols[extent->value];
+    int64_t left = extent_value(extent->left, symbols);
+    int64_t right = extent_value(extent->right, symbols);
+    if (left == SIZE_OVERFLOW || right == SIZE_OVERFLOW)
+        return SIZE_OVERFLOW;
+    int64_t difference;
+    switch (extent->kind) {
+    case EXTENT_ADD:
+        return size_add(left, right);
+    case EXTENT_SUB:
+        return __builtin_sub_overflow(left, right, &difference) ? SIZE_OVERFLOW : difference;
+    case EXTENT_MUL:
+        return size_mul(left, right);
+    case EXTENT_DIV:
+        return left / right;
+    default:
+        return left % right;
+    }
+}
+
+bool extent_equal(const Extent *a, const Extent *b) {
+    if (a == b)
+        return true;
+    if (a->kind != b->kind)
+        return false;
+    if (a->kind == EXTENT_CONSTANT || a->kind == EXTENT_SYMBOL)
+        return a->value == b->value;
+    if (extent_equal(a->left, b->left) && extent_equal(a->right, b->right))
+        return true;
+    bool commutes = a->kind == EXTENT_ADD || a->kind == EXTENT_MUL;
+    return commutes && extent_equal(a->left, b->right) && extent_equal(a->right, b->left);
+}
+
+static int precedence(const Extent *extent) {
+    if (extent->name || extent->kind == EXTENT_CONSTANT)
+        return 3;
+    return extent->kind == EXTENT_ADD || extent->kind == EXTENT_SUB ? 1 : 2;
+}
+
+static const char *operand_string(Arena *arena, const Extent *operand, int least_precedence) {
+    const char *text = extent_string(arena, operand);
+    return precedence(operand) < least_precedence ? arena_printf(arena, "(%s)", text) : text;
+}
+
+const char *extent_string(Arena *arena, const Extent *extent) {
+    static const char symbols[] = {[EXTENT_ADD] = '+',
+                                   [EXTENT_SUB] = '-',
+                                   [EXTENT_MUL] = '*',
+                                   [EXTENT_DIV] = '/',
+                                   [EXTENT_REM] = '%'};
+    if (extent->name)
+        return extent->name;
+    if (extent->kind == EXTENT_CONSTANT)
+        return arena_printf(arena, "%" PRId64, extent->value);
+    return arena_printf(arena, "%s %c %s", operand_string(arena, extent->left, precedence(extent)),
+                        symbols[extent->kind],
+                        operand_string(arena, extent->right, precedence(extent) + 1));
+}
+
+static Plane plane_of_scale(const TensorType *type, const Scale *scale, PlaneRole role,
+                            const char *name, const Format *format) {
+    Plane plane = {role, name, format, scale->per_tensor ? 0 : type->rank};
+    for (int d = 0; d < plane.rank; d++)
+        plane.block[d] = scale->block[d];
+    plane.swizzled = role == PLANE_SCALES && scale->swizzled;
+    return plane;
+}
+
+int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]) {
+    planes[0] = (Plane){PLANE_VALUES, "values", type->element, type->rank};
+    for (int d = 0; d < type->rank; d++)
+        planes[0].block[d] = 1;
+    int count = 1;
+    if (type->scale_count == 0)
+        return count;
+    const Scale *first = &type->scales[0], *last = &type->scales[type->scale_count - 1];
+    if (!first->per_tensor)
+        planes[count++] = plane_of_scale(type, first, PLANE_SCALES, "scales", first->format);
+    if (first->zero_format)
+        planes[count++] = plane_of_scale(type, first, PLANE_ZEROS, "zeros", first->zero_format);
+    if (last->per_tensor)
+        planes[count++] =
+            plane_of_scale(type, last, PLANE_TENSOR_SCALE, "tensor_scale", last->format);
+    return count;
+}
+
+int tensor_plane_index(const TensorType *type, PlaneRole role) {
+    Plane planes[MAX_PLANES];
+    int count = tensor_planes(type, planes);
+    for (int i = 0; i < count; i++)
+        if (planes[i].role == role)
+            return i;
+    return -1;
+}
+
+int64_t plane_dimension(const Plane *plane, const int64_t *shape, int dimension) {
+    int64_t block = plane->block[dimension];
+    return block == BLOCK_WHOLE ? 1 : ceil_div(shape[dimension], block);
+}
+
+int64_t plane_bytes(const Plane *plane, const int64_t *shape) {
+    int64_t bytes = ceil_div(plane->format->bits, 8);
+    for (int d = plane->rank - 1; d >= 0; d--) {
+        bool is_row = d == plane->rank - 1;
+        int64_t count = plane_dimension(plane, shape, d);
+        if (plane->swizzled && d >= plane->rank - 2)
+            count = round_up(count, is_row ? 4 : 128);
+        bytes = is_row ? ceil_div(size_mul(count, plane->format->bits), 8) : size_mul(bytes, count);
+    }
+    return bytes;
+}
+
+bool tensor_is_quantized(const TensorType *type) {
+    return type->element->role == ROLE_STORAGE || type->scale_count > 0;
+}
+
+// Leading ones are implied, but a list is written with at least two entries, as in [1, K].
+static void print_block(Text *text, const TensorType *type, const Scale *scale) {
+    int last = type->rank - 1, first = 0;
+    while (first < last && scale->block[first] == 1)
+        first++;
+    if (first == last && scale->block[last] != BLOCK_WHOLE) {
+        text_printf(text, "%" PRId64, scale->block[last]);
+        return;
+    }
+    if (first == last && first > 0)
+        first--;
+    for (int d = first; d <= last; d++) {
+        text_printf(text, "%s", d == first ? "[" : ", ");
+        if (scale->block[d] == BLOCK_WHOLE)
+            text_printf(text, "%s", extent_string(text->arena, type->shape[d]));
+        else
+            text_printf(text, "%" PRId64, scale->block[d]);
+    }
+    text_printf(text, "]");
+}
+
+const char *scale_string(Arena *arena, const TensorType *type, const Scale *scale) {
+    Text text = {arena};
+    text_printf(&text, "Scale<%s", scale->format->name);
+    if (!scale->per_tensor) {
+        text_printf(&text, ", block: ");
+        print_block(&text, type, scale);
+    }
+    if (scale->inverse)
+        text_printf(&text, ", inverse");
+    if (scale->swizzled)
+        text_printf(&text, ", layout: swizzled");
+    if (scale->zero_format)
+        text_printf(&text, ", zero: %s", scale->zero_format->name);
+    if (scale->zero_format && scale->zero_offset)
+        text_printf(&text, " %c %d", scale->zero_offset < 0 ? '-' : '+',
+                    scale->zero_offset < 0 ? -scale->zero_offset : scale->zero_offset);
+    else if (scale->zero_offset)
+        text_printf(&text, ", zero: %d", scale->zero_offset);
+    text_printf(&text, ">");
+    return text_string(&text);
+}
+
+const char *tensor_type_string(Arena *arena, const TensorType *type) {
+    Text text = {arena};
+    text_printf(&text, "Tensor<%s, [", type->element->name);
+    for (int d = 0; d < type->rank; d++)
+        text_printf(&text, "%s%s", d ? ", " : "", extent_string(arena, type->shape[d]));
+    text_printf(&text, "]");
+    for (int i = 0; i < type->scale_count; i++)
+        text_printf(&text, ", %s", scale_string(arena, type, &type->scales[i]));
+    text_printf(&text, ">");
+    return text_string(&text);
+}
