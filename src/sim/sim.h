@@ -9,9 +9,13 @@
 
 typedef struct SimModule SimModule;
 
-// Parses and decodes `ptx`. `name` labels it in messages. Returns NULL and sets `*error` on failure.
+// Parses and decodes `ptx`. `name` labels it in messages. Returns NULL and sets `*error` on
+// failure.
 SimModule *sim_load(Arena *arena, const char *name, const char *ptx, size_t length,
                     const char **error);
+
+// The module's .target as written, such as "sm_90a".
+const char *sim_target(const SimModule *module);
 
 // A range of global memory. Any access outside every buffer is an error.
 typedef struct SimBuffer {
@@ -28,6 +32,8 @@ typedef struct SimParam {
     size_t size;
 } SimParam;
 
+enum { SIM_MAX_STEPS = 250000000 };
+
 typedef struct SimLaunch {
     const char *entry;
     uint32_t grid[3], block[3];
@@ -36,6 +42,7 @@ typedef struct SimLaunch {
     int param_count;
     const SimBuffer *buffers;
     int buffer_count;
+    uint32_t step_limit; // warp instructions per block; 0 or anything larger means SIM_MAX_STEPS
 } SimLaunch;
 
 // Totals over the launch. A request is one warp's execution of one memory instruction.

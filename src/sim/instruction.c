@@ -1,0 +1,280 @@
+// Parses one instruction, and binds its operands to registers as its form describes.
+#include "sim/parser.h"
+
+enum { MAX_TERMS = 320 };
+
+// A name, a literal, or a name plus an offset.
+typedef struct Term {
+    Token name;
+    Literal literal;
+    bool named, negated;
+} Term;
+
+typedef enum GroupKind { GROUP_SINGLE, GROUP_VECTOR, GROUP_PAIR, GROUP_ADDRESS } GroupKind;
+
+// An operand as written.
+typedef struct Group {
+    GroupKind kind;
+    const Term *terms;
+    int count;
+} Group;
+
+typedef struct Statement {
+    Parser *parser;
+    Token opcode;
+    Term terms[MAX_TERMS];
+    Group groups[MAX_OPERAND_GROUPS];
+    int term_count, group_count, immediate_count;
+    Instr instr;
+} Statement;
+
+static _Noreturn void reject(Statement *statement, const char *problem) {
+    ptx_fail(statement->parser, statement->opcode.line, "'%.*s': %s",
+             WORD_ARGS(statement->opcode.word), problem);
+}
+
+static _Noreturn void reject_name(Statement *statement, const Term *term, const char *problem) {
+    reject(statement, arena_printf(&statement->parser->scratch, "'%.*s' %s",
+                                   WORD_ARGS(term->name.word), problem));
+}
+
+static void parse_term(Statement *statement) {
+    Parser *parser = statement->parser;
+    if (statement->term_count == MAX_TERMS)
+        reject(statement, "too many operands");
+    Term *term = &statement->terms[statement->term_count++];
+    *term = (Term){.negated = ptx_accept(parser, "!")};
+    term->named = term->negated || parser->token.kind == TOKEN_NAME;
+    if (term->named)
+        term->name = ptx_name(parser);
+    else if (parser->token.kind != TOKEN_NUMBER && !word_is(parser->token.word, "-"))
+        ptx_expected(parser, "an operand");
+    if (!term->named || ptx_accept(parser, "+") || word_is(parser->token.word, "-"))
+        term->literal = ptx_literal(parser);
+}
+
+static void parse_group(Statement *statement) {
+    Parser *parser = statement->parser;
+    if (statement->group_count == MAX_OPERAND_GROUPS)
+        reject(statement, "too many operands");
+    int first = statement->term_count;
+    GroupKind kind = ptx_accept(parser, "{")   ? GROUP_VECTOR
+                     : ptx_accept(parser, "[") ? GROUP_ADDRESS
+                                               : GROUP_SINGLE;
+    parse_term(statement);
+    if (kind == GROUP_VECTOR) {
+        while (ptx_accept(parser, ","))
+            parse_term(statement);
+        ptx_expect(parser, "}");
+        kind = statement->term_count == first + 1 ? GROUP_SINGLE : kind;
+    } else if (kind == GROUP_ADDRESS) {
+        // Only tensor instructions put more in an address; matching now names the one at hand.
+        if (word_is(parser->token.word, ","))
+            ptx_match(parser, statement->opcode, "");
+        ptx_expect(parser, "]");
+    } else if (ptx_accept(parser, "|")) {
+        kind = GROUP_PAIR;
+        parse_term(statement);
+    }
+    statement->groups[statement->group_count++] =
+        (Group){kind, &statement->terms[first], statement->term_count - first};
+}
+
+uint64_t ptx_literal_bits(Literal literal, const PtxType *type) {
+    if (type->kind == KIND_PREDICATE)
+        return literal.bits ? UINT32_MAX : 0;
+    bool is_f32 = type->format == &ptx_f32 && type->parts == 1;
+    bool is_f64 = type->kind == KIND_FLOAT && !type->format;
+    if (literal.float_bits == type->bits || (!is_f32 && !is_f64))
+        return literal.bits & low_bits(type->bits);
+    double value = literal.float_bits == 64   ? double_of(literal.bits)
+                   : literal.float_bits == 32 ? float_decode(ptx_f32, literal.bits)
+                                              : (double)(int64_t)literal.bits;
+    return is_f64 ? bits_of(value) : float_encode(ptx_f32, value, ROUND_EVEN, false);
+}
+
+static const PtxType *type_named(const char *name) {
+    return ptx_type(name, strlen(name));
+}
+
+static bool names_predicate(Parser *parser, const Term *term) {
+    const Symbol *symbol = term->named ? ptx_lookup(parser, parser->scope, term->name.word) : NULL;
+    return symbol && symbol->bits == 1;
+}
+
+static const PtxType *operand_type(Statement *statement, char letter, const Group *group) {
+    const PtxType *const *types = statement->instr.is.types;
+    switch (letter) {
+    case 'u':
+    case 'r':
+        return type_named("u32");
+    case 'q':
+        return type_named("u64");
+    case 'p':
+        return type_named("pred");
+    case 'o':
+        return type_named(names_predicate(statement->parser, group->terms) ? "pred" : "u32");
+    case 'w':
+        if (types[0]->kind == KIND_SIGNED)
+            return type_named(types[0]->bits == 16 ? "s32" : "s64");
+        return type_named(types[0]->bits == 16 ? "u32" : "u64");
+    case 'e':
+        if ((group->count != 2 && group->count != 4) || types[0]->bits < 8 * group->count)
+            reject(statement, "the vector's elements cannot share the type equally");
+        int bits = types[0]->bits / group->count;
+        return type_named(bits == 8 ? "b8" : bits == 16 ? "b16" : "b32");
+    default:
+        return types[letter >= 'a' ? letter - 'a' : letter - '0'];
+    }
+}
+
+// How a register's width must relate to the operand's type.
+typedef enum Fit { FIT_EXACT, FIT_WIDER, FIT_ADDRESS } Fit;
+
+static Operand bind_name(Statement *statement, const Term *term, const PtxType *type, Fit fit,
+                         bool written) {
+    Parser *parser = statement->parser;
+    Symbol *symbol = ptx_lookup(parser, parser->scope, term->name.word);
+    if (!symbol || symbol->kind == SYMBOL_LABEL)
+        reject_name(statement, term, "is not a declared register or variable");
+    if (written &&
+        (symbol->kind == SYMBOL_VARIABLE || parser->body.registers.items[symbol->value].is_preset))
+        reject_name(statement, term, "cannot be written");
+    if (symbol->kind == SYMBOL_VARIABLE) {
+        uint64_t offset = fit == FIT_ADDRESS ? 0 : term->literal.bits;
+        return (Operand){type, ptx_address_of(parser, symbol, offset), true};
+    }
+    if (term->literal.bits && fit != FIT_ADDRESS)
+        reject_name(statement, term, "is a register, and takes no offset here");
+    if (fit == FIT_ADDRESS && symbol->bits == 32)
+        type = type_named("u32");
+    bool may_be_wider = fit == FIT_WIDER || parser->body.registers.items[symbol->value].is_preset;
+    if (symbol->bits < type->bits || (symbol->bits > type->bits && !may_be_wider))
+        reject_name(statement, term,
+                    arena_printf(&parser->scratch, "is a %d-bit register, where .%s is needed",
+                                 symbol->bits, type->name));
+    return (Operand){type, (uint32_t)symbol->value, symbol->bits == 64, term->negated};
+}
+
+static Operand bind_term(Statement *statement, const Term *term, const PtxType *type, Fit fit,
+                         bool written) {
+    Parser *parser = statement->parser;
+    if (written && word_is(term->name.word, "_")) {
+        uint32_t sink = ptx_add_register(parser, (Register){type->bits});
+        return (Operand){type, sink, type->bits == 64, .discarded = true};
+    }
+    if (term->named)
+        return bind_name(statement, term, type, fit, written);
+    if (written)
+        reject(statement, "a destination must be a register");
+    if (term->literal.float_bits && term->literal.float_bits != type->bits &&
+        (type->kind != KIND_FLOAT || type->bits < 32))
+        reject(statement, "a floating-point literal does not fit the operand's type");
+    uint64_t bits = fit == FIT_ADDRESS ? 0 : ptx_literal_bits(term->literal, type);
+    return (Operand){type, ptx_constant(parser, bits, type->bits), type->bits == 64};
+}
+
+static void add_operand(Statement *statement, Operand operand, bool written) {
+    statement->instr.operands[statement->instr.operand_count++] = operand;
+    statement->instr.destination_count += written;
+}
+
+// Handles the roles that name no register. Returns false for the others.
+static bool bind_immediate(Statement *statement, char role, const Term *term) {
+    Parser *parser = statement->parser;
+    if (role == 'l') {
+        if (!term->named)
+            reject(statement, "expected a label");
+        Jump jump = {parser->body.kernel->code.count, parser->scope, term->name};
+        VEC_PUSH(&parser->scratch, &parser->body.jumps, jump);
+    } else if (role == 'i') {
+        if (term->named || term->literal.float_bits)
+            reject(statement, "expected an integer constant");
+        statement->instr.immediates[statement->immediate_count++] = (int64_t)term->literal.bits;
+    }
+    return role == 'l' || role == 'i';
+}
+
+static void bind_group(Statement *statement, const Group *group, char role, char letter) {
+    if ((group->kind == GROUP_ADDRESS) != (role == 'm'))
+        reject(statement, role == 'm' ? "expected an address in brackets" : "unexpected address");
+    if (group->kind == GROUP_PAIR && role != 'P')
+        reject(statement, "unexpected '|'");
+    if (bind_immediate(statement, role, group->terms))
+        return;
+    if (role == 'm')
+        statement->instr.immediates[statement->immediate_count++] = group->terms->literal.bits;
+    if ((role == 'D' || role == 'S') && letter != 'e' && letter != 'r' && letter != 'q' &&
+        group->count != statement->instr.is.vector)
+        reject(statement, "the vector has the wrong number of registers");
+
+    const PtxType *type = operand_type(statement, role == 'm' ? 'q' : letter, group);
+    Fit fit = role == 'm' ? FIT_ADDRESS : letter == 'a' || letter == 'b' ? FIT_WIDER : FIT_EXACT;
+    bool written = role == 'd' || role == 'D' || role == 'P';
+    for (int i = 0; i < (role == 'P' ? 1 : group->count); i++) {
+        if (group->terms[i].negated && role != 'n')
+            reject(statement, "this operand cannot be negated");
+        add_operand(statement, bind_term(statement, &group->terms[i], type, fit, written), written);
+    }
+    if (role == 'P') {
+        static const Term sink = {{TOKEN_NAME, {"_", 1}}, .named = true};
+        const Term *second = group->count == 2 ? &group->terms[1] : &sink;
+        add_operand(statement, bind_term(statement, second, type_named("pred"), fit, true), true);
+    }
+}
+
+static void bind_operands(Statement *statement) {
+    char shape[MAX_OPERAND_GROUPS + 1] = "";
+    for (int i = 0; i < statement->group_count; i++)
+        shape[i] = statement->groups[i].kind == GROUP_VECTOR ? 'v' : 's';
+    const Opcode *opcode = ptx_match(statement->parser, statement->opcode, shape);
+    Instr *instr = &statement->instr;
+    instr->form = opcode->form;
+    instr->run = opcode->form->run;
+    instr->flow = opcode->form->flow;
+    instr->is = opcode->modifiers;
+    instr->operands = ARENA_ARRAY(statement->parser->arena, Operand, statement->term_count + 1);
+
+    const char *description = opcode->form->operands;
+    for (int i = 0; i < statement->group_count; i++) {
+        bind_group(statement, &statement->groups[i], description[0], description[1]);
+        instr->group_sizes[i] = statement->groups[i].count;
+        description += strcspn(description, " ");
+        description += *description == ' ';
+    }
+    const char *problem = opcode->form->check ? opcode->form->check(instr) : NULL;
+    if (problem)
+        reject(statement, problem);
+}
+
+// `first` is the opcode or the guard's @, already consumed.
+void ptx_instruction(Parser *parser, Token first) {
+    Statement statement; // too large to clear for each instruction
+    statement.parser = parser;
+    statement.opcode = first;
+    statement.term_count = statement.group_count = statement.immediate_count = 0;
+    statement.instr = (Instr){.text = first.word.text, .line = first.line};
+    if (word_is(first.word, "@")) {
+        Term guard = {.negated = ptx_accept(parser, "!"), .named = true};
+        guard.name = ptx_name(parser);
+        statement.opcode = ptx_name(parser);
+        statement.instr.guard = bind_name(&statement, &guard, type_named("pred"), FIT_EXACT, false);
+        statement.instr.guarded = true;
+    }
+    for (bool more = !word_is(parser->token.word, ";"); more; more = ptx_accept(parser, ","))
+        parse_group(&statement);
+    statement.instr.text_length = parser->token.word.text - first.word.text;
+    if (!word_is(parser->token.word, ";"))
+        ptx_expected(parser, "';'");
+    bind_operands(&statement);
+    ptx_advance(parser);
+
+    Kernel *kernel = parser->body.kernel;
+    if (kernel->code.count == MAX_INSTRUCTIONS - 1)
+        ptx_fail(parser, first.line, "a kernel may have at most %d instructions",
+                 kernel->code.count);
+    const char *name = statement.instr.form->name;
+    kernel->has_global_atomics |= statement.instr.is.space != SPACE_SHARED &&
+                                  (strcmp(name, "atom") == 0 || strcmp(name, "red") == 0);
+    VEC_PUSH(&parser->scratch, &kernel->code, statement.instr);
+}

@@ -1,0 +1,211 @@
+// Checks a launch against the kernel and the target, and spreads its blocks over the host's cores.
+#include "sim/machine.h"
+
+#include "support/checked.h"
+#include "support/text.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+enum { MAX_THREADS = MAX_WARPS * LANES, MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
+enum { MAX_BLOCK_STATE_BYTES = 512 << 20 };
+
+static const char *find_kernel(Arena *arena, Grid *grid) {
+    Text known = {arena};
+    for (int i = 0; i < grid->module->kernels.count; i++) {
+        const Kernel *kernel = grid->module->kernels.items[i];
+        if (strcmp(kernel->name, grid->launch->entry) == 0)
+            grid->kernel = kernel;
+        text_printf(&known, "%s%s", known.length ? ", " : "", kernel->name);
+    }
+    return grid->kernel ? NULL
+                        : arena_printf(arena, "there is no such entry; the module has %s",
+                                       known.length ? text_string(&known) : "none");
+}
+
+static int64_t volume(const uint32_t extents[3]) {
+    return size_mul(size_mul(extents[0], extents[1]), extents[2]);
+}
+
+static const char *check_extents(Arena *arena, Grid *grid) {
+    const uint32_t *blocks = grid->launch->grid, *block = grid->launch->block;
+    const uint32_t *required = grid->kernel->required_block;
+    int64_t threads = volume(block), most = volume(grid->kernel->largest_block);
+    if (!volume(blocks) || blocks[0] > INT32_MAX || blocks[1] > MAX_GRID_YZ ||
+        blocks[2] > MAX_GRID_YZ)
+        return arena_printf(arena, "the grid is (%u, %u, %u); x must be 1 to %d, y and z 1 to %d",
+                            blocks[0], blocks[1], blocks[2], INT32_MAX, MAX_GRID_YZ);
+    const char *shape =
+        arena_printf(arena, "the block is (%u, %u, %u)", block[0], block[1], block[2]);
+    if (!threads || threads > MAX_THREADS || block[2] > MAX_BLOCK_Z)
+        return arena_printf(arena, "%s; it must have 1 to %d threads, and z at most %d", shape,
+                            MAX_THREADS, MAX_BLOCK_Z);
+    if (required[0] && memcmp(required, block, sizeof grid->launch->block) != 0)
+        return arena_printf(arena, "%s, and .reqntid is (%u, %u, %u)", shape, required[0],
+                            required[1], required[2]);
+    if (most && threads > most)
+        return arena_printf(arena, "%s, and .maxntid allows %lld threads", shape, (long long)most);
+    grid->thread_count = threads;
+    return NULL;
+}
+
+static const char *check_memory(Arena *arena, Grid *grid) {
+    const Kernel *kernel = grid->kernel;
+    int64_t shared = (int64_t)kernel->static_shared_bytes + grid->launch->dynamic_shared_bytes;
+    if (shared > grid->module->target->shared_bytes)
+        return arena_printf(arena, "a block needs %lld bytes of shared memory, and %s has %u",
+                            (long long)shared, grid->module->target_name,
+                            grid->module->target->shared_bytes);
+    grid->shared_bytes = shared;
+    int64_t thread_bytes = (int64_t)kernel->row_count * 4 + kernel->local_bytes;
+    if (thread_bytes * round_up(grid->thread_count, LANES) > MAX_BLOCK_STATE_BYTES)
+        return arena_printf(arena, "a block's registers and local memory may take at most %s",
+                            format_bytes(arena, MAX_BLOCK_STATE_BYTES));
+    return NULL;
+}
+
+static const char *pack_params(Arena *arena, Grid *grid) {
+    const SimLaunch *launch = grid->launch;
+    const Kernel *kernel = grid->kernel;
+    if (launch->param_count != kernel->params.count)
+        return arena_printf(arena, "the kernel takes %d parameters, and %d are given",
+                            kernel->params.count, launch->param_count);
+    grid->params = arena_alloc(arena, kernel->param_bytes, 1);
+    for (int i = 0; i < launch->param_count; i++) {
+        const KernelParam *param = &kernel->params.items[i];
+        if (launch->params[i].size != param->size)
+            return arena_printf(arena, "parameter %d (%s) has %u bytes, and %zu are given", i,
+                                param->name, param->size, launch->params[i].size);
+        if (param->size)
+            memcpy(grid->params + param->offset, launch->params[i].data, param->size);
+    }
+    return NULL;
+}
+
+// The module's own variables join the caller's buffers as one more.
+static const char *gather_buffers(Arena *arena, Grid *grid) {
+    const SimLaunch *launch = grid->launch;
+    SimBuffer *buffers = ARENA_ARRAY(arena, SimBuffer, launch->buffer_count + 1);
+    for (int i = 0; i < launch->buffer_count; i++) {
+        const SimBuffer *buffer = &launch->buffers[i];
+        if (buffer->address >= WINDOW_BASE || buffer->size > WINDOW_BASE - buffer->address)
+            return arena_printf(arena, "buffer '%s' must end below address 0x%llx", buffer->name,
+                                (unsigned long long)WINDOW_BASE);
+        for (const SimBuffer *other = buffers; other < buffers + i; other++)
+            if (buffer->size && other->size && buffer->address < other->address + other->size &&
+                other->address < buffer->address + buffer->size)
+                return arena_printf(arena, "buffers '%s' and '%s' overlap", other->name,
+                                    buffer->name);
+        buffers[i] = *buffer;
+    }
+    buffers[launch->buffer_count] =
+        (SimBuffer){"module variables", WINDOW_OF(SPACE_CONST), grid->module->constants.items,
+                    grid->module->constants.count};
+    grid->buffers = buffers;
+    grid->buffer_count = launch->buffer_count + 1;
+    return NULL;
+}
+
+// Blocks are taken in order and a taken block always finishes, so the first one that fails is
+// found however many workers there are.
+typedef struct Queue {
+    const Grid *grid;
+    uint64_t count;
+    atomic_uint_fast64_t next;
+    atomic_bool failed;
+} Queue;
+
+typedef struct Worker {
+    Queue *queue;
+    pthread_t thread;
+    uint64_t last_block;
+    Block block;
+} Worker;
+
+static void *work(void *argument) {
+    Worker *worker = argument;
+    Queue *queue = worker->queue;
+    sim_block_create(&worker->block, queue->grid);
+    while (!queue->failed && (worker->last_block = queue->next++) < queue->count)
+        if (!sim_block_run(&worker->block, worker->last_block))
+            queue->failed = true;
+    return NULL;
+}
+
+// Atomics run on one core, in block order, so that their sums do not depend on timing.
+static int count_workers(const Queue *queue) {
+    cpu_set_t cores;
+    if (queue->grid->kernel->has_global_atomics || sched_getaffinity(0, sizeof cores, &cores) != 0)
+        return 1;
+    return min_i64(CPU_COUNT(&cores), queue->count);
+}
+
+static void add_stats(SimStats *total, const SimStats *part) {
+    total->instructions += part->instructions;
+    total->tensor_instructions += part->tensor_instructions;
+    total->shared_requests += part->shared_requests;
+    total->bank_conflicts += part->bank_conflicts;
+    for (size_t i = 0; i < COUNT_OF(total->global_load_requests); i++) {
+        total->global_load_requests[i] += part->global_load_requests[i];
+        total->global_store_requests[i] += part->global_store_requests[i];
+    }
+}
+
+static SimResult collect(Arena *arena, const Grid *grid, const Worker *workers, int count) {
+    SimResult result = {0};
+    const Worker *failed = NULL;
+    for (const Worker *worker = workers; worker < workers + count; worker++) {
+        add_stats(&result.stats, &worker->block.stats);
+        if (worker->block.error && (!failed || worker->last_block < failed->last_block))
+            failed = worker;
+    }
+    if (failed)
+        return (SimResult){arena_printf(arena, "%s", failed->block.error)};
+    for (int pc = 0; pc < grid->kernel->code.count; pc++) {
+        const Instr *instr = &grid->kernel->code.items[pc];
+        const char *message = NULL;
+        for (int i = 0; i < count && !message; i++)
+            message = workers[i].block.warnings[pc];
+        if (message)
+            VEC_PUSH(arena, &result.warnings,
+                     arena_printf(arena, "%s:%u: %s\n  at `%s`", grid->module->name, instr->line,
+                                  message, sim_describe(arena, instr)));
+    }
+    return result;
+}
+
+static SimResult run_grid(Arena *arena, const Grid *grid) {
+    Queue queue = {grid, volume(grid->launch->grid)};
+    Arena scratch = {0};
+    int wanted = count_workers(&queue), count = 1;
+    Worker *workers = ARENA_ARRAY(&scratch, Worker, wanted);
+    for (int i = 0; i < wanted; i++)
+        workers[i].queue = &queue;
+    while (count < wanted &&
+           pthread_create(&workers[count].thread, NULL, work, &workers[count]) == 0)
+        count++;
+    work(&workers[0]);
+    for (int i = 1; i < count; i++)
+        pthread_join(workers[i].thread, NULL);
+    SimResult result = collect(arena, grid, workers, count);
+    for (int i = 0; i < count; i++)
+        arena_free(&workers[i].block.arena);
+    arena_free(&scratch);
+    return result;
+}
+
+SimResult sim_launch(Arena *arena, const SimModule *module, const SimLaunch *launch) {
+    static const char *(*const steps[])(Arena *, Grid *) = {
+        find_kernel, check_extents, check_memory, pack_params, gather_buffers};
+    uint32_t limit =
+        launch->step_limit ? min_i64(launch->step_limit, SIM_MAX_STEPS) : SIM_MAX_STEPS;
+    Grid grid = {module, .launch = launch, .step_limit = limit};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        const char *problem = steps[i](arena, &grid);
+        if (problem)
+            return (SimResult){arena_printf(arena, "%s: cannot launch '%s': %s", module->name,
+                                            launch->entry, problem)};
+    }
+    return run_grid(arena, &grid);
+}

@@ -1,0 +1,247 @@
+// Turns addresses into host memory, refusing what a kernel may not touch, and counts the traffic.
+#include "sim/memory.h"
+
+enum { BANK_BYTES = 4, BANK_COUNT = 32 };
+
+static const char *const space_names[] = {"generic", "global", "shared", "local", "param", "const"};
+
+// Where a request's lanes landed.
+typedef struct Places {
+    uint8_t *of_lane[LANES];
+    uint32_t shared_lanes;
+} Places;
+
+void sim_request_start(Request *request, const Warp *warp, const Operand *operand, int64_t offset,
+                       Space space, uint32_t size) {
+    request->space = space;
+    request->lanes = warp->active;
+    request->size = size;
+    sim_read_lanes(warp, operand, request->addresses);
+    uint64_t mask = low_bits(operand->type->bits);
+    FOR_LANES (lane)
+        request->addresses[lane] = (request->addresses[lane] + offset) & mask;
+}
+
+// Resolves a generic address to its own state space.
+INLINE Space space_of(Space space, uint64_t *address) {
+    if (space != SPACE_GENERIC)
+        return space;
+    uint64_t window = (*address - WINDOW_BASE) >> WINDOW_BITS;
+    if (window < SPACE_SHARED || window > SPACE_PARAM)
+        return SPACE_GLOBAL;
+    *address &= low_bits(WINDOW_BITS);
+    return (Space)window;
+}
+
+void sim_request_require_spaces(Warp *warp, const Request *request, uint32_t allowed) {
+    if (request->space != SPACE_GENERIC)
+        return;
+    FOR_BITS (lane, request->lanes) {
+        uint64_t address = request->addresses[lane];
+        Space space = space_of(request->space, &address);
+        if (!(allowed >> space & 1))
+            sim_fail(warp, lane, "the instruction cannot reach %s memory, where 0x%llx lies",
+                     space_names[space], (unsigned long long)request->addresses[lane]);
+    }
+}
+
+INLINE bool is_within(uint64_t offset, uint64_t size, uint64_t capacity) {
+    return offset < capacity && size <= capacity - offset;
+}
+
+static _Noreturn void fail_stray(Warp *warp, int lane, uint64_t address, uint32_t size,
+                                 bool writes) {
+    const Grid *grid = warp->block->grid;
+    const SimBuffer *nearest = NULL;
+    uint64_t least = UINT64_C(1) << 40;
+    for (const SimBuffer *buffer = grid->buffers; buffer < grid->buffers + grid->buffer_count;
+         buffer++) {
+        uint64_t end = buffer->address + buffer->size;
+        uint64_t distance = address < buffer->address ? buffer->address - address
+                            : address > end           ? address - end
+                                                      : 0;
+        if (distance < least) {
+            least = distance;
+            nearest = buffer;
+        }
+    }
+    const char *verb = writes ? "write" : "read";
+    if (!nearest)
+        sim_fail(warp, lane,
+                 "out-of-bounds %s of %u bytes at global address 0x%llx, near no buffer", verb,
+                 size, (unsigned long long)address);
+    sim_fail(warp, lane,
+             "out-of-bounds %s of %u bytes at offset %lld of buffer '%s', which has %llu bytes",
+             verb, size, (long long)(address - nearest->address), nearest->name,
+             (unsigned long long)nearest->size);
+}
+
+static const SimBuffer *find_buffer(Warp *warp, int lane, uint64_t address, uint32_t size,
+                                    bool writes) {
+    const Grid *grid = warp->block->grid;
+    for (int i = 0; i < grid->buffer_count; i++)
+        if (is_within(address - grid->buffers[i].address, size, grid->buffers[i].size))
+            return warp->block->recent_buffer = &grid->buffers[i];
+    fail_stray(warp, lane, address, size, writes);
+}
+
+INLINE uint8_t *locate_global(Warp *warp, int lane, uint64_t address, uint32_t size,
+                              uint32_t alignment, bool writes) {
+    const SimBuffer *buffer = warp->block->recent_buffer;
+    if (!buffer || !is_within(address - buffer->address, size, buffer->size))
+        buffer = find_buffer(warp, lane, address, size, writes);
+    unsigned long long offset = address - buffer->address;
+    if (address & (alignment - 1))
+        sim_fail(warp, lane, "misaligned access of %u bytes at 0x%llx, offset %llu of buffer '%s'",
+                 alignment, (unsigned long long)address, offset, buffer->name);
+    if (writes && !buffer->writable)
+        sim_fail(warp, lane, "write to read-only buffer '%s' at offset %llu", buffer->name, offset);
+    return buffer->data + offset;
+}
+
+INLINE uint8_t *locate_on_chip(Warp *warp, int lane, Space space, uint64_t address, uint32_t size,
+                               bool writes) {
+    Block *block = warp->block;
+    const Grid *grid = block->grid;
+    uint8_t *memory = block->shared;
+    uint32_t first = grid->module->target->shared_base, capacity = grid->shared_bytes;
+    if (space != SPACE_SHARED) {
+        first = 0;
+        capacity = space == SPACE_PARAM ? grid->kernel->param_bytes : grid->kernel->local_bytes;
+        size_t thread = warp->index * LANES + lane;
+        memory = space == SPACE_PARAM ? grid->params : block->local + thread * capacity;
+    }
+    if (!is_within(address - first, size, capacity))
+        sim_fail(warp, lane,
+                 "out-of-bounds %s of %u bytes at offset %lld of %s memory, which has %u bytes",
+                 writes ? "write" : "read", size, (long long)(address - first), space_names[space],
+                 capacity);
+    if (address & (size - 1))
+        sim_fail(warp, lane, "misaligned access of %u bytes at %s address %llu", size,
+                 space_names[space], (unsigned long long)address);
+    if (writes && space == SPACE_PARAM)
+        sim_fail(warp, lane, "write to a kernel parameter");
+    return memory + (address - first);
+}
+
+// The passes over the banks that one group of lanes takes. Lanes that name the same unit share one.
+static uint32_t count_passes(const uint32_t *units, int count, uint32_t slot_count) {
+    uint32_t occupied = 0;
+    for (int i = 0; i < count; i++)
+        occupied |= 1U << (units[i] & (slot_count - 1));
+    if (__builtin_popcount(occupied) == count)
+        return 1;
+    uint32_t distinct[BANK_COUNT][LANES], passes = 1;
+    uint8_t depths[BANK_COUNT] = {0};
+    for (int i = 0; i < count; i++) {
+        uint32_t slot = units[i] & (slot_count - 1), at = 0;
+        while (at < depths[slot] && distinct[slot][at] != units[i])
+            at++;
+        if (at == depths[slot])
+            distinct[slot][depths[slot]++] = units[i];
+        passes = at + 1 > passes ? at + 1 : passes;
+    }
+    return passes;
+}
+
+// Lanes are served in groups that ask for 128 bytes together: a warp, a half or a quarter of it.
+static void count_conflicts(Block *block, const Places *places, uint32_t size) {
+    int unit_shift = __builtin_ctz(size < BANK_BYTES ? BANK_BYTES : size);
+    uint32_t group_size = BANK_COUNT * BANK_BYTES >> unit_shift;
+    for (uint32_t first = 0; first < LANES; first += group_size) {
+        uint32_t units[LANES];
+        int count = 0;
+        FOR_BITS (lane, places->shared_lanes & low_bits(group_size) << first)
+            units[count++] = (places->of_lane[lane] - block->shared) >> unit_shift;
+        block->stats.bank_conflicts += count_passes(units, count, group_size) - 1;
+    }
+    block->stats.shared_requests++;
+}
+
+static void locate(Warp *warp, const Request *request, bool writes, Places *places) {
+    uint32_t shared_lanes = 0, global_lanes = 0, size = request->size;
+    FOR_BITS (lane, request->lanes) {
+        uint64_t address = request->addresses[lane];
+        Space space = space_of(request->space, &address);
+        places->of_lane[lane] = space == SPACE_GLOBAL || space == SPACE_CONST
+                                    ? locate_global(warp, lane, address, size, size, writes)
+                                    : locate_on_chip(warp, lane, space, address, size, writes);
+        shared_lanes |= (uint32_t)(space == SPACE_SHARED) << lane;
+        global_lanes |= (uint32_t)(space == SPACE_GLOBAL) << lane;
+    }
+    places->shared_lanes = shared_lanes;
+    SimStats *stats = &warp->block->stats;
+    if (shared_lanes)
+        count_conflicts(warp->block, places, size);
+    if (global_lanes)
+        (writes ? stats->global_store_requests
+                : stats->global_load_requests)[__builtin_ctz(size)]++;
+}
+
+// Constant sizes become single moves.
+INLINE void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t size) {
+    if (size == 16)
+        memcpy(to, from, 16);
+    else if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else if (size == 2)
+        memcpy(to, from, 2);
+    else
+        memcpy(to, from, size);
+}
+
+void sim_request_load(Warp *warp, Request *request) {
+    Places places;
+    locate(warp, request, false, &places);
+    FOR_BITS (lane, request->lanes) {
+        const uint8_t *place = places.of_lane[lane];
+        if (places.shared_lanes >> lane & 1)
+            sim_shadow_touch(warp, warp->instr, TOUCH_READ, lane, place - warp->block->shared,
+                             request->size, NULL);
+        copy_bytes(request->data[lane], place, request->size);
+    }
+}
+
+void sim_request_store(Warp *warp, const Request *request, Touch touch) {
+    Places places;
+    locate(warp, request, true, &places);
+    FOR_BITS (lane, request->lanes) {
+        uint8_t *place = places.of_lane[lane];
+        if (places.shared_lanes >> lane & 1)
+            sim_shadow_touch(warp, warp->instr, touch, lane, place - warp->block->shared,
+                             request->size, request->data[lane]);
+        copy_bytes(place, request->data[lane], request->size);
+    }
+}
+
+void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengths) {
+    bool reads = false;
+    memset(request->data, 0, sizeof request->data);
+    FOR_BITS (lane, request->lanes) {
+        if (lengths[lane] > request->size)
+            sim_fail(warp, lane, "src-size is %u, more than the %u bytes of the copy",
+                     lengths[lane], request->size);
+        if (!lengths[lane])
+            continue;
+        const uint8_t *place = locate_global(warp, lane, request->addresses[lane], lengths[lane],
+                                             request->size, false);
+        copy_bytes(request->data[lane], place, lengths[lane]);
+        reads = true;
+    }
+    warp->block->stats.global_load_requests[__builtin_ctz(request->size)] += reads;
+}
+
+uint32_t sim_request_locate_atomic(Warp *warp, const Request *request, uint8_t *places[LANES]) {
+    Places found;
+    sim_request_require_spaces(warp, request, 1 << SPACE_GLOBAL | 1 << SPACE_SHARED);
+    locate(warp, request, true, &found);
+    FOR_BITS (lane, request->lanes) {
+        places[lane] = found.of_lane[lane];
+        if (found.shared_lanes >> lane & 1)
+            sim_shadow_touch(warp, warp->instr, TOUCH_ATOMIC, lane,
+                             places[lane] - warp->block->shared, request->size, NULL);
+    }
+    return found.shared_lanes;
+}

@@ -1,0 +1,27 @@
+// One warp's request to memory: checked for bounds, alignment and races, counted, and carried out.
+#pragma once
+
+#include "sim/shadow.h"
+
+typedef struct Request {
+    Space space;
+    uint32_t lanes, size;
+    uint64_t addresses[LANES];
+    uint8_t data[LANES][MAX_ACCESS_BYTES];
+} Request;
+
+// Aims the active lanes at the address operand `operand` plus `offset`.
+void sim_request_start(Request *request, const Warp *warp, const Operand *operand, int64_t offset,
+                       Space space, uint32_t size);
+void sim_request_load(Warp *warp, Request *request);
+// `touch` is TOUCH_WRITE, or TOUCH_COPY for the destination of a cp.async.
+void sim_request_store(Warp *warp, const Request *request, Touch touch);
+
+// Loads the first `lengths[lane]` bytes from global memory and fills the rest with zeros.
+void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengths);
+
+// Checks an atomic request and finds each lane's bytes. Returns the lanes in shared memory.
+uint32_t sim_request_locate_atomic(Warp *warp, const Request *request, uint8_t *places[LANES]);
+
+// Fails unless the request names, for each lane, one of the state spaces in the mask `allowed`.
+void sim_request_require_spaces(Warp *warp, const Request *request, uint32_t allowed);

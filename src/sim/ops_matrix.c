@@ -1,0 +1,374 @@
+// mma.sync, wmma, and the instructions that move their fragments.
+//
+// Lane l is in group g = l / 4, at place t = l % 4. A register holds e elements, lowest bits first.
+// Element j of register r of an mma fragment is
+//   A: row g + 8 * (r % 2), k = e * t + j + 4 * e * (r / 2)
+//   B: column g,            k = e * t + j + 4 * e * r
+// and value i of the accumulator is row g + 8 * (i / 2), column 2 * t + i % 2.
+// The ISA leaves wmma's fragments unspecified. Here they are those of two mma tiles side by side.
+#include "sim/memory.h"
+#include "sim/tensor_core.h"
+
+enum { GROUPS = 8, PLACES = 4 };
+
+static int per_register(const PtxType *type) {
+    return 32 / type->bits;
+}
+
+// Decodes each element of a register, with the lanes reordered to [place][group].
+VECTORIZED static void decode_register(const uint32_t *row, const PtxType *type,
+                                       double elements[][LANES]) {
+    uint64_t words[LANES];
+    for (int group = 0; group < GROUPS; group++)
+        for (int place = 0; place < PLACES; place++)
+            words[place * GROUPS + group] = row[group * PLACES + place];
+    int bits = type->bits;
+    bool is_signed = type->kind == KIND_SIGNED;
+    for (int shift = 0, j = 0; shift < 32; shift += bits, j++) {
+        if (type->kind == KIND_FLOAT)
+            sim_decode_lanes(type->format, words, shift, elements[j]);
+        else
+            FOR_LANES (lane)
+                elements[j][lane] = (int32_t)extend(words[lane] >> shift, bits, is_signed);
+    }
+}
+
+// Unpacks A (two halves of eight rows) or B (one) into `matrix`, as [k][half][group].
+VECTORIZED static void unpack_operand(const Warp *warp, const Operand *registers,
+                                      const PtxType *type, int depth, int halves, double *matrix) {
+    int e = per_register(type);
+    double elements[8][LANES];
+    for (int first = 0; first < depth; first += PLACES * e) {
+        for (int half = 0; half < halves; half++) {
+            decode_register(warp->rows[registers++->row], type, elements);
+            for (int t = 0; t < PLACES; t++)
+                for (int j = 0; j < e; j++)
+                    memcpy(&matrix[((first + e * t + j) * halves + half) * GROUPS],
+                           &elements[j][t * GROUPS], GROUPS * sizeof(double));
+        }
+    }
+}
+
+VECTORIZED static void unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile) {
+    double values[4][LANES];
+    for (int i = 0; i < 4; i += per_register(tile->sum_type))
+        decode_register(warp->rows[registers++->row], tile->sum_type, &values[i]);
+    for (int i = 0; i < 4; i++)
+        for (int t = 0; t < PLACES; t++)
+            memcpy(&tile->sums[2 * t + i % 2][i / 2 * GROUPS], &values[i][t * GROUPS],
+                   GROUPS * sizeof(double));
+}
+
+static uint32_t integer_sum(double sum, bool saturate) {
+    return (uint32_t)(int64_t)(saturate ? fmax(INT32_MIN, fmin(INT32_MAX, sum)) : sum);
+}
+
+VECTORIZED static void pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
+    const PtxType *type = tile->sum_type;
+    for (int i = 0; i < 4; rows++) {
+        uint64_t words[LANES] = {0};
+        for (int shift = 0; shift < 32; shift += type->bits, i++) {
+            double values[LANES];
+            for (int t = 0; t < PLACES; t++)
+                memcpy(&values[t * GROUPS], &tile->sums[2 * t + i % 2][i / 2 * GROUPS],
+                       GROUPS * sizeof(double));
+            if (type->kind == KIND_FLOAT)
+                sim_encode_lanes(type->format, values, ROUND_EVEN, false, shift, words);
+            else
+                FOR_LANES (lane)
+                    words[lane] = integer_sum(values[lane], saturate);
+        }
+        for (int group = 0; group < GROUPS; group++)
+            for (int place = 0; place < PLACES; place++)
+                (*rows)[group * PLACES + place] = words[place * GROUPS + group];
+    }
+}
+
+// An f16 wmma names only its accumulators' types.
+static const PtxType *input_type(const Instr *instr, int which) {
+    return instr->is.types[2] ? instr->is.types[1 + which] : ptx_type("f16", 3);
+}
+
+static DotModel model_for(const Warp *warp, const PtxType *type) {
+    const PtxTarget *target = warp->block->grid->module->target;
+    return type->bits == 32 ? target->tf32 : type->bits == 16 ? target->half : target->fp8;
+}
+
+// Multiplies `tiles` tiles side by side: one for mma, two for wmma.
+static void multiply_tiles(Warp *warp, const Instr *instr, int tiles) {
+    const Operand *a = instr->operands + instr->group_sizes[0], *b = a + instr->group_sizes[1];
+    const Operand *c = b + instr->group_sizes[2];
+    MatrixTile tile;
+    tile.depth = instr->is.depth;
+    tile.sum_type = instr->is.types[0];
+    tile.a_type = input_type(instr, 0);
+    tile.b_type = input_type(instr, 1);
+    DotModel model = model_for(warp, tile.a_type);
+    if (tiles == 2 && tile.a_type->bits == 32)
+        model.group = 4; // ptxas makes k4 steps of a tf32 wmma
+    int b_count = tile.depth / PLACES / per_register(tile.b_type);
+    int sum_count = instr->destination_count / tiles;
+    Row results[8];
+    unpack_operand(warp, a, tile.a_type, tile.depth, 2, (double *)tile.a);
+    for (int i = 0; i < tiles; i++) {
+        unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (double *)tile.b);
+        unpack_sums(warp, c + i * sum_count, &tile);
+        sim_tile_multiply(&tile, model);
+        pack_sums(&tile, instr->is.flags & FLAG_SATFINITE, &results[i * sum_count]);
+    }
+    for (int i = 0; i < instr->destination_count; i++)
+        memcpy(operand_row(warp, instr, i), results[i], sizeof(Row));
+    warp->block->stats.tensor_instructions++;
+}
+
+static void mma(Warp *warp, const Instr *instr) {
+    multiply_tiles(warp, instr, 1);
+}
+
+static void wmma(Warp *warp, const Instr *instr) {
+    multiply_tiles(warp, instr, 2);
+}
+
+static void mma_doubles(Warp *warp, const Instr *instr) {
+    double a[LANES], b[LANES], sums[LANES];
+    uint64_t results[2][LANES];
+    sim_read_floats(warp, &instr->operands[2], 0, false, a);
+    sim_read_floats(warp, &instr->operands[3], 0, false, b);
+    for (int i = 0; i < 2; i++) {
+        sim_read_floats(warp, &instr->operands[4 + i], 0, false, sums);
+        FOR_LANES (lane) {
+            int row = lane / PLACES, column = 2 * (lane % PLACES) + i;
+            for (int k = 0; k < PLACES; k++)
+                sums[lane] = fma(a[row * PLACES + k], b[column * PLACES + k], sums[lane]);
+            results[i][lane] = bits_of(sums[lane]);
+        }
+    }
+    sim_write_lanes(warp, &instr->operands[0], results[0]);
+    sim_write_lanes(warp, &instr->operands[1], results[1]);
+    warp->block->stats.tensor_instructions++;
+}
+
+static const char *check_groups(const Instr *instr, int sums, int a, int b) {
+    const uint16_t *sizes = instr->group_sizes;
+    bool fits = sizes[0] == sums && sizes[1] == a && sizes[2] == b && sizes[3] == sums;
+    return fits ? NULL : "a fragment has the wrong number of registers";
+}
+
+static const char *check_mma(const Instr *instr) {
+    int b = instr->is.depth / PLACES / per_register(instr->is.types[1]);
+    const char *layouts = strstr(instr->text, ".row.col");
+    if (!layouts || layouts > instr->text + instr->text_length)
+        return "the layouts must be .row.col";
+    return check_groups(instr, 4 / per_register(instr->is.types[0]), 2 * b, b);
+}
+
+static const char *check_mma_doubles(const Instr *instr) {
+    return check_groups(instr, 2, 1, 1);
+}
+
+// An f16 operand of wmma takes twice the registers that it needs.
+static int wmma_operand_registers(const PtxType *type, int depth) {
+    return type->format == &ptx_f16 ? 8 : depth / 2 / per_register(type);
+}
+
+static const char *check_wmma(const Instr *instr) {
+    int inputs = wmma_operand_registers(input_type(instr, 0), instr->is.depth);
+    return check_groups(instr, 8 / per_register(instr->is.types[0]), inputs, inputs);
+}
+
+// ldmatrix, stmatrix and movmatrix: eight lanes each name one 16-byte row of a matrix.
+
+static void start_rows(Request *request, Warp *warp, const Instr *instr, const Operand *address) {
+    sim_request_start(request, warp, address, instr->immediates[0], instr->is.space,
+                      MAX_ACCESS_BYTES);
+    request->lanes = low_bits(GROUPS * instr->is.vector);
+    sim_request_require_spaces(warp, request, 1 << SPACE_SHARED);
+}
+
+// A plain fragment is the eight rows one after another.
+VECTORIZED static void copy_matrix(void *to, const void *from, bool transposed) {
+    uint16_t rows[GROUPS][GROUPS], columns[GROUPS][GROUPS];
+    memcpy(rows, from, sizeof rows);
+    if (transposed)
+        for (int i = 0; i < GROUPS; i++)
+            for (int j = 0; j < GROUPS; j++)
+                columns[i][j] = rows[j][i];
+    memcpy(to, transposed ? columns : rows, sizeof rows);
+}
+
+static void load_matrices(Warp *warp, const Instr *instr) {
+    Request request;
+    start_rows(&request, warp, instr, &instr->operands[instr->is.vector]);
+    sim_request_load(warp, &request);
+    for (int i = 0; i < instr->is.vector; i++)
+        copy_matrix(operand_row(warp, instr, i), request.data + GROUPS * i,
+                    instr->is.flags & FLAG_TRANS);
+}
+
+static void store_matrices(Warp *warp, const Instr *instr) {
+    Request request;
+    start_rows(&request, warp, instr, &instr->operands[0]);
+    for (int i = 0; i < instr->is.vector; i++)
+        copy_matrix(request.data + GROUPS * i, operand_row(warp, instr, 1 + i),
+                    instr->is.flags & FLAG_TRANS);
+    sim_request_store(warp, &request, TOUCH_WRITE);
+}
+
+static void transpose_matrix(Warp *warp, const Instr *instr) {
+    copy_matrix(operand_row(warp, instr, 0), operand_row(warp, instr, 1), true);
+}
+
+// wmma.load and wmma.store go through a dense copy of the matrix as it lies in memory.
+
+enum { MATRIX_A, MATRIX_B, MATRIX_SUMS };
+
+typedef struct DenseMatrix {
+    int line_count, line_length, element_bytes; // a line is a row, or a column under .col
+    uint8_t bytes[16 * 16 * 4];
+} DenseMatrix;
+
+static int fragment_registers(const Instr *instr) {
+    const PtxType *type = instr->is.types[0];
+    return instr->form->variant == MATRIX_SUMS ? 8 / per_register(type)
+                                               : wmma_operand_registers(type, instr->is.depth);
+}
+
+static const char *check_fragment(const Instr *instr) {
+    return instr->group_sizes[instr->destination_count == 0] == fragment_registers(instr)
+               ? NULL
+               : "the fragment has the wrong number of registers";
+}
+
+static void shape_matrix(const Instr *instr, DenseMatrix *matrix) {
+    int rows = instr->form->variant == MATRIX_B ? instr->is.depth : 16;
+    int columns = instr->form->variant == MATRIX_A ? instr->is.depth : 16;
+    bool by_column = instr->is.flags & FLAG_COLUMN;
+    matrix->line_count = by_column ? columns : rows;
+    matrix->line_length = by_column ? rows : columns;
+    matrix->element_bytes = instr->is.types[0]->bits / 8;
+}
+
+// Finds value `i` of a lane's fragment.
+static uint8_t *matrix_element(const Instr *instr, DenseMatrix *matrix, int lane, int i) {
+    int e = per_register(instr->is.types[0]), g = lane / PLACES, t = lane % PLACES;
+    int steps = instr->is.depth / PLACES / e, row, column;
+    if (instr->form->variant == MATRIX_SUMS) {
+        row = g + 8 * (i / 2 % 2);
+        column = 2 * t + i % 2 + 8 * (i / 4);
+    } else if (instr->form->variant == MATRIX_A) {
+        row = g + 8 * (i / e % 2);
+        column = e * t + i % e + PLACES * e * (i / e / 2 % steps);
+    } else {
+        row = e * t + i % e + PLACES * e * (i / e % steps);
+        column = g + 8 * (i / e / steps % 2);
+    }
+    int index = instr->is.flags & FLAG_COLUMN ? column * matrix->line_length + row
+                                              : row * matrix->line_length + column;
+    return &matrix->bytes[index * matrix->element_bytes];
+}
+
+// Moves the matrix in pieces of up to 16 bytes, with neighbouring lanes on neighbouring lines.
+static void move_matrix(Warp *warp, const Instr *instr, DenseMatrix *matrix, bool stores) {
+    int count = fragment_registers(instr), size = count == 2 ? 8 : MAX_ACCESS_BYTES;
+    int line_bytes = matrix->line_length * matrix->element_bytes;
+    uint64_t stride = line_bytes;
+    if (instr->operand_count > count + 1)
+        stride = (uint64_t)sim_read_uniform(warp, &instr->operands[count + 1], "the stride") *
+                 matrix->element_bytes;
+    Request request;
+    sim_request_start(&request, warp, &instr->operands[stores ? 0 : count], instr->immediates[0],
+                      instr->is.space, size);
+    sim_request_require_spaces(warp, &request, 1 << SPACE_SHARED | 1 << SPACE_GLOBAL);
+    uint64_t base = request.addresses[0];
+    FOR_LANES (lane)
+        if (request.addresses[lane] != base)
+            sim_fail(warp, lane, "the address differs between the lanes of the warp");
+    if ((base | stride) % (4 * count))
+        sim_warn(warp, "the ISA asks that each row or column be aligned to the fragment's size");
+    for (int first = 0; first < matrix->line_count * line_bytes / size; first += LANES) {
+        uint8_t *pieces[LANES];
+        FOR_LANES (lane) {
+            int line = (first + lane) % matrix->line_count;
+            int offset = (first + lane) / matrix->line_count * size;
+            request.addresses[lane] = base + line * stride + offset;
+            pieces[lane] = &matrix->bytes[line * line_bytes + offset];
+            if (stores)
+                memcpy(request.data[lane], pieces[lane], size);
+        }
+        if (stores) {
+            sim_request_store(warp, &request, TOUCH_WRITE);
+            continue;
+        }
+        sim_request_load(warp, &request);
+        FOR_LANES (lane)
+            memcpy(pieces[lane], request.data[lane], size);
+    }
+}
+
+// wmma.load has destinations, and wmma.store has none.
+static void move_fragment(Warp *warp, const Instr *instr) {
+    DenseMatrix matrix;
+    bool stores = instr->destination_count == 0;
+    shape_matrix(instr, &matrix);
+    if (!stores)
+        move_matrix(warp, instr, &matrix, false);
+    int e = per_register(instr->is.types[0]), bytes = matrix.element_bytes;
+    for (int i = 0; i < fragment_registers(instr) * e; i++) {
+        uint32_t *row = operand_row(warp, instr, stores + i / e);
+        FOR_LANES (lane) {
+            uint8_t *held = (uint8_t *)&row[lane] + i % e * bytes;
+            uint8_t *stored = matrix_element(instr, &matrix, lane, i);
+            memcpy(stores ? stored : held, stores ? held : stored, bytes);
+        }
+    }
+    if (stores)
+        move_matrix(warp, instr, &matrix, true);
+}
+
+#define SYNC "sync aligned "
+#define SHARED "shared|shared::cta"
+#define FP8 "e4m3|e5m2"
+#define MMA(shapes, types, sm)                                                                     \
+    {"mma", SYNC "row col " shapes, types, "Dr Sr Sr Sr", mma, sm, FLOW_WARP, .check = check_mma}
+#define WMMA(shape, types)                                                                         \
+    {"wmma.mma",         SYNC "row|col row|col " shape, types, "Dr Sr Sr Sr", wmma, 0, FLOW_WARP,  \
+     .check = check_wmma}
+#define FRAGMENT(name, shape, types, operands, matrix)                                             \
+    {name,          SYNC "row|col [global|" SHARED "] " shape,                                     \
+     types,         operands,                                                                      \
+     move_fragment, 0,                                                                             \
+     FLOW_WARP,     matrix,                                                                        \
+     check_fragment}
+
+const Form ptx_matrix_forms[] = {
+    MMA("m16n8k8|m16n8k16", "f32 f16 f16 f32", 80),
+    MMA("m16n8k8|m16n8k16", "f16 f16 f16 f16", 80),
+    MMA("m16n8k8|m16n8k16", "f32 bf16 bf16 f32", 80),
+    MMA("m16n8k4|m16n8k8", "f32 tf32 tf32 f32", 80),
+    MMA("m16n8k16|m16n8k32", "f32 " FP8 " " FP8 " f32", 89),
+    MMA("m16n8k16|m16n8k32", "f16 " FP8 " " FP8 " f16", 89),
+    MMA("m16n8k16|m16n8k32 [satfinite]", "s32 s8|u8 s8|u8 s32", 80),
+    MMA("m16n8k32|m16n8k64 [satfinite]", "s32 s4|u4 s4|u4 s32", 80),
+    {"mma", SYNC "row col m8n8k4 [rn]", "f64 f64 f64 f64", "Dq Sq Sq Sq", mma_doubles, 80,
+     FLOW_WARP, .check = check_mma_doubles},
+    WMMA("m16n16k16", "f32 f32"),
+    WMMA("m16n16k16", "f16 f16"),
+    WMMA("m16n16k16", "f32 bf16 bf16 f32"),
+    WMMA("m16n16k8", "f32 tf32 tf32 f32"),
+    WMMA("m16n16k16 [satfinite]", "s32 s8 s8 s32"),
+    WMMA("m16n16k16 [satfinite]", "s32 u8 u8 s32"),
+    FRAGMENT("wmma.load.a", "m16n16k16", "f16|bf16|s8|u8", "Dr m su?", MATRIX_A),
+    FRAGMENT("wmma.load.a", "m16n16k8", "tf32", "Dr m su?", MATRIX_A),
+    FRAGMENT("wmma.load.b", "m16n16k16", "f16|bf16|s8|u8", "Dr m su?", MATRIX_B),
+    FRAGMENT("wmma.load.b", "m16n16k8", "tf32", "Dr m su?", MATRIX_B),
+    FRAGMENT("wmma.load.c", "m16n16k16", "f16|f32|s32", "Dr m su?", MATRIX_SUMS),
+    FRAGMENT("wmma.load.c", "m16n16k8", "f32", "Dr m su?", MATRIX_SUMS),
+    FRAGMENT("wmma.store.d", "m16n16k16", "f16|f32|s32", "m Sr su?", MATRIX_SUMS),
+    FRAGMENT("wmma.store.d", "m16n16k8", "f32", "m Sr su?", MATRIX_SUMS),
+    {"ldmatrix", SYNC "m8n8 x1|x2|x4 [trans] [" SHARED "]", "b16", "Du m", load_matrices, 80,
+     FLOW_WARP},
+    {"stmatrix", SYNC "m8n8 x1|x2|x4 [trans] [" SHARED "]", "b16", "m Su", store_matrices, 90,
+     FLOW_WARP},
+    {"movmatrix", SYNC "m8n8 trans", "b16", "du su", transpose_matrix, 80, FLOW_WARP},
+    {0},
+};

@@ -1,0 +1,240 @@
+// Loads, stores, atomics, address conversion and asynchronous copies.
+#include "sim/memory.h"
+
+enum { MAX_COPIES_IN_FLIGHT = 8192 }; // instructions per warp
+
+static uint32_t access_bytes(const Instr *instr) {
+    return instr->is.types[0]->bits / 8 * instr->is.vector;
+}
+
+static const char *check_width(const Instr *instr) {
+    return access_bytes(instr) <= MAX_ACCESS_BYTES ? NULL : "an access may be at most 16 bytes";
+}
+
+// An element is aligned to its size, so it lies within one half of a lane's 16 bytes.
+static void load(Warp *warp, const Instr *instr) {
+    Request request;
+    int count = instr->is.vector, bytes = instr->is.types[0]->bits / 8;
+    sim_request_start(&request, warp, &instr->operands[count], instr->immediates[0],
+                      instr->is.space, access_bytes(instr));
+    memset(request.data, 0, sizeof request.data);
+    sim_request_load(warp, &request);
+    for (int i = 0; i < count; i++) {
+        uint64_t values[LANES];
+        FOR_LANES (lane) {
+            memcpy(&values[lane], &request.data[lane][i * bytes & 8], sizeof values[lane]);
+            values[lane] >>= 8 * (i * bytes & 7);
+        }
+        sim_write_lanes(warp, &instr->operands[i], values);
+    }
+}
+
+static void store(Warp *warp, const Instr *instr) {
+    Request request;
+    int bits = instr->is.types[0]->bits;
+    sim_request_start(&request, warp, &instr->operands[0], instr->immediates[0], instr->is.space,
+                      access_bytes(instr));
+    uint64_t halves[2][LANES] = {0}, values[LANES];
+    for (int i = 0; i < instr->is.vector; i++) {
+        sim_read_lanes(warp, &instr->operands[1 + i], values);
+        FOR_LANES (lane)
+            halves[i * bits / 64][lane] |= (values[lane] & low_bits(bits)) << i * bits % 64;
+    }
+    FOR_LANES (lane) {
+        memcpy(&request.data[lane][0], &halves[0][lane], 8);
+        memcpy(&request.data[lane][8], &halves[1][lane], 8);
+    }
+    sim_request_store(warp, &request, TOUCH_WRITE);
+}
+
+// Global and constant addresses are generic ones already.
+static uint64_t window_of(const Instr *instr) {
+    Space space = instr->is.space;
+    return space == SPACE_GLOBAL || space == SPACE_CONST ? 0 : WINDOW_OF(space);
+}
+
+INTEGER_OP(to_generic, a + window_of(instr))
+INTEGER_OP(from_generic, a - window_of(instr))
+
+static double flush_single(double value) {
+    return fabs(value) < 0x1p-126 ? copysign(0, value) : value;
+}
+
+// In global memory, and only there, an f32 addition flushes subnormals.
+static uint64_t combine_floats(const Instr *instr, uint64_t old, uint64_t given, bool is_shared) {
+    const PtxType *type = instr->is.types[0];
+    if (!type->format)
+        return bits_of(double_of(old) + double_of(given));
+    uint64_t result = 0;
+    for (int shift = 0; shift < type->bits; shift += type->bits / type->parts) {
+        double a = float_decode(*type->format, old >> shift);
+        double b = float_decode(*type->format, given >> shift), sum = a + b;
+        if (type->format == &ptx_f32 && !is_shared)
+            sum = flush_single(flush_single(a) + flush_single(b));
+        result |= float_encode(*type->format, sum, ROUND_EVEN, false) << shift;
+    }
+    return result;
+}
+
+uint64_t sim_combine_integers(Combine how, uint64_t old, uint64_t given, bool is_signed) {
+    switch (how) {
+    case COMBINE_AND:
+        return old & given;
+    case COMBINE_OR:
+        return old | given;
+    case COMBINE_XOR:
+        return old ^ given;
+    case COMBINE_ADD:
+        return old + given;
+    case COMBINE_MIN:
+        return integer_less(old, given, is_signed) ? old : given;
+    case COMBINE_MAX:
+        return integer_less(old, given, is_signed) ? given : old;
+    case COMBINE_INC:
+        return old >= given ? 0 : old + 1;
+    case COMBINE_DEC:
+        return old == 0 || old > given ? given : old - 1;
+    default:
+        return given;
+    }
+}
+
+// atom and red. No other block runs meanwhile, so plain reads and writes serve.
+static void update(Warp *warp, const Instr *instr) {
+    const PtxType *type = instr->is.types[0];
+    const Operand *address = &instr->operands[instr->destination_count];
+    bool is_signed = type->kind == KIND_SIGNED, compares = instr->is.combine == COMBINE_CAS;
+    int bytes = type->bits / 8;
+    Request request;
+    uint8_t *places[LANES];
+    sim_request_start(&request, warp, address, instr->immediates[0], instr->is.space,
+                      access_bytes(instr));
+    uint32_t shared_lanes = sim_request_locate_atomic(warp, &request, places);
+    uint64_t olds[8][LANES] = {0}, first[LANES], given[LANES];
+    for (int i = 0; i < instr->is.vector; i++) {
+        sim_read_lanes(warp, &address[1], first);
+        sim_read_lanes(warp, &address[1 + i + compares], given);
+        FOR_BITS (lane, warp->active) {
+            memcpy(&olds[i][lane], places[lane] + i * bytes, bytes);
+            uint64_t old = extend(olds[i][lane], type->bits, is_signed);
+            uint64_t result =
+                type->kind == KIND_FLOAT
+                    ? combine_floats(instr, old, given[lane], shared_lanes >> lane & 1)
+                    : sim_combine_integers(instr->is.combine, old, given[lane], is_signed);
+            if (!compares || old == first[lane])
+                memcpy(places[lane] + i * bytes, &result, bytes);
+        }
+    }
+    for (int i = 0; i < instr->destination_count; i++)
+        sim_write_lanes(warp, &instr->operands[i], olds[i]);
+}
+
+// The bytes are stored at once, but any touch of them is an error until the thread has waited.
+static void start_copy(Warp *warp, const Instr *instr) {
+    uint32_t size = instr->immediates[2], lengths[LANES];
+    const Operand *limit = instr->operand_count > 2 ? &instr->operands[2] : NULL;
+    FOR_LANES (lane) {
+        uint32_t given = limit ? warp->rows[limit->row][lane] : size;
+        lengths[lane] =
+            limit && limit->type->kind == KIND_PREDICATE ? (given & 1 ? 0 : size) : given;
+    }
+    Request request;
+    sim_request_start(&request, warp, &instr->operands[1], instr->immediates[1], SPACE_GLOBAL,
+                      size);
+    sim_request_load_partly(warp, &request, lengths);
+    sim_request_start(&request, warp, &instr->operands[0], instr->immediates[0], SPACE_SHARED,
+                      size);
+    sim_request_store(warp, &request, TOUCH_COPY);
+
+    if (warp->copies.count == MAX_COPIES_IN_FLIGHT)
+        sim_fail(warp, -1, "more than %d cp.async instructions are in flight",
+                 MAX_COPIES_IN_FLIGHT);
+    AsyncCopy copy = {instr, warp->active, size};
+    FOR_LANES (lane) {
+        copy.offsets[lane] =
+            request.addresses[lane] - warp->block->grid->module->target->shared_base;
+        copy.groups[lane] = warp->committed_groups[lane];
+    }
+    VEC_PUSH(&warp->block->arena, &warp->copies, copy);
+}
+
+// The variant is the smallest size that the form copies.
+static const char *check_copy(const Instr *instr) {
+    int64_t size = instr->immediates[2];
+    if ((size != 4 && size != 8 && size != 16) || size < instr->form->variant)
+        return "cp.async.ca copies 4, 8 or 16 bytes, and cp.async.cg copies 16";
+    return NULL;
+}
+
+static void commit_copies(Warp *warp, const Instr *instr) {
+    (void)instr;
+    FOR_BITS (lane, warp->active)
+        warp->committed_groups[lane]++;
+}
+
+// Completes all but the newest N groups of each active lane, and no others.
+static void wait_for_groups(Warp *warp, const Instr *instr) {
+    int kept = 0;
+    VEC_FOR (copy, &warp->copies) {
+        FOR_BITS (lane, copy->lanes & warp->active) {
+            if (warp->committed_groups[lane] - copy->groups[lane] <= (uint64_t)instr->immediates[0])
+                continue;
+            sim_shadow_touch(warp, copy->instr, TOUCH_LAND, lane, copy->offsets[lane], copy->size,
+                             NULL);
+            copy->lanes &= ~(1U << lane);
+        }
+        if (copy->lanes)
+            memmove(&warp->copies.items[kept++], copy, sizeof *copy);
+    }
+    warp->copies.count = kept;
+}
+
+static void wait_for_all(Warp *warp, const Instr *instr) {
+    commit_copies(warp, instr);
+    wait_for_groups(warp, instr);
+}
+
+#define SHARED "shared|shared::cta"
+#define DATA "b8|b16|b32|b64|u8|u16|u32|u64|s8|s16|s32|s64|f32|f64"
+#define SCOPE "[cta|gpu|sys]"
+#define PREFETCH "[L2::64B|L2::128B|L2::256B]"
+#define EVICTION                                                                                   \
+    "[L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate]"
+#define ACCESS "[v2|v4] " SCOPE " " EVICTION " [L2::cache_hint] "
+#define ATOMIC " [global|" SHARED "] [relaxed|acquire|release|acq_rel] " SCOPE
+
+// clang-format off
+#define ATOMIC_FORMS(operation, types, ...)                                                        \
+    {"atom", operation ATOMIC, types, "D0 m S0", update, .check = check_width, __VA_ARGS__},       \
+    {"red", operation ATOMIC, types, "m S0", update, .check = check_width, __VA_ARGS__}
+// clang-format on
+
+const Form ptx_memory_forms[] = {
+    {"ld",
+     ACCESS "[global|local|param|param::entry|const|" SHARED "] [weak|volatile|relaxed|acquire] "
+            "[nc] [ca|cg|cs|lu|cv] " PREFETCH,
+     DATA, "Da m sq?", load, .check = check_width},
+    {"ldu", "[v2|v4] [global]", DATA, "Da m", load, .check = check_width},
+    {"st", ACCESS "[global|local|" SHARED "] [weak|volatile|relaxed|release] [wb|cg|cs|wt]", DATA,
+     "m Sa sq?", store, .check = check_width},
+    {"cvta", "global|local|param|const|" SHARED, "u64", "d0 s0", to_generic},
+    {"cvta", "to global|local|param|const|" SHARED, "u64", "d0 s0", from_generic},
+    ATOMIC_FORMS("and|or|xor", "b32|b64"),
+    ATOMIC_FORMS("add", "u32|s32|u64|f32|f64"),
+    ATOMIC_FORMS("min|max", "u32|s32|u64|s64"),
+    ATOMIC_FORMS("inc|dec", "u32"),
+    ATOMIC_FORMS("add noftz", "f16|f16x2"),
+    ATOMIC_FORMS("add noftz", "bf16|bf16x2", .sm = 90),
+    ATOMIC_FORMS("add v2|v4", "f32", .sm = 90),
+    ATOMIC_FORMS("add noftz v2|v4|v8", "f16|f16x2|bf16|bf16x2", .sm = 90),
+    {"atom", "exch" ATOMIC, "b32|b64", "d0 m s0", update},
+    {"atom", "cas" ATOMIC, "b16|b32|b64", "d0 m s0 s0", update},
+    {"cp.async", "ca " SHARED " global " PREFETCH, "", "m m i so?", start_copy, .variant = 4,
+     .check = check_copy},
+    {"cp.async", "cg " SHARED " global " PREFETCH, "", "m m i so?", start_copy, .variant = 16,
+     .check = check_copy},
+    {"cp.async.commit_group", "", "", "", commit_copies},
+    {"cp.async.wait_group", "", "", "i", wait_for_groups},
+    {"cp.async.wait_all", "", "", "", wait_for_all},
+    {0},
+};

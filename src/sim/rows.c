@@ -1,0 +1,97 @@
+// Gives each register its rows. Compilers name a new register for nearly every result, so those
+// that live within one basic block share rows, which keeps a warp's state in the host's cache.
+#include "sim/parser.h"
+
+#include "support/checked.h"
+
+typedef struct Lifetime {
+    bool used, placed;
+    bool temporary; // written unconditionally before it is read, all in one basic block
+    int block, last;
+    uint32_t row;
+} Lifetime;
+
+typedef struct Allocator {
+    Parser *parser;
+    Lifetime *lifetimes;
+    Vec(uint32_t) free_rows[2]; // single rows, and pairs
+} Allocator;
+
+static void note_use(Lifetime *lifetime, int pc, int block, bool defines) {
+    if (!lifetime->used)
+        *lifetime = (Lifetime){.used = true, .temporary = defines, .block = block};
+    lifetime->temporary &= lifetime->block == block;
+    lifetime->last = pc;
+}
+
+static void find_lifetimes(Allocator *allocator, Kernel *kernel) {
+    bool *is_target = ARENA_ARRAY(&allocator->parser->scratch, bool, kernel->code.count);
+    VEC_FOR (instr, &kernel->code)
+        if (instr->flow == FLOW_BRANCH)
+            is_target[instr->immediates[0]] = true;
+    // Leaving a block early does no harm, so only a branch target starts a new one.
+    for (int pc = 0, block = 0; pc < kernel->code.count; pc++) {
+        const Instr *instr = &kernel->code.items[pc];
+        block += is_target[pc];
+        if (instr->guarded)
+            note_use(&allocator->lifetimes[instr->guard.row], pc, block, false);
+        for (int i = instr->operand_count - 1; i >= 0; i--)
+            note_use(&allocator->lifetimes[instr->operands[i].row], pc, block,
+                     i < instr->destination_count && !instr->guarded);
+    }
+}
+
+static void add_presets(Parser *parser, const Register *source, uint32_t row) {
+    Kernel *kernel = parser->body.kernel;
+    uint64_t value =
+        source->value + (source->after_static_shared ? kernel->static_shared_bytes : 0);
+    VEC_PUSH(parser->arena, &kernel->presets, (Preset){row, source->special, (uint32_t)value});
+    if (source->bits == 64)
+        VEC_PUSH(parser->arena, &kernel->presets, (Preset){row + 1, SPECIAL_NONE, value >> 32});
+}
+
+static void place(Allocator *allocator, const Operand *operand) {
+    Lifetime *lifetime = &allocator->lifetimes[operand->row];
+    if (lifetime->placed)
+        return;
+    lifetime->placed = true;
+    Body *body = &allocator->parser->body;
+    const Register *source = &body->registers.items[operand->row];
+    __auto_type free_rows = &allocator->free_rows[operand->wide];
+    if (lifetime->temporary && free_rows->count) {
+        lifetime->row = free_rows->items[--free_rows->count];
+        return;
+    }
+    lifetime->row = body->kernel->row_count;
+    body->kernel->row_count += 1 + operand->wide;
+    if (source->is_preset)
+        add_presets(allocator->parser, source, lifetime->row);
+}
+
+static void rewrite(Allocator *allocator, Operand *operand, int pc) {
+    Lifetime *lifetime = &allocator->lifetimes[operand->row];
+    operand->row = lifetime->row;
+    if (lifetime->temporary && lifetime->last == pc) {
+        lifetime->temporary = false; // an instruction may name it twice
+        VEC_PUSH(&allocator->parser->scratch, &allocator->free_rows[operand->wide], lifetime->row);
+    }
+}
+
+void ptx_assign_rows(Parser *parser) {
+    Body *body = &parser->body;
+    Kernel *kernel = body->kernel;
+    kernel->static_shared_bytes = round_up(kernel->static_shared_bytes, body->dynamic_alignment);
+    Allocator allocator = {parser, ARENA_ARRAY(&parser->scratch, Lifetime, body->registers.count)};
+    find_lifetimes(&allocator, kernel);
+    for (int pc = 0; pc < kernel->code.count; pc++) {
+        Instr *instr = &kernel->code.items[pc];
+        for (int i = 0; i < instr->operand_count; i++)
+            place(&allocator, &instr->operands[i]);
+        if (instr->guarded) {
+            place(&allocator, &instr->guard);
+            rewrite(&allocator, &instr->guard, pc);
+        }
+        for (int i = 0; i < instr->operand_count; i++)
+            rewrite(&allocator, &instr->operands[i], pc);
+    }
+}

@@ -1,0 +1,219 @@
+// Finds races in shared memory. Each access is stamped with the block's time, and two accesses are
+// ordered if the later one's warp has that stamp within its horizon, which barriers advance.
+//
+// A 16-byte chunk is tracked as one cell until a narrower access splits it, so the wide accesses
+// of a tiled kernel cost one check each. A cell has its last write and a last read for each warp.
+#include "sim/shadow.h"
+
+enum { CHUNK_BYTES = 16, TIME_BITS = 28 };
+_Static_assert(SIM_MAX_STEPS + MAX_INSTRUCTIONS < 1 << TIME_BITS, "time advances once a step");
+
+typedef struct Stamp {
+    uint64_t time : TIME_BITS; // 0 if there was no access
+    uint64_t pc : PC_BITS;
+    uint64_t thread : 10;
+    uint64_t second_lane : 5; // another lane of the warp that read too, or the thread's own
+    uint64_t joint : 1;       // other threads had a part in it: a matrix access, or atomics
+} Stamp;
+
+typedef struct Cell {
+    Stamp write;
+    uint32_t readers; // the warps that have read since
+    uint32_t copies;  // in flight
+} Cell;
+
+// The cells that start at the same byte of their chunks. Planes are allocated on first use.
+typedef struct Plane {
+    Cell *cells;
+    Stamp *reads; // [warp][chunk]
+} Plane;
+
+struct Shadow {
+    Arena *arena;
+    uint32_t chunk_count;
+    int warp_count;
+    uint8_t *cell_bytes; // by chunk
+    Plane planes[CHUNK_BYTES];
+};
+
+// One lane's access to one cell.
+typedef struct Visit {
+    Warp *warp;
+    Stamp stamp;
+    Touch touch;
+    uint32_t offset;
+    Cell *cell;
+    Stamp *reads; // the cell's, one every `chunk_count`
+} Visit;
+
+static Plane *open_plane(Shadow *shadow, uint32_t byte) {
+    Plane *plane = &shadow->planes[byte];
+    if (!plane->cells) {
+        plane->cells = ARENA_ARRAY(shadow->arena, Cell, shadow->chunk_count);
+        plane->reads = ARENA_ARRAY(shadow->arena, Stamp, shadow->chunk_count * shadow->warp_count);
+    }
+    return plane;
+}
+
+Shadow *sim_shadow_create(Arena *arena, uint32_t bytes, int warp_count) {
+    Shadow *shadow = ARENA_NEW(arena, Shadow);
+    *shadow = (Shadow){arena, (bytes + CHUNK_BYTES - 1) / CHUNK_BYTES, warp_count};
+    shadow->cell_bytes = arena_alloc(arena, shadow->chunk_count, 1);
+    open_plane(shadow, 0);
+    return shadow;
+}
+
+void sim_shadow_reset(Shadow *shadow) {
+    memset(shadow->cell_bytes, CHUNK_BYTES, shadow->chunk_count);
+    memset(shadow->planes[0].cells, 0, shadow->chunk_count * sizeof(Cell));
+}
+
+static void split_chunk(Shadow *shadow, uint32_t chunk, uint32_t size) {
+    uint32_t old_size = shadow->cell_bytes[chunk];
+    for (uint32_t byte = size; byte < CHUNK_BYTES; byte += size) {
+        const Plane *from = &shadow->planes[byte & -old_size];
+        Plane *to = open_plane(shadow, byte);
+        to->cells[chunk] = from->cells[chunk];
+        FOR_BITS (reader, from->cells[chunk].readers) {
+            uint32_t at = reader * shadow->chunk_count + chunk;
+            to->reads[at] = from->reads[at];
+        }
+    }
+    shadow->cell_bytes[chunk] = size;
+}
+
+static const Instr *instr_of(const Warp *warp, Stamp stamp) {
+    return &warp->block->grid->kernel->code.items[stamp.pc];
+}
+
+static bool is_ordered_in_warp(const Visit *visit, Stamp earlier, uint32_t earlier_lane) {
+    uint32_t lane = visit->stamp.thread % LANES;
+    if (earlier.joint || visit->stamp.joint)
+        return instr_of(visit->warp, earlier)->flow == FLOW_WARP && visit->stamp.joint &&
+               (earlier.pc != visit->stamp.pc || earlier_lane == lane);
+    return earlier_lane == lane || earlier.time < visit->warp->lane_horizon[lane][earlier_lane];
+}
+
+INLINE bool is_ordered(const Visit *visit, Stamp earlier) {
+    const Warp *warp = visit->warp;
+    int other = earlier.thread / LANES;
+    return earlier.time < warp->horizon.of_warp[other] ||
+           (other == warp->index && is_ordered_in_warp(visit, earlier, earlier.thread % LANES) &&
+            is_ordered_in_warp(visit, earlier, earlier.second_lane));
+}
+
+static uint32_t address_of(const Visit *visit) {
+    return visit->warp->block->grid->module->target->shared_base + visit->offset;
+}
+
+static _Noreturn void fail_race(const Visit *visit, Stamp earlier, bool earlier_wrote) {
+    Warp *warp = visit->warp;
+    uint32_t other = earlier.thread;
+    if (other == visit->stamp.thread)
+        other = other / LANES * LANES + earlier.second_lane;
+    const char *who = earlier.joint ? arena_printf(&warp->block->arena, "warp %u", other / LANES)
+                                    : sim_thread_name(warp->block, other);
+    const Instr *instr = instr_of(warp, earlier);
+    sim_fail(warp, visit->stamp.thread % LANES,
+             "shared-memory race: %s after %s at address %u, with no barrier between\n"
+             "  %s %s it at line %u, `%s`",
+             visit->touch == TOUCH_READ ? "read" : "write", earlier_wrote ? "write" : "read",
+             address_of(visit), who, earlier_wrote ? "wrote" : "read", instr->line,
+             sim_describe(&warp->block->arena, instr));
+}
+
+static _Noreturn void fail_in_flight(const Visit *visit) {
+    Stamp copy = visit->cell->write;
+    sim_fail(visit->warp, visit->stamp.thread % LANES,
+             "shared address %u is %s while a cp.async to it has not been waited for\n"
+             "  %s started the copy at line %u",
+             address_of(visit), visit->touch == TOUCH_READ ? "read" : "written",
+             sim_thread_name(visit->warp->block, copy.thread), instr_of(visit->warp, copy)->line);
+}
+
+INLINE void check_readable(const Visit *visit) {
+    if (visit->cell->copies)
+        fail_in_flight(visit);
+    if (!visit->cell->write.time)
+        sim_fail(visit->warp, visit->stamp.thread % LANES,
+                 "read of uninitialized shared memory at address %u", address_of(visit));
+}
+
+static void check_readers(const Visit *visit) {
+    FOR_BITS (reader, visit->cell->readers) {
+        Stamp read = visit->reads[reader * visit->warp->block->shadow->chunk_count];
+        if (!is_ordered(visit, read))
+            fail_race(visit, read, false);
+    }
+    visit->cell->readers = 0;
+}
+
+INLINE void visit_read(const Visit *visit) {
+    Warp *warp = visit->warp;
+    Cell *cell = visit->cell;
+    check_readable(visit);
+    if (!is_ordered(visit, cell->write))
+        fail_race(visit, cell->write, true);
+    Stamp *slot = &visit->reads[warp->index * warp->block->shadow->chunk_count];
+    Stamp stamp = visit->stamp, last = *slot;
+    if (cell->readers >> warp->index & 1 && last.time >= warp->horizon.of_warp[warp->index]) {
+        if (last.joint && !stamp.joint)
+            return; // the joint read conflicts with all that this one would
+        if (!is_ordered(visit, last))
+            stamp.second_lane =
+                last.thread == stamp.thread ? last.second_lane : last.thread % LANES;
+    }
+    *slot = stamp;
+    cell->readers |= 1U << warp->index;
+}
+
+// Unordered writes of the same bytes do no harm.
+static void visit_write(const Visit *visit, bool unchanged) {
+    Cell *cell = visit->cell;
+    if (cell->copies && !(unchanged && visit->touch == TOUCH_COPY))
+        fail_in_flight(visit);
+    bool concurrent = cell->write.time && !is_ordered(visit, cell->write);
+    if (concurrent && !unchanged)
+        fail_race(visit, cell->write, true);
+    if (!concurrent)
+        check_readers(visit);
+    cell->write = visit->stamp;
+    cell->copies += visit->touch == TOUCH_COPY;
+}
+
+static void visit_atomic(const Visit *visit) {
+    Cell *cell = visit->cell;
+    check_readable(visit);
+    bool concurrent = !is_ordered(visit, cell->write);
+    if (concurrent && instr_of(visit->warp, cell->write)->is.combine == COMBINE_NONE)
+        fail_race(visit, cell->write, true);
+    check_readers(visit);
+    cell->write = visit->stamp;
+    cell->write.joint = concurrent;
+}
+
+void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, int lane, uint32_t offset,
+                      uint32_t size, const uint8_t *data) {
+    Block *block = warp->block;
+    Shadow *shadow = block->shadow;
+    uint32_t chunk = offset / CHUNK_BYTES;
+    if (shadow->cell_bytes[chunk] > size)
+        split_chunk(shadow, chunk, size);
+    uint32_t step = shadow->cell_bytes[chunk];
+    Stamp stamp = {block->time, instr - block->grid->kernel->code.items, warp->index * LANES + lane,
+                   lane, instr->flow == FLOW_WARP};
+    for (uint32_t at = offset; at < offset + size; at += step) {
+        const Plane *plane = &shadow->planes[at % CHUNK_BYTES];
+        Visit visit = {warp, stamp, touch, at, &plane->cells[chunk], &plane->reads[chunk]};
+        if (touch == TOUCH_READ) {
+            visit_read(&visit);
+        } else if (touch == TOUCH_ATOMIC) {
+            visit_atomic(&visit);
+        } else if (touch == TOUCH_LAND) {
+            visit.cell->write = stamp;
+            visit.cell->copies--;
+        } else {
+            visit_write(&visit, memcmp(block->shared + at, data + (at - offset), step) == 0);
+        }
+    }
+}

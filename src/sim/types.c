@@ -1,0 +1,83 @@
+// The tables of formats and types.
+#include "sim/types.h"
+
+#include "support/arena.h"
+
+const FloatFormat ptx_f32 = {8, 23, 0x7f7fffff, 0x7f800000, 0x7fffffff};
+const FloatFormat ptx_f16 = {5, 10, 0x7bff, 0x7c00, 0x7fff};
+static const FloatFormat tf32 = {8, 10, 0x3fbff, 0x3fc00, 0x3ffff, .padding = 13};
+static const FloatFormat bf16 = {8, 7, 0x7f7f, 0x7f80, 0x7fff};
+static const FloatFormat e5m2 = {5, 2, 0x7b, 0x7c, 0x7f};
+static const FloatFormat e4m3 = {4, 3, 0x7e, 0x7f, 0x7f};
+static const FloatFormat e3m2 = {3, 2, 0x1f, 0x1f, 0x1f};
+static const FloatFormat e2m3 = {2, 3, 0x1f, 0x1f, 0x1f};
+static const FloatFormat e2m1 = {2, 1, 0x7, 0x7, 0x7};
+static const FloatFormat ue8m0 = {8, 0, 0xfe, 0xff, 0xff, .scale_only = true};
+
+static const PtxType types[] = {
+    {"b32", 32, KIND_BITS, 1},
+    {"u32", 32, KIND_UNSIGNED, 1},
+    {"u64", 64, KIND_UNSIGNED, 1},
+    {"pred", 1, KIND_PREDICATE, 1},
+    {"b8", 8, KIND_BITS, 1},
+    {"b16", 16, KIND_BITS, 1},
+    {"b64", 64, KIND_BITS, 1},
+    {"u2", 2, KIND_UNSIGNED, 1},
+    {"u4", 4, KIND_UNSIGNED, 1},
+    {"u8", 8, KIND_UNSIGNED, 1},
+    {"u16", 16, KIND_UNSIGNED, 1},
+    {"u16x2", 32, KIND_UNSIGNED, 2},
+    {"s2", 2, KIND_SIGNED, 1},
+    {"s4", 4, KIND_SIGNED, 1},
+    {"s8", 8, KIND_SIGNED, 1},
+    {"s16", 16, KIND_SIGNED, 1},
+    {"s32", 32, KIND_SIGNED, 1},
+    {"s64", 64, KIND_SIGNED, 1},
+    {"s16x2", 32, KIND_SIGNED, 2},
+    {"f64", 64, KIND_FLOAT, 1},
+    {"f32", 32, KIND_FLOAT, 1, &ptx_f32},
+    {"f32x2", 64, KIND_FLOAT, 2, &ptx_f32},
+    {"tf32", 32, KIND_FLOAT, 1, &tf32},
+    {"f16", 16, KIND_FLOAT, 1, &ptx_f16},
+    {"f16x2", 32, KIND_FLOAT, 2, &ptx_f16},
+    {"bf16", 16, KIND_FLOAT, 1, &bf16},
+    {"bf16x2", 32, KIND_FLOAT, 2, &bf16},
+    {"e4m3", 8, KIND_FLOAT, 1, &e4m3},
+    {"e4m3x2", 16, KIND_FLOAT, 2, &e4m3},
+    {"e5m2", 8, KIND_FLOAT, 1, &e5m2},
+    {"e5m2x2", 16, KIND_FLOAT, 2, &e5m2},
+    {"e3m2x2", 16, KIND_FLOAT, 2, &e3m2},
+    {"e2m3x2", 16, KIND_FLOAT, 2, &e2m3},
+    {"e2m1x2", 8, KIND_FLOAT, 2, &e2m1},
+    {"ue8m0x2", 16, KIND_FLOAT, 2, &ue8m0},
+};
+
+const PtxType *ptx_type(const char *name, size_t length) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (strncmp(types[i].name, name, length) == 0 && strlen(types[i].name) == length)
+            return &types[i];
+    return NULL;
+}
+
+VECTORIZED void sim_decode_lanes(const FloatFormat *format, const uint64_t *restrict bits,
+                                 int shift, double *restrict values) {
+    if (!format) {
+        memcpy(values, bits, LANES * sizeof *values);
+        return;
+    }
+    FloatFormat copy = *format;
+    FOR_LANES (lane)
+        values[lane] = float_decode(copy, bits[lane] >> shift);
+}
+
+VECTORIZED void sim_encode_lanes(const FloatFormat *format, const double *restrict values,
+                                 Rounding rounding, bool saturate, int shift,
+                                 uint64_t *restrict bits) {
+    if (!format) {
+        memcpy(bits, values, LANES * sizeof *values);
+        return;
+    }
+    FloatFormat copy = *format;
+    FOR_LANES (lane)
+        bits[lane] |= float_encode(copy, values[lane], rounding, saturate) << shift;
+}

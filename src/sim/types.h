@@ -1,0 +1,129 @@
+// PTX's types, and exact conversion between its floating-point formats and double.
+// The conversions have no branches, so that loops over a warp's lanes vectorize.
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { LANES = 32 };
+#define FOR_LANES(lane)                                                                            \
+    for (int lane = 0; lane < LANES; lane++) // NOLINT(bugprone-macro-parentheses)
+
+// Compiles a function once per x86-64 vector level; the loader picks the best for the machine.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) &&                 \
+    (__GNUC__ >= 12 || __clang_major__ >= 19)
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINE static inline __attribute__((always_inline))
+
+typedef struct FloatFormat {
+    int exponent_bits, mantissa_bits;
+    uint32_t largest;  // the code of the largest finite value
+    uint32_t infinity; // what overflow gives without saturation
+    uint32_t nan;      // what NaN converts to
+    int padding;       // unused low bits
+    bool scale_only;   // no sign, no zero and no subnormals
+} FloatFormat;
+
+typedef enum TypeKind {
+    KIND_BITS,
+    KIND_UNSIGNED,
+    KIND_SIGNED,
+    KIND_FLOAT,
+    KIND_PREDICATE
+} TypeKind;
+
+typedef struct PtxType {
+    const char *name;
+    int bits; // of the whole value
+    TypeKind kind;
+    int parts;                 // elements packed in it
+    const FloatFormat *format; // of each element; NULL for f64, which needs no conversion
+} PtxType;
+
+// Returns NULL if `name` (without its dot) is no type.
+const PtxType *ptx_type(const char *name, size_t length);
+
+extern const FloatFormat ptx_f16, ptx_f32;
+
+typedef enum Rounding { ROUND_EVEN, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_AWAY } Rounding;
+
+INLINE double double_of(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+INLINE uint64_t bits_of(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+INLINE uint64_t low_bits(int count) {
+    return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+}
+
+INLINE int64_t format_bias(FloatFormat format) {
+    return (1 << (format.exponent_bits - 1)) - 1;
+}
+
+INLINE double smallest_normal(FloatFormat format) {
+    return double_of((uint64_t)(1024 - format_bias(format)) << 52);
+}
+
+// Bits above the format's own are ignored.
+INLINE double float_decode(FloatFormat format, uint64_t bits) {
+    int width = format.exponent_bits + format.mantissa_bits;
+    int64_t code = (bits >> format.padding) & low_bits(width);
+    uint64_t sign = (bits >> (format.padding + width) & !format.scale_only) << 63;
+    int64_t first_normal = (int64_t)!format.scale_only << format.mantissa_bits;
+    int64_t infinity = format.infinity == format.nan ? -1 : (int64_t)format.infinity;
+    uint64_t wide = (code << (52 - format.mantissa_bits)) + ((1023 - format_bias(format)) << 52);
+    double subnormal = double_of(wide + (UINT64_C(1) << 52)) - smallest_normal(format);
+    wide = code < first_normal ? bits_of(subnormal) & INT64_MAX : wide;
+    wide = code > format.largest ? bits_of(NAN) : wide;
+    wide = code == infinity ? bits_of(INFINITY) : wide;
+    return double_of(wide | sign);
+}
+
+INLINE uint64_t float_encode(FloatFormat format, double value, Rounding rounding, bool saturate) {
+    int64_t magnitude = bits_of(value) & INT64_MAX, negative = bits_of(value) >> 63;
+    negative &= !format.scale_only;
+    int64_t exponent = magnitude >> 52, lowest = 1024 - format_bias(format) - format.scale_only;
+    uint64_t significand = (magnitude & low_bits(52)) | (exponent ? UINT64_C(1) << 52 : 0);
+    int64_t above = exponent > lowest ? exponent - lowest : 0;
+    int64_t below = exponent < lowest ? lowest - exponent : 0;
+    int64_t cut = 52 - format.mantissa_bits + below;
+    cut = cut < 60 ? cut : 60;
+
+    // Each of these is all ones or zero.
+    uint64_t even = -(uint64_t)(rounding == ROUND_EVEN), away = -(uint64_t)(rounding == ROUND_AWAY);
+    uint64_t outward = (-(uint64_t)(rounding == ROUND_UP) & (negative - 1)) |
+                       (-(uint64_t)(rounding == ROUND_DOWN) & -negative);
+    uint64_t dropped = UINT64_MAX >> (64 - cut), odd = significand >> cut & 1;
+    uint64_t nudge = (outward & dropped) | ((even | away) & ((dropped >> 1) + ((odd | away) & 1)));
+    int64_t code = ((significand + nudge) >> cut) + (above << format.mantissa_bits);
+    code -= format.scale_only;
+    code = code < 0 ? 0 : code;
+
+    int64_t beyond = saturate ? format.largest : format.infinity;
+    int64_t overflow = (even | away | outward) ? beyond : format.largest;
+    code = code > format.largest ? overflow : code;
+    code = exponent == 2047 ? beyond : code;
+    code |= negative << (format.exponent_bits + format.mantissa_bits);
+    code = magnitude > (int64_t)bits_of(INFINITY) ? format.nan : code;
+    return (uint64_t)code << format.padding;
+}
+
+// Decodes the element at bit `shift` of each lane. A NULL format is f64.
+void sim_decode_lanes(const FloatFormat *format, const uint64_t *restrict bits, int shift,
+                      double *restrict values);
+// Encodes each lane and ORs it in at bit `shift`.
+void sim_encode_lanes(const FloatFormat *format, const double *restrict values, Rounding rounding,
+                      bool saturate, int shift, uint64_t *restrict bits);
