@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(tensorc ${sources})
+target_compile_definitions(tensorc PRIVATE TENSORC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tensorc PRIVATE tensorc_run tensorc_codegen tensorc_plan tensorc_sema)
+set_target_properties(tensorc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

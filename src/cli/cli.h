@@ -1,0 +1,110 @@
+// The command line: what was asked, and the commands that do it.
+#pragma once
+
+#include "codegen/codegen.h"
+#include "run/call.h"
+#include "run/launch.h"
+#include "sema/sema.h"
+
+typedef enum Status {
+    STATUS_SUCCESS,
+    STATUS_FAULT, // in the program, the data or the result
+    STATUS_USAGE,
+} Status;
+
+// One bit each, so that an option can list the commands that take it.
+typedef enum CommandBit {
+    COMMAND_CHECK = 1 << 0,
+    COMMAND_BUILD = 1 << 1,
+    COMMAND_RUN = 1 << 2,
+    COMMAND_EXPLAIN = 1 << 3,
+    COMMAND_SIM = 1 << 4,
+    COMMAND_CONVERT = 1 << 5,
+} CommandBit;
+
+// NAME=VALUE
+typedef struct Setting {
+    const char *name, *value;
+} Setting;
+
+typedef Vec(Setting) Settings;
+
+// An option that offers a list of words holds the place of the one chosen, from 1; else 0.
+typedef enum Choice {
+    FORMAT_TEXT = 1,
+    FORMAT_JSON = 2,
+    ON_SIMULATOR = 1,
+    ON_REFERENCE = 2,
+} Choice;
+
+typedef struct Request Request;
+
+typedef struct Command {
+    const char *name;
+    CommandBit bit;
+    const char *operand, *summary, *examples;
+    Status (*run)(Request *request);
+} Command;
+
+struct Request {
+    Arena *arena;
+    const Command *command;
+    const char *file;
+    const char *target, *kernel, *output, *seed;
+    Settings defines, capacities, inputs, outputs, expectations, extents;
+    int format, emit, on, layout, recipe;
+    bool aligned, random, verify, stats, help;
+};
+
+// messages.c. The first two print to standard error, and return the status to exit with.
+Status fault(const char *format, ...) PRINTF_LIKE(1, 2);
+Status misuse(const Request *request, const char *format, ...) PRINTF_LIKE(2, 3);
+// Writes all of `text` to a file, or to standard output for "-".
+Status deliver(const char *path, const Text *text);
+
+typedef Vec(const char *) Names;
+
+// "; did you mean 'X'?" if one is close to `name`, else "; choose from X, Y", or "" for none.
+const char *suggestion(Arena *arena, const char *name, const Names *candidates);
+
+// options.c
+Status options_parse(Request *request, int count, char *const *arguments);
+// Lists the options that any of `commands` takes.
+void options_describe(unsigned commands, Text *out);
+// The value of the setting, or NULL.
+const char *setting_named(const Settings *settings, const char *name);
+// Reads a whole decimal number of at most `limit`.
+bool parse_count(const char *text, uint64_t limit, uint64_t *count);
+
+// compile.c
+typedef struct Compilation {
+    const Program *program;
+    Vec(const Kernel *) kernels; // all of them, or the one that --kernel names
+    Vec(const Plan *) plans;
+} Compilation;
+
+// Checks the file, and prints its diagnostics.
+Status compile(const Request *request, bool with_plans, Compilation *compilation);
+// Likewise, for a command that works on one kernel.
+Status compile_one(const Request *request, bool with_plan, Compilation *compilation);
+Status command_check(Request *request);
+Status command_build(Request *request);
+Status command_explain(Request *request);
+
+// inputs.c
+// What NAME or NAME.PLANE stands for.
+typedef struct Part {
+    const Param *param;
+    bool is_plane;
+    PlaneRole role;
+} Part;
+
+Status part_named(const Request *request, const Kernel *kernel, const char *option,
+                  const char *name, Part *part);
+// Gives the call its extents and tensors. Unless `needs_all`, parameters may be left without one.
+Status bind_inputs(const Request *request, bool needs_all, Call *call);
+
+// run.c
+Status command_run(Request *request);
+Status command_convert(Request *request);
+Status command_sim(Request *request);

@@ -1,0 +1,240 @@
+// From a file to its plans, and the commands that need no more: check, build and explain.
+#include "cli/cli.h"
+
+#include "plan/explain.h"
+#include "support/file.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char NAME_CHARACTERS[] =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+
+// "65536", "8MiB" or "8.5 MiB".
+static bool parse_bytes(const char *text, int64_t *bytes) {
+    static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
+    char *end;
+    double amount = strtod(text, &end);
+    if (end != text + strspn(text, "0123456789."))
+        return false;
+    end += *end == ' ';
+    for (size_t i = 0; i < COUNT_OF(units); i++, amount *= 1024)
+        if (strcmp(end, units[i]) == 0 && amount >= 1 && amount < 0x1p62) {
+            *bytes = (int64_t)amount;
+            return true;
+        }
+    return false;
+}
+
+static Status read_capacities(const Request *request, SemaOptions *options) {
+    for (int i = 0; i < request->capacities.count; i++) {
+        Setting setting = request->capacities.items[i];
+        bool is_global = strcmp(setting.name, "global") == 0;
+        if (!is_global && strcmp(setting.name, "shared") != 0)
+            return misuse(request, "--capacity sets 'global' or 'shared', not '%s'", setting.name);
+        if (!parse_bytes(setting.value,
+                         is_global ? &options->global_capacity : &options->shared_capacity))
+            return misuse(request,
+                          "'%s' is not a size; write bytes above 0, or KiB, MiB, GiB or TiB",
+                          setting.value);
+    }
+    return STATUS_SUCCESS;
+}
+
+static Status read_sema_options(const Request *request, SemaOptions *options) {
+    *options = (SemaOptions){.aligned = request->aligned,
+                             .defines = ARENA_ARRAY(request->arena, Define, request->defines.count),
+                             .define_count = request->defines.count};
+    for (int i = 0; i < request->defines.count; i++)
+        options->defines[i] =
+            (Define){request->defines.items[i].name, request->defines.items[i].value};
+    options->target = request->target ? target_named(request->target) : NULL;
+    if (!request->target || options->target)
+        return read_capacities(request, options);
+    Names names = {0};
+    const char *with_suffix = arena_printf(request->arena, "%sa", request->target);
+    if (target_named(with_suffix))
+        return misuse(request, "there is no target '%s'; did you mean '%s'?", request->target,
+                      with_suffix);
+    for (int i = 0; i < TARGET_COUNT; i++)
+        VEC_PUSH(request->arena, &names, targets[i].name);
+    return misuse(request, "there is no target '%s'%s", request->target,
+                  suggestion(request->arena, "", &names));
+}
+
+// The tile program has folded its consts away, so their names are picked out of the text.
+static Names definable_names(Arena *arena, const Source *source, const Program *program) {
+    Names names = {0};
+    for (int line = 1; line <= source->line_count; line++) {
+        const char *at = source->text + source_line(source, line).start;
+        at += strspn(at, " \t");
+        if (strncmp(at, "const ", 6) != 0)
+            continue;
+        at += 6 + strspn(at + 6, " ");
+        VEC_PUSH(arena, &names, arena_strndup(arena, at, strspn(at, NAME_CHARACTERS)));
+    }
+    for (int k = 0; k < program->kernels.count; k++)
+        for (int i = 0; i < program->kernels.items[k]->extents.count; i++)
+            VEC_PUSH(arena, &names, program->kernels.items[k]->extents.items[i]);
+    return names;
+}
+
+static Status check_defines_used(const Request *request, const Source *source,
+                                 const Program *program, const SemaOptions *options) {
+    for (const Define *define = options->defines; define < options->defines + options->define_count;
+         define++)
+        if (!define->used) {
+            Names names = definable_names(request->arena, source, program);
+            return misuse(request, "-D %s: '%s' has no const or extent of that name%s",
+                          define->name, request->file,
+                          suggestion(request->arena, define->name, &names));
+        }
+    return STATUS_SUCCESS;
+}
+
+static Names kernel_names(Arena *arena, const Program *program) {
+    Names names = {0};
+    for (int i = 0; i < program->kernels.count; i++)
+        VEC_PUSH(arena, &names, program->kernels.items[i]->name);
+    return names;
+}
+
+// JSON goes to standard output, where `explain` puts its own unless there are errors.
+static Status print_diagnostics(const Request *request, const Diagnostics *diags) {
+    Text text = {request->arena};
+    Status status = diags->error_count ? STATUS_FAULT : STATUS_SUCCESS;
+    if (request->format == FORMAT_JSON &&
+        (diags->error_count || request->command->bit == COMMAND_CHECK)) {
+        diag_render_json(diags, &text);
+        return deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
+    }
+    diag_render_text(diags, isatty(STDERR_FILENO) && !getenv("NO_COLOR"), &text);
+    fputs(text_string(&text), stderr);
+    return status;
+}
+
+static Status check_source(const Request *request, const Source *source, const SemaOptions *options,
+                           bool with_plans, Compilation *compilation) {
+    Arena *arena = request->arena;
+    Diagnostics diags = {arena};
+    const Program *program = compilation->program = sema_check(arena, source, options, &diags);
+    for (int i = 0; i < program->kernels.count; i++)
+        if (!request->kernel || strcmp(program->kernels.items[i]->name, request->kernel) == 0)
+            VEC_PUSH(arena, &compilation->kernels, program->kernels.items[i]);
+    // After an error, a name may be missing only because its declaration is broken.
+    if (diags.error_count == 0 &&
+        check_defines_used(request, source, program, options) != STATUS_SUCCESS)
+        return STATUS_USAGE;
+    if (diags.error_count == 0 && request->kernel && compilation->kernels.count == 0) {
+        Names names = kernel_names(arena, program);
+        return misuse(request, "'%s' has no kernel '%s'%s", request->file, request->kernel,
+                      suggestion(arena, request->kernel, &names));
+    }
+    for (int i = 0; with_plans && i < compilation->kernels.count; i++)
+        VEC_PUSH(arena, &compilation->plans,
+                 plan_kernel(arena, program, compilation->kernels.items[i], &diags));
+    return print_diagnostics(request, &diags);
+}
+
+Status compile(const Request *request, bool with_plans, Compilation *compilation) {
+    *compilation = (Compilation){0};
+    SemaOptions options;
+    if (read_sema_options(request, &options) != STATUS_SUCCESS)
+        return STATUS_USAGE;
+    size_t length;
+    const char *error,
+        *text = file_read(request->arena, request->file, MAX_SOURCE_BYTES, &length, &error);
+    if (!text) {
+        fault("%s", error);
+        return STATUS_FAULT;
+    }
+    return check_source(request, source_new(request->arena, request->file, text, length), &options,
+                        with_plans, compilation);
+}
+
+static Status compile_some(const Request *request, bool with_plans, Compilation *compilation) {
+    Status status = compile(request, with_plans, compilation);
+    if (status == STATUS_SUCCESS && compilation->kernels.count == 0)
+        return fault("'%s' has no kernel", request->file);
+    return status;
+}
+
+Status compile_one(const Request *request, bool with_plan, Compilation *compilation) {
+    Status status = compile_some(request, with_plan, compilation);
+    if (status != STATUS_SUCCESS || compilation->kernels.count == 1)
+        return status;
+    Names names = kernel_names(request->arena, compilation->program);
+    return misuse(request, "'%s' has %d kernels, so --kernel must name one%s", request->file,
+                  names.count, suggestion(request->arena, "", &names));
+}
+
+Status command_check(Request *request) {
+    Compilation compilation;
+    return compile(request, true, &compilation);
+}
+
+static const char *default_output(const Request *request, Emit emit) {
+    static const char *const extensions[] = {
+        [EMIT_PTX] = "ptx", [EMIT_MLIR] = "mlir", [EMIT_LLVM] = "ll"};
+    const char *slash = strrchr(request->file, '/'), *name = slash ? slash + 1 : request->file;
+    const char *dot = strrchr(name, '.');
+    int stem_length = (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name));
+    return arena_printf(request->arena, "%.*s.%s", stem_length, name, extensions[emit]);
+}
+
+static bool is_same_file(const char *path, const char *other_path) {
+    struct stat file, other;
+    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
+           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+Status command_build(Request *request) {
+    Emit emit = request->emit ? (Emit)(request->emit - 1) : EMIT_PTX;
+    const char *output = request->output ? request->output : default_output(request, emit), *error;
+    if (is_same_file(output, request->file))
+        return misuse(request, "the output would replace '%s'; name another with -o",
+                      request->file);
+    Compilation compilation;
+    Status status = compile_some(request, true, &compilation);
+    if (status != STATUS_SUCCESS)
+        return status;
+    Text text = {request->arena};
+    if (!codegen_emit(compilation.plans.items, compilation.plans.count, emit, &text, &error))
+        return fault("%s", error);
+    return deliver(output, &text);
+}
+
+static bool looks_like_code(const char *word) {
+    return isalpha((unsigned char)word[0]) && word[1] &&
+           word[1 + strspn(word + 1, "0123456789")] == '\0' && access(word, F_OK) != 0;
+}
+
+static Status explain_code(const Request *request) {
+    char *code = arena_printf(request->arena, "%s", request->file);
+    code[0] = (char)toupper((unsigned char)code[0]);
+    const char *page = diag_page(request->arena, code);
+    if (!page)
+        return misuse(request, "no diagnostic has the code %s", code);
+    if (request->format == FORMAT_JSON)
+        return misuse(request, "a code's page is text only");
+    Text text = {request->arena};
+    text_printf(&text, "%s", page);
+    return deliver("-", &text);
+}
+
+Status command_explain(Request *request) {
+    if (looks_like_code(request->file))
+        return explain_code(request);
+    Compilation compilation;
+    Status status = compile(request, true, &compilation);
+    if (status != STATUS_SUCCESS)
+        return status;
+    Text text = {request->arena};
+    (request->format == FORMAT_JSON ? explain_json : explain_text)(
+        compilation.program, compilation.plans.items, compilation.plans.count, &text);
+    return deliver("-", &text);
+}

@@ -1,0 +1,305 @@
+// From --in, --extent and --random to a call. Files come first, because they settle the extents;
+// then whatever needs a shape: constants, random tensors, outputs and single planes.
+#include "cli/cli.h"
+
+#include "run/failure.h"
+#include "run/files/files.h"
+#include "run/number.h"
+#include "run/quantize.h"
+#include "run/random.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+// What --in says about one parameter.
+typedef struct Sources {
+    const char *whole, *planes[MAX_PLANES];
+} Sources;
+
+typedef struct Binder {
+    const Request *request;
+    Call *call;
+    Sources *sources; // by parameter
+    uint64_t seed;
+    const char *error;
+} Binder;
+
+Status part_named(const Request *request, const Kernel *kernel, const char *option,
+                  const char *name, Part *part) {
+    Names names = {0};
+    for (int i = 0; i < kernel->params.count; i++) {
+        const Param *param = kernel->params.items[i];
+        *part = (Part){param};
+        if (strcmp(name, param->name) == 0)
+            return STATUS_SUCCESS;
+        if (!strchr(name, '.'))
+            VEC_PUSH(request->arena, &names, param->name);
+        Plane planes[MAX_PLANES];
+        int plane_count = param->type.scale_count ? tensor_planes(&param->type, planes) : 0;
+        for (const Plane *plane = planes; plane < planes + plane_count && strchr(name, '.');
+             plane++) {
+            *part = (Part){param, true, plane->role};
+            VEC_PUSH(request->arena, &names,
+                     arena_printf(request->arena, "%s.%s", param->name, plane->name));
+            if (strcmp(name, names.items[names.count - 1]) == 0)
+                return STATUS_SUCCESS;
+        }
+    }
+    misuse(request, "%s: kernel '%s' has no %s '%s'%s", option, kernel->name,
+           strchr(name, '.') ? "plane" : "parameter", name,
+           suggestion(request->arena, name, &names));
+    return STATUS_USAGE;
+}
+
+// Reads a literal into an array of rank 0. Integers keep all of their 64 bits.
+static bool parse_literal(Arena *arena, const char *text, Array *number) {
+    char *end;
+    double real = strtod(text, &end);
+    bool is_bool = strcmp(text, "true") == 0 || strcmp(text, "false") == 0;
+    if (!is_bool && (end == text || *end))
+        return false;
+    const Format *format = text[0] == '-' ? FORMAT(I64) : FORMAT(U64);
+    errno = 0;
+    uint64_t code = text[0] == '-' ? (uint64_t)strtoll(text, &end, 10) : strtoull(text, &end, 10);
+    if (*end || errno || real == 0) {
+        format = FORMAT(F64);
+        code = number_encode(format, is_bool ? text[0] == 't' : real);
+    }
+    *number = array_new(arena, format, 0, NULL);
+    array_set_code(number, 0, code);
+    return true;
+}
+
+static bool is_literal(Arena *arena, const char *text) {
+    Array unused;
+    return parse_literal(arena, text, &unused);
+}
+
+static Array repeated(Arena *arena, const Array *number, int rank, const int64_t *shape) {
+    Array array = array_new(arena, number->format, rank, shape);
+    for (int64_t i = 0, count = array_count(&array); i < count; i++)
+        array_set_code(&array, i, array_code(number, 0));
+    return array;
+}
+
+// A plane's source holds one number for each entry, or as uint8 the code of a narrow float.
+static bool read_plane(Arena *arena, const char *source, const Array *plane, Array *numbers,
+                       const char **error) {
+    if (parse_literal(arena, source, numbers)) {
+        *numbers = repeated(arena, numbers, plane->rank, plane->shape);
+        return true;
+    }
+    Tensor tensor;
+    if (!tensor_read(arena, source, &(TensorType){plane->format, plane->rank}, &tensor, error))
+        return false;
+    *numbers = tensor.arrays[PLANE_VALUES];
+    if (tensor.type->scale_count)
+        return FAIL(arena, error, "it is a scaled layer; name one of its arrays in full");
+    if (numbers->format != FORMAT(U8) || !format_is_float(plane->format) || plane->format->bits > 8)
+        return true;
+    Array codes = *numbers;
+    *numbers = array_new(arena, plane->format, codes.rank, codes.shape);
+    for (int64_t i = 0, count = array_count(&codes); i < count; i++) {
+        if (array_code(&codes, i) >> plane->format->bits)
+            return FAIL(arena, error, "%d is not a code of %s", codes.data[i], plane->format->name);
+        array_set_code(numbers, i, array_code(&codes, i));
+    }
+    return true;
+}
+
+static bool fill_plane(Arena *arena, const char *source, const Array *plane, const char **error) {
+    Array numbers;
+    if (!read_plane(arena, source, plane, &numbers, error))
+        return false;
+    bool same_shape = numbers.rank == plane->rank &&
+                      memcmp(numbers.shape, plane->shape, plane->rank * sizeof(int64_t)) == 0;
+    if (!same_shape && (array_count(&numbers) != 1 || array_count(plane) != 1))
+        return FAIL(arena, error, "it is %s, but the plane is %s",
+                    shape_string(arena, numbers.shape, numbers.rank),
+                    shape_string(arena, plane->shape, plane->rank));
+    return array_fit(arena, &numbers, plane, error);
+}
+
+static Status input_fault(const Binder *binder, const Param *param, const char *plane,
+                          const char *source) {
+    return fault("--in %s%s%s=%s: %s", param->name, plane ? "." : "", plane ? plane : "", source,
+                 binder->error);
+}
+
+// Loads or builds the tensor that `--in NAME=` gives. `shape` is for a literal.
+static Status bind_whole(Binder *binder, const Param *param, const int64_t *shape) {
+    Arena *arena = binder->request->arena;
+    const Sources *sources = &binder->sources[param->index];
+    Tensor *tensor = &binder->call->tensors[param->index];
+    Recipe recipe = binder->request->recipe ? (Recipe)(binder->request->recipe - 1) : RECIPE_AMAX;
+    // A recipe applies to the inputs whose scales it is meant for.
+    bool recipe_applies = binder->request->recipe &&
+                          (recipe == RECIPE_AMAX) == (recipe_default(&param->type) == RECIPE_AMAX);
+    FitOptions options = {recipe_applies ? &recipe : NULL};
+    double tensor_scale;
+    if (sources->planes[PLANE_TENSOR_SCALE]) {
+        Array scale =
+            array_new(arena, scale_of_role(&param->type, PLANE_TENSOR_SCALE)->format, 0, NULL);
+        if (!fill_plane(arena, sources->planes[PLANE_TENSOR_SCALE], &scale, &binder->error))
+            return input_fault(binder, param, "tensor_scale", sources->planes[PLANE_TENSOR_SCALE]);
+        tensor_scale = array_value(&scale, 0);
+        options.tensor_scale = &tensor_scale;
+    }
+    Array number;
+    bool is_bound;
+    if (shape && parse_literal(arena, sources->whole, &number)) {
+        Array real = array_new(arena, FORMAT(F64), 0, NULL);
+        array_set_code(&real, 0, number_encode(FORMAT(F64), array_value(&number, 0)));
+        Array numbers =
+            repeated(arena, param->type.scale_count ? &real : &number, param->type.rank, shape);
+        Tensor plain = tensor_of_array(arena, &numbers);
+        is_bound = tensor_fit(arena, &plain, &param->type, options, tensor, &binder->error);
+    } else {
+        is_bound =
+            tensor_load(arena, sources->whole, &param->type, options, tensor, &binder->error);
+    }
+    return is_bound ? STATUS_SUCCESS : input_fault(binder, param, NULL, sources->whole);
+}
+
+// Gives the parameter its shape, if a file has one for it.
+static Status bind_from_file(Binder *binder, const Param *param) {
+    Arena *arena = binder->request->arena;
+    const Sources *sources = &binder->sources[param->index];
+    if (sources->whole && !is_literal(arena, sources->whole))
+        return bind_whole(binder, param, NULL);
+    const char *values = sources->planes[PLANE_VALUES];
+    if (!values || is_literal(arena, values))
+        return STATUS_SUCCESS;
+    Array numbers;
+    if (!read_plane(arena, values, &(Array){param->type.element}, &numbers, &binder->error))
+        return input_fault(binder, param, "values", values);
+    if (numbers.rank != param->type.rank)
+        return fault("--in %s.values=%s: it is %s, but the type has %d dimensions", param->name,
+                     values, shape_string(arena, numbers.shape, numbers.rank), param->type.rank);
+    binder->call->tensors[param->index] = tensor_outline(&param->type, numbers.shape);
+    return STATUS_SUCCESS;
+}
+
+static Status bind_rest(Binder *binder, const Param *param) {
+    Arena *arena = binder->request->arena;
+    const Sources *sources = &binder->sources[param->index];
+    Tensor *tensor = &binder->call->tensors[param->index];
+    int64_t shape[MAX_RANK];
+    if (!call_shape_of(arena, binder->call, param, shape, &binder->error))
+        return fault("%s", binder->error);
+    if (sources->whole && !tensor->arrays[PLANE_VALUES].data) {
+        if (bind_whole(binder, param, shape) != STATUS_SUCCESS)
+            return STATUS_FAULT;
+    } else if (!sources->whole) {
+        *tensor = binder->request->random && !param->is_mut
+                      ? tensor_random(arena, &param->type, shape, param->name, binder->seed)
+                      : tensor_new(arena, &param->type, shape);
+    }
+    for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++)
+        if (sources->planes[role] &&
+            !fill_plane(arena, sources->planes[role], &tensor->arrays[role], &binder->error))
+            return input_fault(binder, param, tensor->planes[role].name, sources->planes[role]);
+    return STATUS_SUCCESS;
+}
+
+static bool is_mentioned(const Sources *sources) {
+    bool mentioned = sources->whole;
+    for (int role = 0; role < MAX_PLANES; role++)
+        mentioned |= sources->planes[role] != NULL;
+    return mentioned;
+}
+
+static Status check_given(const Binder *binder, const Param *param) {
+    const Request *request = binder->request;
+    const Sources *sources = &binder->sources[param->index];
+    const char *otherwise = request->command->bit == COMMAND_RUN ? ", or add --random" : "";
+    if (sources->whole || param->is_mut || request->random)
+        return STATUS_SUCCESS;
+    if (!is_mentioned(sources))
+        return misuse(request, "'%s' has no value; give it with --in %s=%s%s", param->name,
+                      param->name, param->is_tensor ? "FILE" : "NUMBER", otherwise);
+    Plane planes[MAX_PLANES];
+    int count = tensor_planes(&param->type, planes);
+    for (const Plane *plane = planes; plane < planes + count; plane++)
+        if (!sources->planes[plane->role])
+            return misuse(request, "'%s' lacks a plane; give it with --in %s.%s=FILE%s",
+                          param->name, param->name, plane->name, otherwise);
+    return STATUS_SUCCESS;
+}
+
+static Status read_sources(Binder *binder) {
+    const Request *request = binder->request;
+    if (request->seed && !request->random)
+        return misuse(request, "--seed has no effect without --random");
+    if (request->seed && !parse_count(request->seed, UINT64_MAX, &binder->seed))
+        return misuse(request, "--seed takes a whole number, not '%s'", request->seed);
+    for (int i = 0; i < request->inputs.count; i++) {
+        Part part;
+        if (part_named(request, binder->call->kernel, "--in", request->inputs.items[i].name, &part))
+            return STATUS_USAGE;
+        Sources *sources = &binder->sources[part.param->index];
+        *(part.is_plane ? &sources->planes[part.role] : &sources->whole) =
+            request->inputs.items[i].value;
+    }
+    return STATUS_SUCCESS;
+}
+
+static Status read_extents(const Request *request, Call *call) {
+    const Kernel *kernel = call->kernel;
+    Names names = {kernel->extents.items, kernel->extents.count};
+    for (int i = 0; i < request->extents.count; i++) {
+        Setting setting = request->extents.items[i];
+        int extent = 0;
+        while (extent < names.count && strcmp(names.items[extent], setting.name) != 0)
+            extent++;
+        if (extent == names.count && setting_named(&request->defines, setting.name))
+            return misuse(request, "--extent %s: -D has already fixed it", setting.name);
+        if (extent == names.count)
+            return misuse(request, "--extent: kernel '%s' has no extent '%s'%s", kernel->name,
+                          setting.name, suggestion(request->arena, setting.name, &names));
+        uint64_t value;
+        if (!parse_count(setting.value, INT32_MAX, &value))
+            return misuse(request, "--extent %s takes a whole number below 2^31, not '%s'",
+                          setting.name, setting.value);
+        call->extents[extent] = (int64_t)value;
+    }
+    return STATUS_SUCCESS;
+}
+
+static Status settle_extents(Binder *binder, bool may_choose) {
+    Call *call = binder->call;
+    call_infer_extents(call);
+    for (int i = 0; i < call->kernel->extents.count; i++) {
+        const char *name = call->kernel->extents.items[i];
+        if (call->extents[i] != EXTENT_UNKNOWN)
+            continue;
+        if (!may_choose)
+            return misuse(binder->request,
+                          "no input settles the extent %s; give it with --extent %s=VALUE", name,
+                          name);
+        call_choose_extent(call, i);
+        call_infer_extents(call);
+    }
+    return call_check(binder->request->arena, call, &binder->error) ? STATUS_SUCCESS
+                                                                    : fault("%s", binder->error);
+}
+
+Status bind_inputs(const Request *request, bool needs_all, Call *call) {
+    const Kernel *kernel = call->kernel;
+    Binder binder = {request, call, ARENA_ARRAY(request->arena, Sources, kernel->params.count)};
+    Status status = read_sources(&binder);
+    if (status == STATUS_SUCCESS)
+        status = read_extents(request, call);
+    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
+        if (needs_all || is_mentioned(&binder.sources[i]))
+            status = check_given(&binder, kernel->params.items[i]);
+    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
+        status = bind_from_file(&binder, kernel->params.items[i]);
+    if (status == STATUS_SUCCESS)
+        status = settle_extents(&binder, request->random || !needs_all);
+    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
+        if (needs_all || is_mentioned(&binder.sources[i]))
+            status = bind_rest(&binder, kernel->params.items[i]);
+    return status;
+}

@@ -1,0 +1,107 @@
+// The table of commands, and the help that is made from it.
+#include "cli/cli.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static const Command commands[] = {
+    {"check", COMMAND_CHECK, "FILE", "report a file's mistakes, and build nothing",
+     "  tensorc check linear.tsr --target sm_86\n", command_check},
+    {"build", COMMAND_BUILD, "FILE", "compile to PTX; `tensorc FILE` does the same",
+     "  tensorc build linear.tsr --target sm_89 -D K=4096 -o linear.ptx\n", command_build},
+    {"run", COMMAND_RUN, "FILE", "run a kernel in the simulator, and check its results",
+     "  tensorc run linear.tsr --random --extent M=129 --verify\n"
+     "  tensorc run linear.tsr --in x=x.npy --in w=model.safetensors:layer.0.proj --out y=y.npy\n",
+     command_run},
+    {"explain", COMMAND_EXPLAIN, "FILE|CODE",
+     "show each memory's bytes and each operand's path, or a diagnostic's page",
+     "  tensorc explain linear.tsr\n"
+     "  tensorc explain E6009\n",
+     command_explain},
+    {"convert", COMMAND_CONVERT, "FILE", "write a tensor in the planes that a parameter wants",
+     "  tensorc convert linear.tsr --in w=model.safetensors:layer.0.proj --out w=w.safetensors\n",
+     command_convert},
+    {"sim", COMMAND_SIM, "CASE", "run any PTX from a launch description, and compare",
+     "  tensorc sim case.json --stats\n", command_sim},
+};
+
+static const Command *command_named(const char *name) {
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+        if (strcmp(command->name, name) == 0)
+            return command;
+    return NULL;
+}
+
+static Status print_overview(Arena *arena) {
+    Text text = {arena};
+    text_printf(&text, "tensorc compiles quantized tile kernels (.tsr) to NVIDIA PTX.\n\n"
+                       "Usage: tensorc COMMAND FILE [OPTION]...\n\nCommands:\n");
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+        text_printf(&text, "  %-9s%s\n", command->name, command->summary);
+    text_printf(&text, "\nExamples:\n");
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+        text_printf(&text, "%s", command->examples);
+    text_printf(&text,
+                "\n`tensorc COMMAND --help` lists a command's options, and `tensorc --version` "
+                "gives the version.\nThe exit status is 0 for success, 1 for a fault in the "
+                "program, data or result, and 2 for wrong usage.\n");
+    return deliver("-", &text);
+}
+
+static Status print_command_help(Arena *arena, const Command *command) {
+    Text text = {arena};
+    text_printf(&text, "Usage: tensorc %s %s [OPTION]...\n  %s\n\nOptions:\n", command->name,
+                command->operand, command->summary);
+    options_describe(command->bit, &text);
+    text_printf(&text, "\nExamples:\n%s", command->examples);
+    return deliver("-", &text);
+}
+
+static Status print_version(Arena *arena) {
+    Text text = {arena};
+    text_printf(&text, "tensorc %s\n", TENSORC_VERSION);
+    return deliver("-", &text);
+}
+
+static bool is_any_of(const char *word, const char *first, const char *second) {
+    return strcmp(word, first) == 0 || strcmp(word, second) == 0;
+}
+
+static Status unknown_command(const Request *request, const char *name) {
+    Names names = {0};
+    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+        VEC_PUSH(request->arena, &names, command->name);
+    return misuse(request, "'%s' is neither a command nor a file%s", name,
+                  suggestion(request->arena, name, &names));
+}
+
+static Status dispatch(Arena *arena, int count, char *const *arguments) {
+    Request request = {arena};
+    if (count == 0)
+        return misuse(&request, "no command or file was given");
+    const char *first = arguments[0];
+    if (is_any_of(first, "--help", "-h") || strcmp(first, "help") == 0) {
+        const Command *command = count > 1 ? command_named(arguments[1]) : NULL;
+        return command ? print_command_help(arena, command) : print_overview(arena);
+    }
+    if (is_any_of(first, "--version", "-V"))
+        return print_version(arena);
+    request.command = command_named(first);
+    int skipped = request.command != NULL;
+    if (!request.command && first[0] != '-' && !strpbrk(first, "./") && access(first, F_OK) != 0)
+        return unknown_command(&request, first);
+    if (!request.command)
+        request.command = command_named("build");
+    Status status = options_parse(&request, count - skipped, arguments + skipped);
+    if (status != STATUS_SUCCESS)
+        return status;
+    return request.help ? print_command_help(arena, request.command)
+                        : request.command->run(&request);
+}
+
+int main(int count, char **arguments) {
+    Arena arena = {0};
+    Status status = dispatch(&arena, count - 1, arguments + 1);
+    arena_free(&arena);
+    return (int)status;
+}

@@ -1,0 +1,180 @@
+// The table of options, which drives both parsing and help.
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+// The type of the option's field in Request.
+typedef enum OptionKind {
+    OPTION_FLAG,    // bool
+    OPTION_STRING,  // const char *
+    OPTION_CHOICE,  // int: which of the words of `value`, from 1
+    OPTION_SETTING, // Settings
+} OptionKind;
+
+typedef struct Option {
+    const char *name, *value;
+    OptionKind kind;
+    size_t field;
+    unsigned commands;
+    const char *help;
+} Option;
+
+enum {
+    CHECKING = COMMAND_CHECK | COMMAND_EXPLAIN,
+    LOADING = COMMAND_RUN | COMMAND_CONVERT,
+    COMPILING = CHECKING | LOADING | COMMAND_BUILD,
+};
+
+#define FIELD(kind, name) OPTION_##kind, offsetof(Request, name)
+
+// A choice's words follow the order of Choice, Emit, RowLayout and Recipe.
+// clang-format off
+static const Option options[] = {
+    {"--format",   "text|json",            FIELD(CHOICE, format),        CHECKING,      "how to print (default: text)"},
+    {"--emit",     "ptx|mlir|llvm",        FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
+    {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_BUILD, "where to; - is standard output (default: FILE's stem, here)"},
+    {"--in",       "NAME=SOURCE",          FIELD(SETTING, inputs),       LOADING,       "a number, FILE.npy, or FILE.safetensors[:LAYER]"},
+    {"--out",      "NAME=FILE",            FIELD(SETTING, outputs),      LOADING,       "write a tensor to FILE.npy or FILE.safetensors"},
+    {"--random",   NULL,                   FIELD(FLAG, random),          COMMAND_RUN,   "fill the inputs that are not given"},
+    {"--seed",     "N",                    FIELD(STRING, seed),          COMMAND_RUN,   "for --random (default: 0)"},
+    {"--extent",   "NAME=VALUE",           FIELD(SETTING, extents),      COMMAND_RUN,   "set an extent at run time"},
+    {"--verify",   NULL,                   FIELD(FLAG, verify),          COMMAND_RUN,   "compare every output with the reference evaluator"},
+    {"--expect",   "NAME=SOURCE",          FIELD(SETTING, expectations), COMMAND_RUN,   "compare an output with an array"},
+    {"--on",       "sim|reference",        FIELD(CHOICE, on),            COMMAND_RUN,   "what runs the kernel (default: sim)"},
+    {"--layout",   "dense|aligned|offset", FIELD(CHOICE, layout),        COMMAND_RUN,   "how rows lie in memory, which picks the entry"},
+    {"--recipe",   "amax|round_up|floor",  FIELD(CHOICE, recipe),        LOADING,       "how float inputs get their block scales"},
+    {"--stats",    NULL,                   FIELD(FLAG, stats),           COMMAND_RUN | COMMAND_SIM, "print what the simulator counted"},
+    {"--target",   "GPU",                  FIELD(STRING, target),        COMPILING,     "such as sm_89 (default: the file's, or sm_80)"},
+    {"--kernel",   "NAME",                 FIELD(STRING, kernel),        COMPILING,     "only this kernel"},
+    {"-D",         "NAME=VALUE",           FIELD(SETTING, defines),      COMPILING,     "override a const, or fix an extent at compile time"},
+    {"--capacity", "MEMORY=BYTES",         FIELD(SETTING, capacities),   COMPILING,     "such as global=8MiB or shared=65536"},
+    {"--aligned",  NULL,                   FIELD(FLAG, aligned),         COMPILING,     "promise aligned inputs, and drop the general entry"},
+    {"--help",     NULL,                   FIELD(FLAG, help),            ~0U,           "print this"},
+};
+// clang-format on
+
+void options_describe(unsigned commands, Text *out) {
+    for (const Option *option = options; option < options + COUNT_OF(options); option++)
+        if (option->commands & commands)
+            text_printf(
+                out, "  %-31s%s\n",
+                arena_printf(out->arena, "%s %s", option->name, option->value ? option->value : ""),
+                option->help);
+}
+
+const char *setting_named(const Settings *settings, const char *name) {
+    for (int i = 0; i < settings->count; i++)
+        if (strcmp(settings->items[i].name, name) == 0)
+            return settings->items[i].value;
+    return NULL;
+}
+
+bool parse_count(const char *text, uint64_t limit, uint64_t *count) {
+    errno = 0;
+    *count = strtoull(text, NULL, 10);
+    return *text && text[strspn(text, "0123456789")] == '\0' && errno == 0 && *count <= limit;
+}
+
+static Status choose(const Request *request, const Option *option, const char *value, int *choice) {
+    Names words = {0};
+    for (const char *at = option->value; *at; at += *at == '|') {
+        size_t length = strcspn(at, "|");
+        VEC_PUSH(request->arena, &words, arena_strndup(request->arena, at, length));
+        at += length;
+        if (strcmp(words.items[words.count - 1], value) == 0) {
+            *choice = words.count;
+            return STATUS_SUCCESS;
+        }
+    }
+    return misuse(request, "%s cannot be '%s'%s", option->name, value,
+                  suggestion(request->arena, value, &words));
+}
+
+static Status add_setting(const Request *request, const Option *option, const char *text,
+                          Settings *settings) {
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return misuse(request, "%s takes %s, not '%s'", option->name, option->value, text);
+    Setting setting = {arena_strndup(request->arena, text, (size_t)(equals - text)), equals + 1};
+    if (settings != &request->outputs && setting_named(settings, setting.name))
+        return misuse(request, "%s gives '%s' twice", option->name, setting.name);
+    VEC_PUSH(request->arena, settings, setting);
+    return STATUS_SUCCESS;
+}
+
+static Status apply(Request *request, const Option *option, const char *value) {
+    void *field = (char *)request + option->field;
+    if (!(option->commands & request->command->bit))
+        return misuse(request, "`tensorc %s` does not take %s", request->command->name,
+                      option->name);
+    if (option->kind == OPTION_FLAG) {
+        *(bool *)field = true;
+        return value ? misuse(request, "%s takes no value", option->name) : STATUS_SUCCESS;
+    }
+    if (!value || !*value)
+        return misuse(request, "%s needs a value: %s", option->name, option->value);
+    if (option->kind == OPTION_CHOICE)
+        return choose(request, option, value, field);
+    if (option->kind == OPTION_SETTING)
+        return add_setting(request, option, value, field);
+    *(const char **)field = value;
+    return STATUS_SUCCESS;
+}
+
+// Sets `*value` if the argument carries one, as --emit=mlir and -DK=64 do.
+static const Option *match_option(const char *argument, const char **value) {
+    for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+        size_t length = strlen(option->name);
+        bool is_long = option->name[1] == '-';
+        if (strncmp(argument, option->name, length) != 0)
+            continue;
+        const char *rest = argument + length;
+        if (is_long && *rest && *rest != '=')
+            continue;
+        *value = *rest ? rest + is_long : NULL;
+        return option;
+    }
+    return NULL;
+}
+
+static Status unknown_option(const Request *request, const char *argument) {
+    Names names = {0};
+    for (const Option *option = options; option < options + COUNT_OF(options); option++)
+        if (option->commands & request->command->bit)
+            VEC_PUSH(request->arena, &names, option->name);
+    const char *name = arena_strndup(request->arena, argument, strcspn(argument, "="));
+    return misuse(request, "there is no option %s%s", name,
+                  suggestion(request->arena, name, &names));
+}
+
+Status options_parse(Request *request, int count, char *const *arguments) {
+    bool options_ended = false;
+    for (int i = 0; i < count; i++) {
+        const char *argument = strcmp(arguments[i], "-h") == 0 ? "--help" : arguments[i],
+                   *value = NULL;
+        if (options_ended || argument[0] != '-') {
+            if (request->file)
+                return misuse(request, "one file is expected, but there are '%s' and '%s'",
+                              request->file, arguments[i]);
+            request->file = arguments[i];
+            continue;
+        }
+        options_ended = strcmp(argument, "--") == 0;
+        if (options_ended)
+            continue;
+        const Option *option = match_option(argument, &value);
+        if (!option)
+            return unknown_option(request, argument);
+        if (!value && option->kind != OPTION_FLAG && i + 1 < count)
+            value = arguments[++i];
+        Status status = apply(request, option, value);
+        if (status != STATUS_SUCCESS)
+            return status;
+    }
+    if (!request->file && !request->help)
+        return misuse(request, "`tensorc %s` needs %s", request->command->name,
+                      request->command->operand);
+    return STATUS_SUCCESS;
+}

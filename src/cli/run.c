@@ -1,0 +1,257 @@
+// The commands that handle data: run, convert and sim.
+#include "cli/cli.h"
+
+#include "run/case.h"
+#include "run/files/files.h"
+#include "run/verify.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct Run {
+    const Request *request;
+    Compilation compilation;
+    Call inputs, results;
+    Part *output_parts; // for each --out
+    Output *outputs;
+    Tensor *expected; // by parameter; it has a type if --expect names the parameter
+    Text report;
+} Run;
+
+static Status read_outputs(Run *run) {
+    const Request *request = run->request;
+    run->output_parts = ARENA_ARRAY(request->arena, Part, request->outputs.count);
+    run->outputs = ARENA_ARRAY(request->arena, Output, request->outputs.count);
+    for (int i = 0; i < request->outputs.count; i++) {
+        Setting setting = request->outputs.items[i];
+        if (part_named(request, run->inputs.kernel, "--out", setting.name, &run->output_parts[i]))
+            return STATUS_USAGE;
+        if (request->command->bit == COMMAND_CONVERT && !run->output_parts[i].param->is_tensor)
+            return misuse(request, "--out: '%s' is not a tensor", setting.name);
+        // A plane on its own must not be named like one of a whole tensor.
+        char *name = arena_printf(request->arena, "%s", setting.name), *dot = strchr(name, '.');
+        if (dot)
+            *dot = '_';
+        run->outputs[i].named.name = name;
+        if (!output_place(request->arena, setting.value, &run->outputs[i]))
+            return misuse(request, "--out writes FILE.npy or FILE.safetensors[:NAME], not '%s'",
+                          setting.value);
+    }
+    return STATUS_SUCCESS;
+}
+
+static Status write_outputs(const Run *run, const Call *call) {
+    const Request *request = run->request;
+    for (int i = 0; i < request->outputs.count; i++) {
+        Part part = run->output_parts[i];
+        const Tensor *tensor = &call->tensors[part.param->index];
+        if (!tensor->type)
+            return misuse(request, "'%s' has no value; give it with --in %s=FILE", part.param->name,
+                          part.param->name);
+        run->outputs[i].named.tensor =
+            part.is_plane ? tensor_of_array(request->arena, &tensor->arrays[part.role]) : *tensor;
+    }
+    const char *error;
+    return outputs_write(request->arena, run->outputs, request->outputs.count, &error)
+               ? STATUS_SUCCESS
+               : fault("%s", error);
+}
+
+static Status read_expectation(const Run *run, Setting setting) {
+    Arena *arena = run->request->arena;
+    Part part;
+    if (part_named(run->request, run->inputs.kernel, "--expect", setting.name, &part))
+        return STATUS_USAGE;
+    const Param *param = part.param;
+    if (part.is_plane || !param->is_mut)
+        return misuse(run->request, "--expect takes a whole `mut` tensor, and '%s' is not one",
+                      setting.name);
+    Tensor *expected = &run->expected[param->index];
+    const int64_t *shape = run->inputs.tensors[param->index].shape;
+    const char *error;
+    if (!tensor_read(arena, setting.value, &param->type, expected, &error))
+        return fault("--expect %s=%s: %s", setting.name, setting.value, error);
+    if (expected->type->rank != param->type.rank ||
+        memcmp(expected->shape, shape, param->type.rank * sizeof(int64_t)) != 0)
+        return fault("--expect %s=%s: it is %s, but the output is %s", setting.name, setting.value,
+                     shape_string(arena, expected->shape, expected->type->rank),
+                     shape_string(arena, shape, param->type.rank));
+    return STATUS_SUCCESS;
+}
+
+static void report_requests(const char *what, const uint64_t requests[5], Text *report) {
+    text_printf(report, "  global %s by bytes per thread:", what);
+    for (int size = 0; size < 5; size++)
+        text_printf(report, "%s %d: %llu", size ? "," : "", 1 << size,
+                    (unsigned long long)requests[size]);
+    text_printf(report, "\n");
+}
+
+static void report_stats(const SimStats *stats, Text *report) {
+    text_printf(
+        report,
+        "  instructions: %llu\n  tensor instructions: %llu\n  shared requests: %llu\n"
+        "  bank conflicts: %llu\n",
+        (unsigned long long)stats->instructions, (unsigned long long)stats->tensor_instructions,
+        (unsigned long long)stats->shared_requests, (unsigned long long)stats->bank_conflicts);
+    report_requests("loads", stats->global_load_requests, report);
+    report_requests("stores", stats->global_store_requests, report);
+}
+
+static void report_launch(const LaunchRecord *record, Text *report) {
+    if (!record->entry) {
+        text_printf(report, "no launch: the grid is empty\n");
+        return;
+    }
+    text_printf(report, "entry %s (%s): %lld block%s of %d threads, %lld bytes of shared memory\n",
+                record->entry, record->entry == record->launch->fast_entry ? "fast" : "general",
+                (long long)record->blocks, record->blocks == 1 ? "" : "s", record->launch->threads,
+                (long long)record->launch->shared_bytes);
+    report_stats(&record->result.stats, report);
+}
+
+static Status simulate(Run *run) {
+    const Request *request = run->request;
+    Arena *arena = request->arena;
+    const Plan *plan = run->compilation.plans.items[0];
+    const char *error, *name = arena_printf(arena, "%s.ptx", run->inputs.kernel->name);
+    Text ptx = {arena};
+    if (!codegen_emit(&plan, 1, EMIT_PTX, &ptx, &error))
+        return fault("%s", error);
+    const SimModule *module = sim_load(arena, name, text_string(&ptx), ptx.length, &error);
+    LaunchRecords records = {0};
+    run->results = call_copy(arena, &run->inputs);
+    if (!module || !launch_in_simulator(arena, plan_interface(plan), module, &run->results,
+                                        (RowLayout)request->layout, &records, &error))
+        return fault("%s", error);
+    for (int i = 0; i < records.count; i++) {
+        const SimResult *result = &records.items[i].result;
+        for (int w = 0; w < result->warnings.count; w++)
+            fprintf(stderr, "tensorc: warning: %s\n", result->warnings.items[w]);
+        if (request->stats)
+            report_launch(&records.items[i], &run->report);
+    }
+    return STATUS_SUCCESS;
+}
+
+static Status run_reference(const Run *run, bool cover_unrounded, Reference *reference) {
+    ReferenceOptions options = {run->compilation.program->target, cover_unrounded};
+    const char *error;
+    if (reference_run(run->request->arena, &run->inputs, options, reference, &error))
+        return STATUS_SUCCESS;
+    fault("%s", error);
+    return STATUS_FAULT;
+}
+
+static Status execute(Run *run) {
+    if (run->request->on != ON_REFERENCE)
+        return simulate(run);
+    Reference reference;
+    if (run_reference(run, false, &reference) != STATUS_SUCCESS)
+        return STATUS_FAULT;
+    run->results = reference.call;
+    return STATUS_SUCCESS;
+}
+
+// Compares the outputs with the reference itself, or with the arrays of --expect.
+static Status compare(Run *run, bool with_expected) {
+    const Kernel *kernel = run->inputs.kernel;
+    Reference reference;
+    if (run_reference(run, with_expected, &reference) != STATUS_SUCCESS)
+        return STATUS_FAULT;
+    bool is_right = true;
+    for (int i = 0; i < kernel->params.count; i++) {
+        const Param *param = kernel->params.items[i];
+        const Tensor *result = &run->results.tensors[i];
+        if (with_expected && run->expected[i].type)
+            is_right &= verify_expected(&reference, param, result, &run->expected[i],
+                                        setting_named(&run->request->expectations, param->name),
+                                        &run->report);
+        else if (!with_expected && param->is_mut)
+            is_right &= verify_output(&reference, param, result, &run->report);
+    }
+    return is_right ? STATUS_SUCCESS : STATUS_FAULT;
+}
+
+// For a run that asks for nothing else.
+static void report_first_values(Run *run) {
+    enum { SHOWN = 8 };
+    for (int i = 0; i < run->results.kernel->params.count; i++) {
+        const Param *param = run->results.kernel->params.items[i];
+        const Tensor *tensor = &run->results.tensors[i];
+        if (!param->is_mut)
+            continue;
+        text_printf(&run->report, "%s %s:", param->name,
+                    shape_string(run->report.arena, tensor->shape, param->type.rank));
+        int64_t position[MAX_RANK] = {0}, count = tensor_count(tensor);
+        for (int64_t n = 0; n < count && n < SHOWN;
+             n++, position_next(position, tensor->shape, param->type.rank))
+            text_printf(&run->report, " %g", tensor_meaning(tensor, position));
+        text_printf(&run->report, "%s\n", count > SHOWN ? " ..." : "");
+    }
+}
+
+static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
+    const Request *request = run->request;
+    Status status = compile_one(request, with_plan, &run->compilation);
+    if (status != STATUS_SUCCESS)
+        return status;
+    run->inputs = call_new(request->arena, run->compilation.kernels.items[0]);
+    run->expected = ARENA_ARRAY(request->arena, Tensor, run->inputs.kernel->params.count);
+    status = read_outputs(run);
+    if (status == STATUS_SUCCESS)
+        status = bind_inputs(request, needs_all_inputs, &run->inputs);
+    for (int i = 0; i < request->expectations.count && status == STATUS_SUCCESS; i++)
+        status = read_expectation(run, request->expectations.items[i]);
+    return status;
+}
+
+Status command_run(Request *request) {
+    bool is_simulated = request->on != ON_REFERENCE;
+    if (!is_simulated && (request->verify || request->stats || request->layout))
+        return misuse(
+            request,
+            "--verify, --stats and --layout are for the simulator, not for --on reference");
+    Run run = {request, .report = {request->arena}};
+    Status status = prepare(&run, is_simulated, true);
+    if (status != STATUS_SUCCESS)
+        return status;
+    const char *extents = call_extents_string(request->arena, &run.inputs);
+    text_printf(&run.report, "%s%s%s%s: %s%s\n", run.inputs.kernel->name, *extents ? "<" : "",
+                extents, *extents ? ">" : "",
+                is_simulated ? "simulated for " : "evaluated by the reference",
+                is_simulated ? run.compilation.program->target->name : "");
+    status = execute(&run);
+    if (status == STATUS_SUCCESS)
+        status = write_outputs(&run, &run.results);
+    if (status != STATUS_SUCCESS)
+        return status;
+    if (request->verify && compare(&run, false) != STATUS_SUCCESS)
+        status = STATUS_FAULT;
+    if (request->expectations.count && compare(&run, true) != STATUS_SUCCESS)
+        status = STATUS_FAULT;
+    if (!request->verify && !request->expectations.count && !request->outputs.count)
+        report_first_values(&run);
+    return deliver("-", &run.report) == STATUS_SUCCESS ? status : STATUS_FAULT;
+}
+
+Status command_convert(Request *request) {
+    if (request->outputs.count == 0)
+        return misuse(request, "there is nothing to write; add --out NAME=FILE.safetensors");
+    Run run = {request};
+    Status status = prepare(&run, false, false);
+    return status == STATUS_SUCCESS ? write_outputs(&run, &run.inputs) : status;
+}
+
+Status command_sim(Request *request) {
+    Text report = {request->arena};
+    SimStats stats = {0};
+    bool matched = case_run(request->arena, request->file, &report, &stats);
+    if (!matched) {
+        fputs(text_string(&report), stderr);
+        return STATUS_FAULT;
+    }
+    if (request->stats)
+        report_stats(&stats, &report);
+    return deliver("-", &report);
+}

@@ -1,0 +1,31 @@
+// One call of a kernel: a value for each of its extents and parameters.
+#pragma once
+
+#include "run/tensor.h"
+#include "sema/tile.h"
+
+enum { EXTENT_UNKNOWN = -1 };
+
+typedef struct Call {
+    const Kernel *kernel;
+    int64_t *extents;
+    Tensor *tensors; // by parameter; a scalar has rank 0, and one not given yet has no type
+} Call;
+
+// Nothing is known about the new call.
+Call call_new(Arena *arena, const Kernel *kernel);
+// The copy has its own `mut` tensors, and shares the rest.
+Call call_copy(Arena *arena, const Call *call);
+
+// Works out whichever unknown extents the given tensors' shapes settle.
+void call_infer_extents(Call *call);
+// Gives an extent a small value that the kernel's facts allow.
+void call_choose_extent(Call *call, int extent);
+
+// These need every extent. On failure each sets `*error`.
+bool call_shape_of(Arena *arena, const Call *call, const Param *param, int64_t *shape,
+                   const char **error);
+// Whether the given tensors have the shapes that their types say, and every `where` fact holds.
+bool call_check(Arena *arena, const Call *call, const char **error);
+// "M=5, N=96, K=256"
+const char *call_extents_string(Arena *arena, const Call *call);

@@ -1,0 +1,30 @@
+// Tensors in files, as the command line names them: FILE, FILE:NAME or FILE:NAME[EXPERT].
+#pragma once
+
+#include "run/files/fit.h"
+#include "run/files/native.h"
+
+// Reads a tensor in the type that its file gives it, which has no extents. `wanted` decides what
+// the file leaves open.
+bool tensor_read(Arena *arena, const char *place, const TensorType *wanted, Tensor *tensor,
+                 const char **error);
+
+// Reads a tensor and brings it to the type `wanted`. Its shape is the file's.
+bool tensor_load(Arena *arena, const char *place, const TensorType *wanted, FitOptions options,
+                 Tensor *tensor, const char **error);
+
+// A view of an array as an unscaled tensor, whose type has no extents.
+Tensor tensor_of_array(Arena *arena, const Array *array);
+
+typedef struct Output {
+    const char *path;
+    NamedTensor named;
+} Output;
+
+// Splits FILE.npy, FILE.safetensors or FILE.safetensors:NAME into the output's path and name, which
+// otherwise stays as it is. Returns false for anything else.
+bool output_place(Arena *arena, const char *place, Output *output);
+
+// Outputs with the same .safetensors path share that file. An .npy file holds a tensor whose type
+// NumPy lacks as its meaning, in f32.
+bool outputs_write(Arena *arena, const Output *outputs, int count, const char **error);

@@ -1,0 +1,172 @@
+#include "run/files/fit.h"
+
+#include "run/failure.h"
+#include "run/number.h"
+#include "run/quantize.h"
+
+#include <math.h>
+#include <string.h>
+
+// Returns whether the format holds the number exactly.
+static bool set_exactly(const Array *array, int64_t index, double value) {
+    array_set_code(array, index, number_encode(array->format, value));
+    double stored = array_value(array, index);
+    return stored == value || (isnan(stored) && isnan(value));
+}
+
+static bool fit_integer(const Array *numbers, const Array *into, int64_t index) {
+    if (format_is_float(numbers->format)) {
+        double value = rint(array_value(numbers, index));
+        return set_exactly(into, index, value) && fabs(value) < 0x1p64;
+    }
+    int64_t value = integer_wrap(numbers->format, array_code(numbers, index));
+    array_set_code(into, index, (uint64_t)value);
+    return integer_wrap(into->format, (uint64_t)value) == value &&
+           (array_value(numbers, index) < 0) == (array_value(into, index) < 0);
+}
+
+bool array_fit(Arena *arena, const Array *numbers, const Array *into, const char **error) {
+    if (numbers->format == into->format && array_columns(numbers) == array_columns(into)) {
+        memcpy(into->data, numbers->data, (size_t)array_bytes(into));
+        return true;
+    }
+    for (int64_t i = 0, count = array_count(into); i < count; i++) {
+        if (!format_is_integer(into->format)) {
+            array_set_code(into, i, number_encode(into->format, array_value(numbers, i)));
+        } else if (!fit_integer(numbers, into, i)) {
+            int64_t position[ARRAY_MAX_RANK];
+            position_of_index(i, into->shape, into->rank, position);
+            return FAIL(arena, error, "%s cannot hold %.17g%s%s", into->format->name,
+                        array_value(numbers, i), into->rank ? ", at " : "",
+                        into->rank ? shape_string(arena, position, into->rank) : "");
+        }
+    }
+    return true;
+}
+
+// Each of the functions below returns what stands in the way, or NULL.
+
+// Shorter blocks can repeat the scales of longer ones.
+static const char *check_blocks(const Tensor *stored, const Tensor *tensor) {
+    if (tensor_has(stored, PLANE_SCALES) != tensor_has(tensor, PLANE_SCALES))
+        return tensor_has(stored, PLANE_SCALES) ? "the type has no block scales"
+                                                : "the file has no block scales";
+    for (int d = 0; d < stored->planes[PLANE_SCALES].rank; d++) {
+        int64_t have = stored->planes[PLANE_SCALES].block[d];
+        int64_t want = tensor->planes[PLANE_SCALES].block[d];
+        if (stored->arrays[PLANE_SCALES].shape[d] > 1 && (want == BLOCK_WHOLE || have % want != 0))
+            return "the blocks differ";
+    }
+    return NULL;
+}
+
+// The stored entry that covers entry `index` of the new tensor's plane.
+static double stored_entry(const Tensor *stored, const Tensor *tensor, PlaneRole role,
+                           int64_t index) {
+    const Array *array = &tensor->arrays[role];
+    int64_t position[MAX_RANK] = {0};
+    position_of_index(index, array->shape, array->rank, position);
+    for (int d = 0; d < array->rank; d++)
+        position[d] *= tensor->planes[role].block[d];
+    return array_value(&stored->arrays[role], tensor_entry(stored, role, position));
+}
+
+static const char *fit_scales(Arena *arena, const Tensor *stored, const Tensor *tensor,
+                              PlaneRole role) {
+    if (!tensor_has(stored, role))
+        return NULL;
+    if (!tensor_has(tensor, role))
+        return array_value(&stored->arrays[role], 0) == 1 ? NULL
+                                                          : "the type has no tensor-level scale";
+    const Array *array = &tensor->arrays[role];
+    bool flips =
+        scale_of_role(stored->type, role)->inverse != scale_of_role(tensor->type, role)->inverse;
+    for (int64_t i = 0, count = array_count(array); i < count; i++) {
+        double scale = stored_entry(stored, tensor, role, i);
+        if (flips)
+            scale = role == PLANE_TENSOR_SCALE ? number_round(FORMAT(F32), 1 / scale) : 1 / scale;
+        if (!set_exactly(array, i, scale))
+            return arena_printf(arena, "%s cannot hold the scale %.9g", array->format->name, scale);
+    }
+    return NULL;
+}
+
+// Sets `*shift`, which is added to each value so that value - zero stays the same.
+static const char *fit_zeros(Arena *arena, const Tensor *stored, const Tensor *tensor,
+                             double *shift) {
+    const Array *have = &stored->arrays[PLANE_ZEROS], *want = &tensor->arrays[PLANE_ZEROS];
+    double offset = (double)zero_offset_of(stored->type) - zero_offset_of(tensor->type);
+    if (!want->format) {
+        int64_t count = have->format ? array_count(have) : 0;
+        for (int64_t i = 1; i < count; i++)
+            if (array_value(have, i) != array_value(have, 0))
+                return "the type has no plane of zero points";
+        *shift = -(offset + (count ? array_value(have, 0) : 0));
+        return NULL;
+    }
+    const Format *from = stored->type->element, *to = tensor->type->element;
+    if (format_is_integer(from) && format_is_integer(to) && from->bits == to->bits)
+        *shift = to->lowest - from->lowest;
+    for (int64_t i = 0, count = array_count(want); i < count; i++) {
+        double zero = have->format ? stored_entry(stored, tensor, PLANE_ZEROS, i) : 0;
+        if (!set_exactly(want, i, zero + offset + *shift))
+            return arena_printf(arena, "the type cannot hold the zero point %g",
+                                zero + zero_offset_of(stored->type) + *shift);
+    }
+    return NULL;
+}
+
+static const char *fit_values(Arena *arena, const Array *have, const Array *want, double shift) {
+    if (have->format == want->format && shift == 0) {
+        memcpy(want->data, have->data, (size_t)array_bytes(want));
+        return NULL;
+    }
+    for (int64_t i = 0, count = array_count(want); i < count; i++) {
+        double value = shift == 0 ? array_value(have, i) : array_value(have, i) + shift;
+        if (!set_exactly(want, i, value))
+            return arena_printf(arena, "%s cannot hold the element %g", want->format->name, value);
+    }
+    return NULL;
+}
+
+static const char *fit_losslessly(Arena *arena, const Tensor *stored, const Tensor *tensor) {
+    if (stored->type->scale_count == 0)
+        return "the file has codes but no scales";
+    double shift = 0;
+    const char *obstacle = check_blocks(stored, tensor);
+    if (!obstacle)
+        obstacle = fit_scales(arena, stored, tensor, PLANE_SCALES);
+    if (!obstacle)
+        obstacle = fit_scales(arena, stored, tensor, PLANE_TENSOR_SCALE);
+    if (!obstacle)
+        obstacle = fit_zeros(arena, stored, tensor, &shift);
+    return obstacle ? obstacle : fit_values(arena, stored->arrays, tensor->arrays, shift);
+}
+
+bool tensor_fit(Arena *arena, const Tensor *stored, const TensorType *wanted, FitOptions options,
+                Tensor *tensor, const char **error) {
+    const Array *values = &stored->arrays[PLANE_VALUES];
+    bool is_scalar = wanted->rank == 0 && array_count(values) == 1 && !stored->type->scale_count;
+    if (values->rank != wanted->rank && !is_scalar)
+        return FAIL(arena, error, "it is %s, but %s has %d dimension%s%s",
+                    shape_string(arena, values->shape, values->rank),
+                    tensor_type_string(arena, wanted), wanted->rank, wanted->rank == 1 ? "" : "s",
+                    values->rank == 3 && wanted->rank == 2 ? "; NAME[0] selects the first matrix"
+                                                           : "");
+    if (wanted->scale_count && format_is_float(values->format) &&
+        !tensor_is_quantized(stored->type)) {
+        Recipe recipe = options.recipe ? *options.recipe : recipe_default(wanted);
+        *tensor = tensor_quantize(arena, wanted, values, recipe, options.tensor_scale);
+        return true;
+    }
+    *tensor = tensor_new(arena, wanted, values->shape);
+    if (!wanted->scale_count && !stored->type->scale_count)
+        return array_fit(arena, values, tensor->arrays, error);
+    const char *obstacle = fit_losslessly(arena, stored, tensor);
+    if (!obstacle)
+        return true;
+    TensorType fitting = *stored->type;
+    memcpy(fitting.shape, wanted->shape, sizeof(fitting.shape));
+    return FAIL(arena, error, "it does not fit %s: %s\n  help: the type that fits is %s",
+                tensor_type_string(arena, wanted), obstacle, tensor_type_string(arena, &fitting));
+}

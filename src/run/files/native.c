@@ -1,0 +1,163 @@
+#include "run/files/native.h"
+
+#include "run/failure.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char VERSION_KEY[] = "tensorc.format", VERSION[] = "1";
+
+static json_t *json_of_sizes(const int64_t *sizes, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(sizes[i]));
+    return list;
+}
+
+static json_t *describe(const Tensor *tensor) {
+    const TensorType *type = tensor->type;
+    json_t *scales = json_array();
+    for (const Scale *scale = type->scales; scale < type->scales + type->scale_count; scale++)
+        json_array_append_new(
+            scales,
+            json_pack("{s:s, s:o*, s:b, s:b, s:s*, s:i}", "format", scale->format->name, "block",
+                      scale->per_tensor ? NULL : json_of_sizes(scale->block, type->rank), "inverse",
+                      scale->inverse, "swizzled", scale->swizzled, "zero_format",
+                      scale->zero_format ? scale->zero_format->name : NULL, "zero_offset",
+                      scale->zero_offset));
+    json_t *description = json_pack("{s:s, s:o, s:o}", "element", type->element->name, "shape",
+                                    json_of_sizes(tensor->shape, type->rank), "scales", scales);
+    char *text = json_dumps(description, JSON_COMPACT);
+    json_t *string = json_string(text);
+    free(text);
+    json_decref(description);
+    return string;
+}
+
+static Array stored_plane(Arena *arena, const Tensor *tensor, PlaneRole role) {
+    if (!tensor->planes[role].swizzled)
+        return tensor->arrays[role];
+    Array stored = swizzled_outline(&tensor->arrays[role]);
+    stored = array_new(arena, stored.format, stored.rank, stored.shape);
+    swizzle(&tensor->arrays[role], stored.data);
+    return stored;
+}
+
+bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, int count,
+                  const char **error) {
+    json_t *metadata = json_pack("{s:s}", VERSION_KEY, VERSION);
+    Vec(NamedArray) arrays = {0};
+    for (const NamedTensor *named = tensors; named < tensors + count; named++) {
+        const Tensor *tensor = &named->tensor;
+        if (!tensor_is_quantized(tensor->type)) {
+            VEC_PUSH(arena, &arrays, (NamedArray){named->name, tensor->arrays[PLANE_VALUES]});
+            continue;
+        }
+        json_object_set_new(metadata, named->name, describe(tensor));
+        for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++)
+            if (tensor_has(tensor, role))
+                VEC_PUSH(arena, &arrays,
+                         (NamedArray){
+                             arena_printf(arena, "%s.%s", named->name, tensor->planes[role].name),
+                             stored_plane(arena, tensor, role)});
+    }
+    bool written = safetensors_write(arena, path, arrays.items, arrays.count, metadata, error);
+    json_decref(metadata);
+    return written;
+}
+
+static bool parse_sizes(const json_t *list, int count, int64_t *sizes) {
+    if (!json_is_array(list) || json_array_size(list) != (size_t)count)
+        return false;
+    for (int i = 0; i < count; i++) {
+        sizes[i] = json_integer_value(json_array_get(list, i));
+        if (!json_is_integer(json_array_get(list, i)) || sizes[i] < 0 || sizes[i] > INT32_MAX)
+            return false;
+    }
+    return true;
+}
+
+static const Format *parse_format(const char *name) {
+    return name ? format_named(name, strlen(name)) : NULL;
+}
+
+static bool parse_scale(json_t *json, int rank, Scale *scale) {
+    const char *format, *zero_format = NULL;
+    json_t *block = NULL;
+    int inverse, swizzled;
+    if (json_unpack(json, "{s:s, s?o, s:b, s:b, s?s, s:i}", "format", &format, "block", &block,
+                    "inverse", &inverse, "swizzled", &swizzled, "zero_format", &zero_format,
+                    "zero_offset", &scale->zero_offset) != 0)
+        return false;
+    *scale = (Scale){parse_format(format),      !block,
+                     .inverse = inverse,        swizzled,
+                     parse_format(zero_format), scale->zero_offset};
+    return scale->format && scale->format->can_scale && !zero_format == !scale->zero_format &&
+           (!block || parse_sizes(block, rank, scale->block)) &&
+           (!swizzled || (block && rank >= 2));
+}
+
+static bool parse_description(json_t *json, TensorType *type, int64_t *shape) {
+    const char *element;
+    json_t *sizes, *scales;
+    if (json_unpack(json, "{s:s, s:o, s:o}", "element", &element, "shape", &sizes, "scales",
+                    &scales) ||
+        json_array_size(sizes) > MAX_RANK || json_array_size(scales) > MAX_SCALES)
+        return false;
+    *type = (TensorType){parse_format(element), (int)json_array_size(sizes),
+                         .scale_count = (int)json_array_size(scales)};
+    for (int i = 0; i < type->scale_count; i++)
+        if (!parse_scale(json_array_get(scales, i), type->rank, &type->scales[i]))
+            return false;
+    return type->element && parse_sizes(sizes, type->rank, shape) &&
+           (type->scale_count < 2 || (!type->scales[0].per_tensor && type->scales[1].per_tensor));
+}
+
+static bool read_plane(Arena *arena, Store *store, const char *name, Tensor *tensor, PlaneRole role,
+                       const char **error) {
+    Array *array = &tensor->arrays[role], stored;
+    const char *array_name = arena_printf(arena, "%s.%s", name, tensor->planes[role].name);
+    if (!store_read(store, array_name, &stored, error))
+        return false;
+    bool swizzled = tensor->planes[role].swizzled;
+    Array wanted = swizzled ? swizzled_outline(array) : *array;
+    if (array_bytes(&stored) != array_bytes(&wanted) ||
+        (stored.format != wanted.format && stored.format != FORMAT(U8)))
+        return FAIL(arena, error, "'%s' is %s %s, but its metadata calls for %s %s", array_name,
+                    stored.format->name, shape_string(arena, stored.shape, stored.rank),
+                    wanted.format->name, shape_string(arena, wanted.shape, wanted.rank));
+    array->data = stored.data;
+    if (swizzled) {
+        *array = array_new(arena, array->format, array->rank, array->shape);
+        unswizzle(array, stored.data);
+    }
+    return true;
+}
+
+bool native_read(Arena *arena, Store *store, const char *name, Tensor *tensor, const char **error) {
+    const char *values = arena_printf(arena, "%s.values", name);
+    Array unused;
+    if (!store_read(store, values, &unused, error))
+        return false;
+    const char *version = store_metadata(store, values, VERSION_KEY);
+    if (!version)
+        return FAIL(arena, error, "'%s' is named like tensorc's planes, but the file has no \"%s\"",
+                    values, VERSION_KEY);
+    if (strcmp(version, VERSION) != 0)
+        return FAIL(arena, error,
+                    "the file has tensorc format %.20s, and this tensorc reads format %s", version,
+                    VERSION);
+    const char *text = store_metadata(store, values, name);
+    json_t *description = text ? json_loads(text, 0, NULL) : NULL;
+    TensorType *type = ARENA_NEW(arena, TensorType);
+    int64_t shape[MAX_RANK];
+    bool is_valid = description && parse_description(description, type, shape);
+    json_decref(description);
+    if (!is_valid)
+        return FAIL(arena, error, "the metadata does not describe the type of '%s'", name);
+    *tensor = tensor_outline(type, shape);
+    for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++)
+        if (tensor_has(tensor, role) && !read_plane(arena, store, name, tensor, role, error))
+            return false;
+    return true;
+}

@@ -1,0 +1,89 @@
+// The reference evaluator's state, shared by the files of this folder.
+//
+// The live positions of an axis are always its first ones, and nothing computed on a dead position
+// reaches a live one. So a tile here holds only its live positions, and no operation has a mask.
+#pragma once
+
+#include "run/reference/reference.h"
+
+// Cells that are reused from one execution of an operation to the next.
+typedef struct Buffer {
+    Cell *cells;
+    int64_t capacity;
+} Buffer;
+
+typedef struct Tile {
+    Buffer data; // row-major over the type's axes. A scaled tile holds its exact meaning here,
+    Buffer planes[MAX_PLANES]; // and here, by PlaneRole, the entry that covers each position
+    // A matmul may accumulate straight onto whatever its result is added to. This is the relative
+    // error that the addend then suffers.
+    double addend_error;
+} Tile;
+
+typedef struct Step {
+    int64_t start, end; // of the live positions
+} Step;
+
+typedef struct VariableState {
+    Buffer data;
+    const Op *declaration;
+    int doubt_depth; // at the declaration
+} VariableState;
+
+// What the atomic additions to one element have been since it was last stored.
+typedef struct AtomicSum {
+    int64_t count;
+    double magnitude;
+} AtomicSum;
+
+// Whether a correct kernel runs the code in hand, when an `if` lies near a decision.
+typedef enum Path { PATH_CERTAIN, PATH_TAKEN, PATH_NOT_TAKEN } Path;
+
+enum { SCRATCH_COUNT = MAX_RANK + 2 };
+
+typedef struct Evaluator {
+    Arena *arena;
+    ReferenceOptions options;
+    Reference *reference;
+    Tile *tiles;              // by Op.id
+    Step *steps;              // by Window.id
+    VariableState *variables; // by Variable.id
+    AtomicSum **atomic_sums;  // by parameter and role
+    Buffer *block_maxima;     // by parameter, for quantize
+    Buffer scratch[SCRATCH_COUNT];
+    Path path;
+    int doubt_depth; // how many uncertain `if`s enclose the code in hand
+} Evaluator;
+
+// tiles.c
+Cell *buffer_reserve(Evaluator *evaluator, Buffer *buffer, int64_t count);
+int64_t axis_live(const Evaluator *evaluator, const Axis *axis);
+int64_t tile_count(const Evaluator *evaluator, const TileType *type);
+// The place of the axis in the type, or -1.
+int axis_place(const TileType *type, const Axis *axis);
+// Copies cells laid out over `from` into `into`, over `to`, which has all of those axes.
+Cell *rearrange(Evaluator *evaluator, const Cell *cells, const TileType *from, const TileType *to,
+                Buffer *into);
+// The operation's cells over the axes of `to`. Uses scratch buffer `slot` if they must move.
+const Cell *operand_cells(Evaluator *evaluator, const Op *operand, const TileType *to, int slot);
+// Room for the operation's result.
+Cell *result_cells(Evaluator *evaluator, const Op *op);
+// Assigns to a variable's or a tensor's cell. An uncertain path only adds a possibility.
+void cell_assign(Cell *place, Cell cell, Path path);
+
+// scaled.c. `entries` has a cell for each PlaneRole that the tensor has.
+void scaled_entries(const Evaluator *evaluator, const Op *op, int64_t index, Cell *entries);
+Cell scaled_difference(const Tensor *tensor, const Cell *entries); // value - zero
+Cell scaled_apply(const Tensor *tensor, PlaneRole role, const Cell *entries, Cell cell);
+Cell scaled_meaning(const Tensor *tensor, const Cell *entries);
+// The meaning, as f32 arithmetic may give it.
+Cell scaled_in_f32(const Tensor *tensor, Cell meaning);
+const Tensor *scaled_tensor(const Evaluator *evaluator, const Op *op);
+
+// memory.c
+void evaluate_load(Evaluator *evaluator, const Op *op);
+void evaluate_store(Evaluator *evaluator, const Op *op);
+void evaluate_quantize(Evaluator *evaluator, const Op *op);
+
+// matmul.c
+void evaluate_matmul(Evaluator *evaluator, const Op *op);

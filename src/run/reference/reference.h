@@ -1,0 +1,36 @@
+// The reference evaluator: what a tile program means, computed in f64 with exact integers. It knows
+// nothing of layouts, threads or plans. It rounds at each `as` and each store, and it carries
+// beside every value the interval in which a correct kernel's value lies (cell.h).
+#pragma once
+
+#include "run/call.h"
+#include "run/reference/cell.h"
+
+typedef struct ReferenceOptions {
+    const Target *target; // decides whether FP8 products may reach tensor cores
+    // Intervals also cover the result with no rounding at all, as NumPy would give in f64.
+    bool cover_unrounded;
+} ReferenceOptions;
+
+// The cells of one tensor's planes, by PlaneRole.
+typedef struct PlaneCells {
+    Cell *planes[MAX_PLANES];
+} PlaneCells;
+
+typedef struct Reference {
+    Call call;           // with the results in its `mut` tensors
+    PlaneCells *outputs; // by parameter; only `mut` ones have cells
+    // A loop bound or a store's index that a correct kernel may compute otherwise, or NULL. The
+    // intervals do not cover what would follow from that.
+    const Op *undecided;
+} Reference;
+
+// Runs a checked call, and leaves its tensors as they are.
+bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
+                   const char **error);
+
+// The meaning of a position of a `mut` tensor.
+Cell reference_meaning(const Reference *reference, const Param *param, const int64_t *position);
+
+// How many combinations of steps one of the kernel's grids has; SIZE_OVERFLOW if very many.
+int64_t reference_grid_size(Arena *arena, const Call *call, const Op *grid);

@@ -1,0 +1,52 @@
+// A tensor on the host: one array for each plane of its type. The arrays are always plain; a
+// swizzled plane is rearranged only on its way to a kernel or a file.
+#pragma once
+
+#include "run/array.h"
+#include "syntax/type.h"
+
+// Both arrays are indexed by PlaneRole, and an absent plane has no format.
+typedef struct Tensor {
+    const TensorType *type;
+    int64_t shape[MAX_RANK];
+    Plane planes[MAX_PLANES];
+    Array arrays[MAX_PLANES];
+} Tensor;
+
+// A tensor whose arrays have shapes but no data.
+Tensor tensor_outline(const TensorType *type, const int64_t *shape);
+// Every byte is zero, except that a tensor-level scale is 1.
+Tensor tensor_new(Arena *arena, const TensorType *type, const int64_t *shape);
+Tensor tensor_copy(Arena *arena, const Tensor *tensor);
+
+static inline bool tensor_has(const Tensor *tensor, PlaneRole role) {
+    return tensor->planes[role].format != NULL;
+}
+
+static inline int64_t tensor_count(const Tensor *tensor) {
+    return array_count(&tensor->arrays[PLANE_VALUES]);
+}
+
+// The role of plane number `plane` of tensor_planes().
+PlaneRole tensor_role(const Tensor *tensor, int plane);
+// The number of the plane's entry that covers a position of the tensor.
+int64_t tensor_entry(const Tensor *tensor, PlaneRole role, const int64_t *position);
+// What the position means: (value - zero) * scale.
+double tensor_meaning(const Tensor *tensor, const int64_t *position);
+// The meaning of every position, rounded to `format`.
+Array tensor_meanings(Arena *arena, const Tensor *tensor, const Format *format);
+
+// The facet that a plane of scales belongs to.
+static inline const Scale *scale_of_role(const TensorType *type, PlaneRole role) {
+    return &type->scales[role == PLANE_TENSOR_SCALE ? type->scale_count - 1 : 0];
+}
+
+static inline int zero_offset_of(const TensorType *type) {
+    return type->scale_count ? type->scales[0].zero_offset : 0;
+}
+
+// The shape in which a swizzled plane is stored: its last two dimensions padded to 128 and 4.
+Array swizzled_outline(const Array *plain);
+// Both copy the entries that the plain array has, and leave the padding alone.
+void swizzle(const Array *plain, uint8_t *swizzled);
+void unswizzle(const Array *plain, const uint8_t *swizzled);

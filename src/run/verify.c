@@ -1,0 +1,159 @@
+#include "run/verify.h"
+
+#include "run/number.h"
+
+enum { MAX_SHOWN = 8 };
+
+// One element's comparison.
+typedef struct Check {
+    double got, wanted;
+    double low, high; // what would have been right
+    bool is_right, is_unbounded;
+} Check;
+
+typedef struct Tally {
+    const char *name;
+    const Array *array; // gives the shape
+    Text details;
+    int64_t count, wrong, unbounded, worst_index;
+    double worst_error, worst_tolerance;
+} Tally;
+
+static const char *position_string(const Tally *tally, int64_t index) {
+    int64_t position[ARRAY_MAX_RANK];
+    position_of_index(index, tally->array->shape, tally->array->rank, position);
+    return shape_string(tally->details.arena, position, tally->array->rank);
+}
+
+static void tally_add(Tally *tally, int64_t index, Check check) {
+    tally->count++;
+    if (check.is_unbounded) {
+        tally->unbounded++;
+        return;
+    }
+    double error = fabs(check.got - check.wanted);
+    if (error > tally->worst_error) {
+        tally->worst_error = error;
+        tally->worst_index = index;
+        tally->worst_tolerance =
+            check.got > check.wanted ? check.high - check.wanted : check.wanted - check.low;
+    }
+    if (check.is_right || ++tally->wrong > MAX_SHOWN)
+        return;
+    text_printf(&tally->details, "  %s%s is %.9g, expected %.9g", tally->name,
+                position_string(tally, index), check.got, check.wanted);
+    if (check.low < check.high)
+        text_printf(&tally->details, " (from %.9g to %.9g)", check.low, check.high);
+    text_printf(&tally->details, "\n");
+}
+
+static bool tally_report(const Tally *tally, const char *against, Text *report) {
+    Arena *arena = report->arena;
+    const char *count = format_count(arena, tally->count - tally->unbounded);
+    if (tally->count > 0 && tally->unbounded == tally->count) {
+        text_printf(report, "%s: cannot be checked: no element has a bounded error\n", tally->name);
+        return false;
+    }
+    if (tally->wrong)
+        text_printf(report, "%s: DIFFERS from %s in %s of %s elements", tally->name, against,
+                    format_count(arena, tally->wrong), count);
+    else
+        text_printf(report, "%s: matches %s in %s element%s", tally->name, against, count,
+                    tally->count - tally->unbounded == 1 ? "" : "s");
+    if (tally->worst_error > 0)
+        text_printf(report, "; worst error %.3g at %s, where %.3g is allowed", tally->worst_error,
+                    position_string(tally, tally->worst_index), tally->worst_tolerance);
+    else if (!tally->wrong)
+        text_printf(report, ", exactly");
+    if (tally->unbounded)
+        text_printf(report, "; %s more have no bounded error and were not checked",
+                    format_count(arena, tally->unbounded));
+    text_printf(report, "\n%s", text_string(&tally->details));
+    return tally->wrong == 0;
+}
+
+static Check check_entry(const Format *format, Cell got, Cell wanted) {
+    Check check = {cell_value(format, got), cell_value(format, wanted), wanted.low, wanted.high,
+                   .is_unbounded = cell_is_unknown(wanted)};
+    if (cell_is_nan(wanted))
+        check.is_right = cell_is_nan(got);
+    else if (!format_is_float(format) && cell_is_certain(wanted))
+        check.is_right = got.integer == wanted.integer;
+    else
+        check.is_right = check.got >= wanted.low && check.got <= wanted.high;
+    return check;
+}
+
+// Whether the element's scale is certainly NaN, so that its code does not matter.
+static bool is_under_nan_scale(const PlaneCells *cells, const Tensor *tensor, int64_t index) {
+    int64_t position[MAX_RANK];
+    position_of_index(index, tensor->shape, tensor->type->rank, position);
+    return tensor_has(tensor, PLANE_SCALES) &&
+           cell_is_nan(cells->planes[PLANE_SCALES][tensor_entry(tensor, PLANE_SCALES, position)]);
+}
+
+static bool is_decided(const Reference *reference, const Param *param, Text *report) {
+    if (!reference->undecided)
+        return true;
+    Span span = reference->undecided->span;
+    text_printf(
+        report,
+        "%s: cannot be checked: a bound or an index on line %d depends on how a float rounds\n",
+        param->name, source_position(span.source, span.start).line);
+    return false;
+}
+
+bool verify_output(const Reference *reference, const Param *param, const Tensor *result,
+                   Text *report) {
+    if (!is_decided(reference, param, report))
+        return false;
+    const PlaneCells *cells = &reference->outputs[param->index];
+    bool is_right = true;
+    for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++) {
+        const Array *array = &result->arrays[role];
+        if (!array->format)
+            continue;
+        Tally tally = {param->name, array, {report->arena}};
+        if (param->type.scale_count)
+            tally.name =
+                arena_printf(report->arena, "%s.%s", param->name, result->planes[role].name);
+        for (int64_t i = 0, count = array_count(array); i < count; i++) {
+            Check check =
+                check_entry(array->format, cell_decode(array->format, array_code(array, i)),
+                            cells->planes[role][i]);
+            if (check.is_unbounded && role == PLANE_VALUES && is_under_nan_scale(cells, result, i))
+                check = (Check){.is_right = true};
+            tally_add(&tally, i, check);
+        }
+        is_right &= tally_report(&tally, "the reference", report);
+    }
+    return is_right;
+}
+
+bool verify_expected(const Reference *reference, const Param *param, const Tensor *result,
+                     const Tensor *expected, const char *expected_name, Text *report) {
+    if (!is_decided(reference, param, report))
+        return false;
+    const Format *format = expected->type->element;
+    bool was_rounded = format_is_float(format) && !tensor_is_quantized(expected->type);
+    bool are_integers = !format_is_float(format) && !format_is_float(param->type.element) &&
+                        !expected->type->scale_count && !param->type.scale_count;
+    Tally tally = {param->name, &result->arrays[PLANE_VALUES], {report->arena}};
+    int64_t position[MAX_RANK] = {0}, count = tensor_count(result);
+    for (int64_t i = 0; i < count; i++, position_next(position, result->shape, param->type.rank)) {
+        Cell bounds = reference_meaning(reference, param, position);
+        double got = tensor_meaning(result, position), wanted = tensor_meaning(expected, position);
+        double tolerance = cell_is_certain(bounds) ? 0 : bounds.high - bounds.low;
+        if (was_rounded && isfinite(wanted))
+            tolerance += number_spacing(format, wanted) / 2;
+        bool is_right =
+            got == wanted || fabs(got - wanted) <= tolerance || (isnan(got) && isnan(wanted));
+        if (are_integers && tolerance == 0) // a double cannot tell all 64-bit integers apart
+            is_right &= integer_wrap(param->type.element, array_code(result->arrays, i)) ==
+                        integer_wrap(format, array_code(expected->arrays, i));
+        tally_add(&tally, i,
+                  (Check){got, wanted, wanted - tolerance, wanted + tolerance, is_right,
+                          cell_is_unknown(bounds)});
+    }
+    return tally_report(&tally, expected_name, report);
+}

@@ -1,0 +1,15 @@
+// Compares a kernel's outputs with the reference evaluator's intervals, or with a given array. Each
+// function appends lines for people to `report`, and returns whether the output is right.
+#pragma once
+
+#include "run/reference/reference.h"
+#include "support/text.h"
+
+// Every entry of every plane of `result` must lie in the reference's interval for it.
+bool verify_output(const Reference *reference, const Param *param, const Tensor *result,
+                   Text *report);
+
+// The meanings of `result` and `expected`, which have the same shape, may differ by the width of
+// the reference's interval, plus the rounding of the format that `expected` has.
+bool verify_expected(const Reference *reference, const Param *param, const Tensor *result,
+                     const Tensor *expected, const char *expected_name, Text *report);
