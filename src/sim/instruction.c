@@ -135,7 +135,7 @@ static Operand bind_name(Statement *statement, const Term *term, const PtxType *
                          bool written) {
     Parser *parser = statement->parser;
     Symbol *symbol = ptx_lookup(parser, parser->scope, term->name.word);
-    if (!symbol || symbol->kind == SYMBOL_LABEL)
+    if (!symbol || (symbol->kind != SYMBOL_REGISTER && symbol->kind != SYMBOL_VARIABLE))
         reject_name(statement, term, "is not a declared register or variable");
     if (written &&
         (symbol->kind == SYMBOL_VARIABLE || parser->body.registers.items[symbol->value].is_preset))

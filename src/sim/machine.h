@@ -6,7 +6,7 @@
 
 #include <setjmp.h>
 
-enum { MAX_WARPS = 32, BARRIER_COUNT = 16, MAX_ACCESS_BYTES = 16 };
+enum { MAX_WARPS = 32, BARRIER_COUNT = 16, MAX_ACCESS_BYTES = 32, MAX_VECTOR_LENGTH = 8 };
 #define ALL_LANES UINT32_MAX
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the first argument is the name being declared.

@@ -9,6 +9,7 @@ static const char *const space_names[] = {"generic", "global", "shared", "local"
 typedef struct Places {
     uint8_t *of_lane[LANES];
     uint32_t shared_lanes;
+    uint32_t offsets[LANES]; // of those lanes, into shared memory
 } Places;
 
 void sim_request_start(Request *request, const Warp *warp, const Operand *operand, int64_t offset,
@@ -152,7 +153,7 @@ static void count_conflicts(Block *block, const Places *places, uint32_t size) {
         uint32_t units[LANES];
         int count = 0;
         FOR_BITS (lane, places->shared_lanes & low_bits(group_size) << first)
-            units[count++] = (places->of_lane[lane] - block->shared) >> unit_shift;
+            units[count++] = places->offsets[lane] >> unit_shift;
         block->stats.bank_conflicts += count_passes(units, count, group_size) - 1;
     }
     block->stats.shared_requests++;
@@ -160,12 +161,14 @@ static void count_conflicts(Block *block, const Places *places, uint32_t size) {
 
 static void locate(Warp *warp, const Request *request, bool writes, Places *places) {
     uint32_t shared_lanes = 0, global_lanes = 0, size = request->size;
+    uint32_t shared_base = warp->block->grid->module->target->shared_base;
     FOR_BITS (lane, request->lanes) {
         uint64_t address = request->addresses[lane];
         Space space = space_of(request->space, &address);
         places->of_lane[lane] = space == SPACE_GLOBAL || space == SPACE_CONST
                                     ? locate_global(warp, lane, address, size, size, writes)
                                     : locate_on_chip(warp, lane, space, address, size, writes);
+        places->offsets[lane] = address - shared_base;
         shared_lanes |= (uint32_t)(space == SPACE_SHARED) << lane;
         global_lanes |= (uint32_t)(space == SPACE_GLOBAL) << lane;
     }
@@ -178,47 +181,29 @@ static void locate(Warp *warp, const Request *request, bool writes, Places *plac
                 : stats->global_load_requests)[__builtin_ctz(size)]++;
 }
 
-// Constant sizes become single moves.
-INLINE void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t size) {
-    if (size == 16)
-        memcpy(to, from, 16);
-    else if (size == 4)
-        memcpy(to, from, 4);
-    else if (size == 8)
-        memcpy(to, from, 8);
-    else if (size == 2)
-        memcpy(to, from, 2);
-    else
-        memcpy(to, from, size);
-}
-
 void sim_request_load(Warp *warp, Request *request) {
     Places places;
+    uint32_t size = request->size;
     locate(warp, request, false, &places);
-    FOR_BITS (lane, request->lanes) {
-        const uint8_t *place = places.of_lane[lane];
-        if (places.shared_lanes >> lane & 1)
-            sim_shadow_touch(warp, warp->instr, TOUCH_READ, lane, place - warp->block->shared,
-                             request->size, NULL);
-        copy_bytes(request->data[lane], place, request->size);
-    }
+    sim_shadow_touch(warp, warp->instr, TOUCH_READ, places.shared_lanes, places.offsets, size,
+                     NULL);
+    FOR_BITS (lane, request->lanes)
+        copy_bytes(request->data + lane * size, places.of_lane[lane], size);
 }
 
 void sim_request_store(Warp *warp, const Request *request, Touch touch) {
     Places places;
+    uint32_t size = request->size;
     locate(warp, request, true, &places);
-    FOR_BITS (lane, request->lanes) {
-        uint8_t *place = places.of_lane[lane];
-        if (places.shared_lanes >> lane & 1)
-            sim_shadow_touch(warp, warp->instr, touch, lane, place - warp->block->shared,
-                             request->size, request->data[lane]);
-        copy_bytes(place, request->data[lane], request->size);
-    }
+    sim_shadow_touch(warp, warp->instr, touch, places.shared_lanes, places.offsets, size,
+                     request->data);
+    FOR_BITS (lane, request->lanes & ~places.shared_lanes)
+        copy_bytes(places.of_lane[lane], request->data + lane * size, size);
 }
 
 void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengths) {
     bool reads = false;
-    memset(request->data, 0, sizeof request->data);
+    memset(request->data, 0, LANES * request->size);
     FOR_BITS (lane, request->lanes) {
         if (lengths[lane] > request->size)
             sim_fail(warp, lane, "src-size is %u, more than the %u bytes of the copy",
@@ -227,7 +212,7 @@ void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengt
             continue;
         const uint8_t *place = locate_global(warp, lane, request->addresses[lane], lengths[lane],
                                              request->size, false);
-        copy_bytes(request->data[lane], place, lengths[lane]);
+        copy_bytes(request->data + lane * request->size, place, lengths[lane]);
         reads = true;
     }
     warp->block->stats.global_load_requests[__builtin_ctz(request->size)] += reads;
@@ -237,11 +222,9 @@ uint32_t sim_request_locate_atomic(Warp *warp, const Request *request, uint8_t *
     Places found;
     sim_request_require_spaces(warp, request, 1 << SPACE_GLOBAL | 1 << SPACE_SHARED);
     locate(warp, request, true, &found);
-    FOR_BITS (lane, request->lanes) {
+    sim_shadow_touch(warp, warp->instr, TOUCH_ATOMIC, found.shared_lanes, found.offsets,
+                     request->size, NULL);
+    FOR_BITS (lane, request->lanes)
         places[lane] = found.of_lane[lane];
-        if (found.shared_lanes >> lane & 1)
-            sim_shadow_touch(warp, warp->instr, TOUCH_ATOMIC, lane,
-                             places[lane] - warp->block->shared, request->size, NULL);
-    }
     return found.shared_lanes;
 }

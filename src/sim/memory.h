@@ -7,7 +7,7 @@ typedef struct Request {
     Space space;
     uint32_t lanes, size;
     uint64_t addresses[LANES];
-    uint8_t data[LANES][MAX_ACCESS_BYTES];
+    uint8_t data[LANES * MAX_ACCESS_BYTES + 8]; // `size` bytes a lane, and room to overshoot
 } Request;
 
 // Aims the active lanes at the address operand `operand` plus `offset`.

@@ -264,7 +264,7 @@ static void finish_kernel(Parser *parser, Kernel *kernel) {
 
 static void parse_kernel(Parser *parser) {
     Token name = ptx_name(parser);
-    ptx_declare(parser, name, (Symbol){SYMBOL_LABEL});
+    ptx_declare(parser, name, (Symbol){SYMBOL_KERNEL});
     Kernel *kernel = ARENA_NEW(parser->arena, Kernel);
     kernel->name = arena_strndup(parser->arena, name.word.text, name.word.length);
     parser->body = (Body){kernel, .dynamic_alignment = 1};

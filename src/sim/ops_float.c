@@ -90,18 +90,6 @@ FLOAT_OP(coarse_reciprocal, double_of(bits_of(1 / double_of(bits_of(a) >> 32 << 
 FLOAT_OP(coarse_reciprocal_root,
          double_of(bits_of(1 / sqrt(double_of(bits_of(a) >> 32 << 32))) >> 32 << 32))
 
-INLINE float single(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-INLINE uint32_t single_bits(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? 0x7fffffff : bits;
-}
-
 WORD_OP(add_singles, single_bits(single(a) + single(b)))
 WORD_OP(subtract_singles, single_bits(single(a) - single(b)))
 WORD_OP(multiply_singles, single_bits(single(a) * single(b)))

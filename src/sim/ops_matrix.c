@@ -9,7 +9,7 @@
 #include "sim/memory.h"
 #include "sim/tensor_core.h"
 
-enum { GROUPS = 8, PLACES = 4 };
+enum { GROUPS = 8, PLACES = 4, ROW_BYTES = 16 };
 
 static int per_register(const PtxType *type) {
     return 32 / type->bits;
@@ -179,8 +179,7 @@ static const char *check_wmma(const Instr *instr) {
 // ldmatrix, stmatrix and movmatrix: eight lanes each name one 16-byte row of a matrix.
 
 static void start_rows(Request *request, Warp *warp, const Instr *instr, const Operand *address) {
-    sim_request_start(request, warp, address, instr->immediates[0], instr->is.space,
-                      MAX_ACCESS_BYTES);
+    sim_request_start(request, warp, address, instr->immediates[0], instr->is.space, ROW_BYTES);
     request->lanes = low_bits(GROUPS * instr->is.vector);
     sim_request_require_spaces(warp, request, 1 << SPACE_SHARED);
 }
@@ -201,7 +200,7 @@ static void load_matrices(Warp *warp, const Instr *instr) {
     start_rows(&request, warp, instr, &instr->operands[instr->is.vector]);
     sim_request_load(warp, &request);
     for (int i = 0; i < instr->is.vector; i++)
-        copy_matrix(operand_row(warp, instr, i), request.data + GROUPS * i,
+        copy_matrix(operand_row(warp, instr, i), request.data + i * sizeof(Row),
                     instr->is.flags & FLAG_TRANS);
 }
 
@@ -209,7 +208,7 @@ static void store_matrices(Warp *warp, const Instr *instr) {
     Request request;
     start_rows(&request, warp, instr, &instr->operands[0]);
     for (int i = 0; i < instr->is.vector; i++)
-        copy_matrix(request.data + GROUPS * i, operand_row(warp, instr, 1 + i),
+        copy_matrix(request.data + i * sizeof(Row), operand_row(warp, instr, 1 + i),
                     instr->is.flags & FLAG_TRANS);
     sim_request_store(warp, &request, TOUCH_WRITE);
 }
@@ -269,7 +268,7 @@ static uint8_t *matrix_element(const Instr *instr, DenseMatrix *matrix, int lane
 
 // Moves the matrix in pieces of up to 16 bytes, with neighbouring lanes on neighbouring lines.
 static void move_matrix(Warp *warp, const Instr *instr, DenseMatrix *matrix, bool stores) {
-    int count = fragment_registers(instr), size = count == 2 ? 8 : MAX_ACCESS_BYTES;
+    int count = fragment_registers(instr), size = count == 2 ? 8 : ROW_BYTES;
     int line_bytes = matrix->line_length * matrix->element_bytes;
     uint64_t stride = line_bytes;
     if (instr->operand_count > count + 1)
@@ -293,7 +292,7 @@ static void move_matrix(Warp *warp, const Instr *instr, DenseMatrix *matrix, boo
             request.addresses[lane] = base + line * stride + offset;
             pieces[lane] = &matrix->bytes[line * line_bytes + offset];
             if (stores)
-                memcpy(request.data[lane], pieces[lane], size);
+                memcpy(request.data + lane * size, pieces[lane], size);
         }
         if (stores) {
             sim_request_store(warp, &request, TOUCH_WRITE);
@@ -301,7 +300,7 @@ static void move_matrix(Warp *warp, const Instr *instr, DenseMatrix *matrix, boo
         }
         sim_request_load(warp, &request);
         FOR_LANES (lane)
-            memcpy(pieces[lane], request.data[lane], size);
+            memcpy(pieces[lane], request.data + lane * size, size);
     }
 }
 

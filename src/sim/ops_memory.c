@@ -7,43 +7,44 @@ static uint32_t access_bytes(const Instr *instr) {
     return instr->is.types[0]->bits / 8 * instr->is.vector;
 }
 
+// The variant is the form's widest access, if that is not 16 bytes.
 static const char *check_width(const Instr *instr) {
-    return access_bytes(instr) <= MAX_ACCESS_BYTES ? NULL : "an access may be at most 16 bytes";
+    uint32_t widest = instr->form->variant ? instr->form->variant : 16;
+    return access_bytes(instr) <= widest ? NULL
+                                         : "the vector is too wide for this state space and target";
 }
 
-// An element is aligned to its size, so it lies within one half of a lane's 16 bytes.
+static void start_access(Request *request, Warp *warp, const Instr *instr) {
+    sim_request_start(request, warp, &instr->operands[instr->destination_count],
+                      instr->immediates[0], instr->is.space, access_bytes(instr));
+    if (request->size > 16)
+        sim_request_require_spaces(warp, request, 1 << SPACE_GLOBAL);
+}
+
 static void load(Warp *warp, const Instr *instr) {
     Request request;
-    int count = instr->is.vector, bytes = instr->is.types[0]->bits / 8;
-    sim_request_start(&request, warp, &instr->operands[count], instr->immediates[0],
-                      instr->is.space, access_bytes(instr));
-    memset(request.data, 0, sizeof request.data);
+    start_access(&request, warp, instr);
+    memset(request.data, 0, LANES * request.size + 8);
     sim_request_load(warp, &request);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0, bytes = instr->is.types[0]->bits / 8; i < instr->is.vector; i++) {
         uint64_t values[LANES];
-        FOR_LANES (lane) {
-            memcpy(&values[lane], &request.data[lane][i * bytes & 8], sizeof values[lane]);
-            values[lane] >>= 8 * (i * bytes & 7);
-        }
+        FOR_LANES (lane)
+            memcpy(&values[lane], request.data + lane * request.size + i * bytes, 8);
         sim_write_lanes(warp, &instr->operands[i], values);
     }
 }
 
 static void store(Warp *warp, const Instr *instr) {
     Request request;
-    int bits = instr->is.types[0]->bits;
-    sim_request_start(&request, warp, &instr->operands[0], instr->immediates[0], instr->is.space,
-                      access_bytes(instr));
-    uint64_t halves[2][LANES] = {0}, values[LANES];
-    for (int i = 0; i < instr->is.vector; i++) {
-        sim_read_lanes(warp, &instr->operands[1 + i], values);
-        FOR_LANES (lane)
-            halves[i * bits / 64][lane] |= (values[lane] & low_bits(bits)) << i * bits % 64;
-    }
-    FOR_LANES (lane) {
-        memcpy(&request.data[lane][0], &halves[0][lane], 8);
-        memcpy(&request.data[lane][8], &halves[1][lane], 8);
-    }
+    start_access(&request, warp, instr);
+    uint64_t values[MAX_VECTOR_LENGTH][LANES];
+    int count = instr->is.vector, bytes = instr->is.types[0]->bits / 8;
+    for (int i = 0; i < count; i++)
+        sim_read_lanes(warp, &instr->operands[1 + i], values[i]);
+    // Each element overwrites what the one before it wrote beyond its size.
+    FOR_LANES (lane)
+        for (int i = 0; i < count; i++)
+            memcpy(request.data + (lane * count + i) * bytes, &values[i][lane], 8);
     sim_request_store(warp, &request, TOUCH_WRITE);
 }
 
@@ -107,10 +108,9 @@ static void update(Warp *warp, const Instr *instr) {
     int bytes = type->bits / 8;
     Request request;
     uint8_t *places[LANES];
-    sim_request_start(&request, warp, address, instr->immediates[0], instr->is.space,
-                      access_bytes(instr));
+    start_access(&request, warp, instr);
     uint32_t shared_lanes = sim_request_locate_atomic(warp, &request, places);
-    uint64_t olds[8][LANES] = {0}, first[LANES], given[LANES];
+    uint64_t olds[MAX_VECTOR_LENGTH][LANES] = {0}, first[LANES], given[LANES];
     for (int i = 0; i < instr->is.vector; i++) {
         sim_read_lanes(warp, &address[1], first);
         sim_read_lanes(warp, &address[1 + i + compares], given);
@@ -173,16 +173,17 @@ static void commit_copies(Warp *warp, const Instr *instr) {
 }
 
 // Completes all but the newest N groups of each active lane, and no others.
-static void wait_for_groups(Warp *warp, const Instr *instr) {
+VECTORIZED static void wait_for_groups(Warp *warp, const Instr *instr) {
+    uint32_t pending = instr->immediates[0];
     int kept = 0;
     VEC_FOR (copy, &warp->copies) {
-        FOR_BITS (lane, copy->lanes & warp->active) {
-            if (warp->committed_groups[lane] - copy->groups[lane] <= (uint64_t)instr->immediates[0])
-                continue;
-            sim_shadow_touch(warp, copy->instr, TOUCH_LAND, lane, copy->offsets[lane], copy->size,
-                             NULL);
-            copy->lanes &= ~(1U << lane);
-        }
+        uint32_t landed = 0;
+        FOR_LANES (lane)
+            landed |= (uint32_t)(warp->committed_groups[lane] - copy->groups[lane] > pending)
+                      << lane;
+        landed &= copy->lanes & warp->active;
+        sim_shadow_touch(warp, copy->instr, TOUCH_LAND, landed, copy->offsets, copy->size, NULL);
+        copy->lanes &= ~landed;
         if (copy->lanes)
             memmove(&warp->copies.items[kept++], copy, sizeof *copy);
     }
@@ -200,7 +201,9 @@ static void wait_for_all(Warp *warp, const Instr *instr) {
 #define PREFETCH "[L2::64B|L2::128B|L2::256B]"
 #define EVICTION                                                                                   \
     "[L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate]"
-#define ACCESS "[v2|v4] " SCOPE " " EVICTION " [L2::cache_hint] "
+#define ACCESS SCOPE " " EVICTION " [L2::cache_hint] "
+#define LOAD ACCESS "[weak|volatile|relaxed|acquire] [nc] [ca|cg|cs|lu|cv] " PREFETCH
+#define STORE ACCESS "[weak|volatile|relaxed|release] [wb|cg|cs|wt]"
 #define ATOMIC " [global|" SHARED "] [relaxed|acquire|release|acq_rel] " SCOPE
 
 // clang-format off
@@ -210,13 +213,15 @@ static void wait_for_all(Warp *warp, const Instr *instr) {
 // clang-format on
 
 const Form ptx_memory_forms[] = {
-    {"ld",
-     ACCESS "[global|local|param|param::entry|const|" SHARED "] [weak|volatile|relaxed|acquire] "
-            "[nc] [ca|cg|cs|lu|cv] " PREFETCH,
-     DATA, "Da m sq?", load, .check = check_width},
-    {"ldu", "[v2|v4] [global]", DATA, "Da m", load, .check = check_width},
-    {"st", ACCESS "[global|local|" SHARED "] [weak|volatile|relaxed|release] [wb|cg|cs|wt]", DATA,
-     "m Sa sq?", store, .check = check_width},
+    {"ld", LOAD " [global] v4|v8", "b32|u32|s32|f32|b64|u64|s64|f64", "Da m sq?", load, 100,
+     .variant = 32, .check = check_width},
+    {"ld", LOAD " [global|local|param|param::entry|const|" SHARED "] [v2|v4]", DATA, "Da m sq?",
+     load, .check = check_width},
+    {"ldu", "[global] [v2|v4]", DATA, "Da m", load, .check = check_width},
+    {"st", STORE " [global] v4|v8", "b32|u32|s32|f32|b64|u64|s64|f64", "m Sa sq?", store, 100,
+     .variant = 32, .check = check_width},
+    {"st", STORE " [global|local|" SHARED "] [v2|v4]", DATA, "m Sa sq?", store,
+     .check = check_width},
     {"cvta", "global|local|param|const|" SHARED, "u64", "d0 s0", to_generic},
     {"cvta", "to global|local|param|const|" SHARED, "u64", "d0 s0", from_generic},
     ATOMIC_FORMS("and|or|xor", "b32|b64"),

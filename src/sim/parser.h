@@ -45,7 +45,13 @@ typedef struct NameTable {
     size_t count, capacity;
 } NameTable;
 
-typedef enum SymbolKind { SYMBOL_REGISTER, SYMBOL_RANGE, SYMBOL_VARIABLE, SYMBOL_LABEL } SymbolKind;
+typedef enum SymbolKind {
+    SYMBOL_REGISTER,
+    SYMBOL_RANGE,
+    SYMBOL_VARIABLE,
+    SYMBOL_LABEL,
+    SYMBOL_KERNEL,
+} SymbolKind;
 
 typedef struct Symbol {
     SymbolKind kind;

@@ -86,76 +86,80 @@ static const Instr *instr_of(const Warp *warp, Stamp stamp) {
     return &warp->block->grid->kernel->code.items[stamp.pc];
 }
 
-static bool is_ordered_in_warp(const Visit *visit, Stamp earlier, uint32_t earlier_lane) {
-    uint32_t lane = visit->stamp.thread % LANES;
-    if (earlier.joint || visit->stamp.joint)
-        return instr_of(visit->warp, earlier)->flow == FLOW_WARP && visit->stamp.joint &&
-               (earlier.pc != visit->stamp.pc || earlier_lane == lane);
-    return earlier_lane == lane || earlier.time < visit->warp->lane_horizon[lane][earlier_lane];
+static bool is_atomic(const Instr *instr) {
+    return instr->is.combine != COMBINE_NONE;
 }
 
-INLINE bool is_ordered(const Visit *visit, Stamp earlier) {
-    const Warp *warp = visit->warp;
+INLINE bool is_ordered_in_warp(Visit visit, Stamp earlier, uint32_t earlier_lane) {
+    uint32_t lane = visit.stamp.thread % LANES;
+    if (earlier.joint || visit.stamp.joint)
+        return instr_of(visit.warp, earlier)->flow == FLOW_WARP && visit.stamp.joint &&
+               (earlier.pc != visit.stamp.pc || earlier_lane == lane);
+    return earlier_lane == lane || earlier.time < visit.warp->lane_horizon[lane][earlier_lane];
+}
+
+INLINE bool is_ordered(Visit visit, Stamp earlier) {
+    const Warp *warp = visit.warp;
     int other = earlier.thread / LANES;
     return earlier.time < warp->horizon.of_warp[other] ||
            (other == warp->index && is_ordered_in_warp(visit, earlier, earlier.thread % LANES) &&
             is_ordered_in_warp(visit, earlier, earlier.second_lane));
 }
 
-static uint32_t address_of(const Visit *visit) {
-    return visit->warp->block->grid->module->target->shared_base + visit->offset;
+static uint32_t address_of(Visit visit) {
+    return visit.warp->block->grid->module->target->shared_base + visit.offset;
 }
 
-static _Noreturn void fail_race(const Visit *visit, Stamp earlier, bool earlier_wrote) {
-    Warp *warp = visit->warp;
+static _Noreturn void fail_race(Visit visit, Stamp earlier) {
+    Warp *warp = visit.warp;
     uint32_t other = earlier.thread;
-    if (other == visit->stamp.thread)
+    if (other == visit.stamp.thread)
         other = other / LANES * LANES + earlier.second_lane;
     const char *who = earlier.joint ? arena_printf(&warp->block->arena, "warp %u", other / LANES)
                                     : sim_thread_name(warp->block, other);
     const Instr *instr = instr_of(warp, earlier);
-    sim_fail(warp, visit->stamp.thread % LANES,
+    bool earlier_wrote = !instr->destination_count || is_atomic(instr);
+    sim_fail(warp, visit.stamp.thread % LANES,
              "shared-memory race: %s after %s at address %u, with no barrier between\n"
              "  %s %s it at line %u, `%s`",
-             visit->touch == TOUCH_READ ? "read" : "write", earlier_wrote ? "write" : "read",
+             visit.touch == TOUCH_READ ? "read" : "write", earlier_wrote ? "write" : "read",
              address_of(visit), who, earlier_wrote ? "wrote" : "read", instr->line,
              sim_describe(&warp->block->arena, instr));
 }
 
-static _Noreturn void fail_in_flight(const Visit *visit) {
-    Stamp copy = visit->cell->write;
-    sim_fail(visit->warp, visit->stamp.thread % LANES,
+static _Noreturn void fail_in_flight(Visit visit) {
+    Stamp copy = visit.cell->write;
+    sim_fail(visit.warp, visit.stamp.thread % LANES,
              "shared address %u is %s while a cp.async to it has not been waited for\n"
              "  %s started the copy at line %u",
-             address_of(visit), visit->touch == TOUCH_READ ? "read" : "written",
-             sim_thread_name(visit->warp->block, copy.thread), instr_of(visit->warp, copy)->line);
+             address_of(visit), visit.touch == TOUCH_READ ? "read" : "written",
+             sim_thread_name(visit.warp->block, copy.thread), instr_of(visit.warp, copy)->line);
 }
 
-INLINE void check_readable(const Visit *visit) {
-    if (visit->cell->copies)
+INLINE void check_readable(Visit visit) {
+    if (visit.cell->copies)
         fail_in_flight(visit);
-    if (!visit->cell->write.time)
-        sim_fail(visit->warp, visit->stamp.thread % LANES,
+    if (!visit.cell->write.time)
+        sim_fail(visit.warp, visit.stamp.thread % LANES,
                  "read of uninitialized shared memory at address %u", address_of(visit));
 }
 
-static void check_readers(const Visit *visit) {
-    FOR_BITS (reader, visit->cell->readers) {
-        Stamp read = visit->reads[reader * visit->warp->block->shadow->chunk_count];
+INLINE void check_readers(Visit visit) {
+    FOR_BITS (reader, visit.cell->readers) {
+        Stamp read = visit.reads[reader * visit.warp->block->shadow->chunk_count];
         if (!is_ordered(visit, read))
-            fail_race(visit, read, false);
+            fail_race(visit, read);
     }
-    visit->cell->readers = 0;
 }
 
-INLINE void visit_read(const Visit *visit) {
-    Warp *warp = visit->warp;
-    Cell *cell = visit->cell;
+INLINE void visit_read(Visit visit) {
+    Warp *warp = visit.warp;
+    Cell *cell = visit.cell;
     check_readable(visit);
     if (!is_ordered(visit, cell->write))
-        fail_race(visit, cell->write, true);
-    Stamp *slot = &visit->reads[warp->index * warp->block->shadow->chunk_count];
-    Stamp stamp = visit->stamp, last = *slot;
+        fail_race(visit, cell->write);
+    Stamp *slot = &visit.reads[warp->index * warp->block->shadow->chunk_count];
+    Stamp stamp = visit.stamp, last = *slot;
     if (cell->readers >> warp->index & 1 && last.time >= warp->horizon.of_warp[warp->index]) {
         if (last.joint && !stamp.joint)
             return; // the joint read conflicts with all that this one would
@@ -168,52 +172,78 @@ INLINE void visit_read(const Visit *visit) {
 }
 
 // Unordered writes of the same bytes do no harm.
-static void visit_write(const Visit *visit, bool unchanged) {
-    Cell *cell = visit->cell;
-    if (cell->copies && !(unchanged && visit->touch == TOUCH_COPY))
+INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uint32_t size) {
+    Cell *cell = visit.cell;
+    if (cell->copies && (visit.touch != TOUCH_COPY || memcmp(old, new, size) != 0))
         fail_in_flight(visit);
     bool concurrent = cell->write.time && !is_ordered(visit, cell->write);
-    if (concurrent && !unchanged)
-        fail_race(visit, cell->write, true);
-    if (!concurrent)
+    if (concurrent && memcmp(old, new, size) != 0)
+        fail_race(visit, cell->write);
+    if (!concurrent) {
         check_readers(visit);
-    cell->write = visit->stamp;
-    cell->copies += visit->touch == TOUCH_COPY;
+        cell->readers = 0;
+    }
+    cell->write = visit.stamp;
+    cell->copies += visit.touch == TOUCH_COPY;
 }
 
-static void visit_atomic(const Visit *visit) {
-    Cell *cell = visit->cell;
+// Later atomics need not be ordered after this one, but must be after the plain accesses before it.
+// So the reads stay, and the plain write joins them.
+INLINE void visit_atomic(Visit visit) {
+    Cell *cell = visit.cell;
     check_readable(visit);
+    uint32_t writer = cell->write.thread / LANES;
     bool concurrent = !is_ordered(visit, cell->write);
-    if (concurrent && instr_of(visit->warp, cell->write)->is.combine == COMBINE_NONE)
-        fail_race(visit, cell->write, true);
+    if (!is_atomic(instr_of(visit.warp, cell->write))) {
+        if (concurrent)
+            fail_race(visit, cell->write);
+        if (!(cell->readers >> writer & 1))
+            visit.reads[writer * visit.warp->block->shadow->chunk_count] = cell->write;
+        cell->readers |= 1U << writer;
+    }
     check_readers(visit);
-    cell->write = visit->stamp;
+    cell->write = visit.stamp;
     cell->write.joint = concurrent;
 }
 
-void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, int lane, uint32_t offset,
-                      uint32_t size, const uint8_t *data) {
-    Block *block = warp->block;
-    Shadow *shadow = block->shadow;
+INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, uint32_t size,
+                       const uint8_t *data) {
+    Shadow *shadow = warp->block->shadow;
+    uint8_t *memory = warp->block->shared;
     uint32_t chunk = offset / CHUNK_BYTES;
     if (shadow->cell_bytes[chunk] > size)
         split_chunk(shadow, chunk, size);
     uint32_t step = shadow->cell_bytes[chunk];
-    Stamp stamp = {block->time, instr - block->grid->kernel->code.items, warp->index * LANES + lane,
-                   lane, instr->flow == FLOW_WARP};
     for (uint32_t at = offset; at < offset + size; at += step) {
         const Plane *plane = &shadow->planes[at % CHUNK_BYTES];
         Visit visit = {warp, stamp, touch, at, &plane->cells[chunk], &plane->reads[chunk]};
         if (touch == TOUCH_READ) {
-            visit_read(&visit);
+            visit_read(visit);
         } else if (touch == TOUCH_ATOMIC) {
-            visit_atomic(&visit);
+            visit_atomic(visit);
         } else if (touch == TOUCH_LAND) {
             visit.cell->write = stamp;
             visit.cell->copies--;
         } else {
-            visit_write(&visit, memcmp(block->shared + at, data + (at - offset), step) == 0);
+            visit_write(visit, memory + at, data + (at - offset), step);
         }
+    }
+    if (data)
+        copy_bytes(memory + offset, data, size);
+}
+
+void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
+                      const uint32_t *offsets, uint32_t size, const uint8_t *data) {
+    Block *block = warp->block;
+    Stamp first = {block->time, instr - block->grid->kernel->code.items, warp->index * LANES, 0,
+                   instr->flow == FLOW_WARP};
+    FOR_BITS (lane, lanes) {
+        Stamp stamp = first;
+        stamp.thread |= lane;
+        stamp.second_lane = lane;
+        if (touch == TOUCH_READ) // the commonest gets code of its own
+            visit_lane(warp, stamp, TOUCH_READ, offsets[lane], size, NULL);
+        else
+            visit_lane(warp, stamp, touch, offsets[lane], size, data ? data + lane * size : NULL);
     }
 }

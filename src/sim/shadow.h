@@ -14,7 +14,24 @@ typedef enum Touch {
 Shadow *sim_shadow_create(Arena *arena, uint32_t bytes, int warp_count);
 void sim_shadow_reset(Shadow *shadow);
 
-// Checks and records one lane's aligned access of up to 16 bytes, made by `instr`. A write or a
-// copy passes its `data`, before storing it.
-void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, int lane, uint32_t offset,
-                      uint32_t size, const uint8_t *data);
+// Checks and records the lanes' aligned accesses of up to 16 bytes, made by `instr`. A write or a
+// copy passes `size` bytes of `data` for each lane. They are stored here, a lane at a time, because
+// whether two writes race depends on what the first one left.
+void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
+                      const uint32_t *offsets, uint32_t size, const uint8_t *data);
+
+// Constant sizes become single moves.
+INLINE void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t size) {
+    if (size == 16)
+        memcpy(to, from, 16);
+    else if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else if (size == 2)
+        memcpy(to, from, 2);
+    else if (size == 1)
+        *to = *from;
+    else
+        memcpy(to, from, size);
+}

@@ -50,7 +50,7 @@ typedef struct SimStats {
     uint64_t instructions, tensor_instructions;
     uint64_t shared_requests;
     uint64_t bank_conflicts; // passes over the banks beyond the fewest that the requests could take
-    uint64_t global_load_requests[5], global_store_requests[5]; // by log2 of the bytes per thread
+    uint64_t global_load_requests[6], global_store_requests[6]; // by log2 of the bytes per thread
 } SimStats;
 
 typedef struct SimResult {

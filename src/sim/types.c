@@ -12,7 +12,7 @@ static const FloatFormat e4m3 = {4, 3, 0x7e, 0x7f, 0x7f};
 static const FloatFormat e3m2 = {3, 2, 0x1f, 0x1f, 0x1f};
 static const FloatFormat e2m3 = {2, 3, 0x1f, 0x1f, 0x1f};
 static const FloatFormat e2m1 = {2, 1, 0x7, 0x7, 0x7};
-static const FloatFormat ue8m0 = {8, 0, 0xfe, 0xff, 0xff, .scale_only = true};
+static const FloatFormat ue8m0 = {8, 0, 0xfe, 0xff, 0xff, .scale_only = 1};
 
 static const PtxType types[] = {
     {"b32", 32, KIND_BITS, 1},
@@ -65,6 +65,11 @@ VECTORIZED void sim_decode_lanes(const FloatFormat *format, const uint64_t *rest
         memcpy(values, bits, LANES * sizeof *values);
         return;
     }
+    if (format == &ptx_f32) {
+        FOR_LANES (lane)
+            values[lane] = single(bits[lane] >> shift);
+        return;
+    }
     FloatFormat copy = *format;
     FOR_LANES (lane)
         values[lane] = float_decode(copy, bits[lane] >> shift);
@@ -75,6 +80,11 @@ VECTORIZED void sim_encode_lanes(const FloatFormat *format, const double *restri
                                  uint64_t *restrict bits) {
     if (!format) {
         memcpy(bits, values, LANES * sizeof *values);
+        return;
+    }
+    if (format == &ptx_f32 && rounding == ROUND_EVEN && !saturate) {
+        FOR_LANES (lane)
+            bits[lane] |= (uint64_t)single_bits((float)values[lane]) << shift;
         return;
     }
     FloatFormat copy = *format;

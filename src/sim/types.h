@@ -27,7 +27,7 @@ typedef struct FloatFormat {
     uint32_t infinity; // what overflow gives without saturation
     uint32_t nan;      // what NaN converts to
     int padding;       // unused low bits
-    bool scale_only;   // no sign, no zero and no subnormals
+    int scale_only;    // 1 for no sign, no zero and no subnormals
 } FloatFormat;
 
 typedef enum TypeKind {
@@ -65,6 +65,19 @@ INLINE uint64_t bits_of(double value) {
     return bits;
 }
 
+INLINE float single(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// Any NaN becomes the one that a GPU produces.
+INLINE uint32_t single_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? 0x7fffffff : bits;
+}
+
 INLINE uint64_t low_bits(int count) {
     return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
 }
@@ -81,8 +94,8 @@ INLINE double smallest_normal(FloatFormat format) {
 INLINE double float_decode(FloatFormat format, uint64_t bits) {
     int width = format.exponent_bits + format.mantissa_bits;
     int64_t code = (bits >> format.padding) & low_bits(width);
-    uint64_t sign = (bits >> (format.padding + width) & !format.scale_only) << 63;
-    int64_t first_normal = (int64_t)!format.scale_only << format.mantissa_bits;
+    uint64_t sign = (bits >> (format.padding + width) & (1 - format.scale_only)) << 63;
+    int64_t first_normal = (int64_t)(1 - format.scale_only) << format.mantissa_bits;
     int64_t infinity = format.infinity == format.nan ? -1 : (int64_t)format.infinity;
     uint64_t wide = (code << (52 - format.mantissa_bits)) + ((1023 - format_bias(format)) << 52);
     double subnormal = double_of(wide + (UINT64_C(1) << 52)) - smallest_normal(format);
@@ -94,26 +107,34 @@ INLINE double float_decode(FloatFormat format, uint64_t bits) {
 
 INLINE uint64_t float_encode(FloatFormat format, double value, Rounding rounding, bool saturate) {
     int64_t magnitude = bits_of(value) & INT64_MAX, negative = bits_of(value) >> 63;
-    negative &= !format.scale_only;
+    negative &= (1 - format.scale_only);
     int64_t exponent = magnitude >> 52, lowest = 1024 - format_bias(format) - format.scale_only;
-    uint64_t significand = (magnitude & low_bits(52)) | (exponent ? UINT64_C(1) << 52 : 0);
+    uint64_t significand = magnitude - ((exponent > 1 ? exponent - 1 : 0) << 52);
     int64_t above = exponent > lowest ? exponent - lowest : 0;
     int64_t below = exponent < lowest ? lowest - exponent : 0;
     int64_t cut = 52 - format.mantissa_bits + below;
     cut = cut < 60 ? cut : 60;
 
-    // Each of these is all ones or zero.
-    uint64_t even = -(uint64_t)(rounding == ROUND_EVEN), away = -(uint64_t)(rounding == ROUND_AWAY);
-    uint64_t outward = (-(uint64_t)(rounding == ROUND_UP) & (negative - 1)) |
-                       (-(uint64_t)(rounding == ROUND_DOWN) & -negative);
-    uint64_t dropped = UINT64_MAX >> (64 - cut), odd = significand >> cut & 1;
-    uint64_t nudge = (outward & dropped) | ((even | away) & ((dropped >> 1) + ((odd | away) & 1)));
-    int64_t code = ((significand + nudge) >> cut) + (above << format.mantissa_bits);
+    // The magnitude goes up if the dropped bits, moved to the top of a word, pass a threshold.
+    static const uint64_t thresholds[][2] = {
+        // for a positive and for a negative value
+        [ROUND_EVEN] = {UINT64_C(1) << 63, UINT64_C(1) << 63},
+        [ROUND_ZERO] = {UINT64_MAX, UINT64_MAX},
+        [ROUND_DOWN] = {UINT64_MAX, 0},
+        [ROUND_UP] = {0, UINT64_MAX},
+        [ROUND_AWAY] = {INT64_MAX, INT64_MAX},
+    };
+    uint64_t threshold =
+        (thresholds[rounding][0] & (negative - 1)) | (thresholds[rounding][1] & -negative);
+    uint64_t kept = significand >> cut, dropped = significand << (64 - cut);
+    uint64_t breaks_tie = kept & (threshold >> 63);
+    int64_t code = (dropped | breaks_tie) > threshold ? kept + 1 : kept;
+    code += above << format.mantissa_bits;
     code -= format.scale_only;
     code = code < 0 ? 0 : code;
 
-    int64_t beyond = saturate ? format.largest : format.infinity;
-    int64_t overflow = (even | away | outward) ? beyond : format.largest;
+    int64_t beyond = format.infinity - (format.infinity - format.largest) * saturate;
+    int64_t overflow = threshold == UINT64_MAX ? format.largest : beyond;
     code = code > format.largest ? overflow : code;
     code = exponent == 2047 ? beyond : code;
     code |= negative << (format.exponent_bits + format.mantissa_bits);

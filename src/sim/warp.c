@@ -74,7 +74,7 @@ VECTORIZED static void restore_lanes(uint32_t *restrict row, const uint32_t *res
 
 // Only instructions of the whole warp have more destinations than fit here.
 static void run_masked(Warp *warp, const Instr *instr) {
-    Row saved[MAX_ACCESS_BYTES][2];
+    Row saved[MAX_VECTOR_LENGTH][2];
     for (int i = 0; i < instr->destination_count; i++)
         memcpy(saved[i], operand_row(warp, instr, i), sizeof(Row) << instr->operands[i].wide);
     instr->run(warp, instr);

@@ -1,0 +1,6 @@
+foreach(topic instructions execution faults parser matrices layouts numerics)
+  tensorc_unit_test(sim_${topic} "test_${topic}.c;harness.c" tensorc_sim)
+endforeach()
+foreach(topic case corpus)
+  tensorc_unit_test(sim_${topic} "test_${topic}.c;harness.c" tensorc_run tensorc_sim)
+endforeach()
