@@ -1,0 +1,197 @@
+// Words the parser's diagnostics. What was expected comes from trying each kind of token on the
+// automaton, so it follows the grammar by itself.
+#include "parser/internal.h"
+
+#include <string.h>
+
+bool parser_check_encoding(Parser *parser, const Source *source) {
+    const char *text = source->text;
+    uint32_t first_nul = strlen(text);
+    bool has_nul = first_nul < source->length;
+    bool has_mark = strncmp(text, "\xFF\xFE", 2) == 0 || strncmp(text, "\xFE\xFF", 2) == 0;
+    Span start = {source, 0, 0};
+    if (has_mark || (has_nul && first_nul < 2 && source->length >= 4 && !text[first_nul + 2]))
+        diag_help(diag_report(parser->diags, DIAG_ENCODING, start,
+                              "this file looks like UTF-16 or UTF-32, not UTF-8"),
+                  "save it as UTF-8");
+    else if (source->length > MAX_SOURCE_BYTES)
+        diag_report(parser->diags, DIAG_LIMIT, start, "a source file holds at most %s",
+                    format_bytes(parser->arena, MAX_SOURCE_BYTES));
+    else if (has_nul)
+        diag_report(parser->diags, DIAG_ENCODING, (Span){source, first_nul, first_nul + 1},
+                    "this file holds a NUL byte, so it is not source text");
+    else
+        return true;
+    return false;
+}
+
+static const char no_strings[] = "the language has no strings: write names without quotes";
+
+static const struct {
+    uint32_t first, last;
+    const char *help;
+} stray_characters[] = {
+    {'"', '"', no_strings},
+    {'\'', '\'', no_strings},
+    {0x2018, 0x201F, no_strings},
+    {'#', '#', "comments start with `//`"},
+    {'?', '?', "choose between values with `select(condition, a, b)`"},
+    {0xD7, 0xD7, "write `*`"},
+    {0x2010, 0x2015, "this is a dash: write `-`"},
+    {0x2212, 0x2212, "write `-`"},
+    {0x2026, 0x2026, "a range is written with two dots: `0..N`"},
+    {0x200B, 0x200F, "it is invisible: delete it"},
+    {0xFF01, 0xFF5E, "this is a full-width form: write the ASCII character"},
+    {0x80, 0x10FFFF, "outside comments, source text is ASCII"},
+};
+
+static void report_stray(Parser *parser, Span span) {
+    const char *text = span.source->text + span.start;
+    uint32_t c;
+    int length = utf8_decode(text, &c);
+    if (length == 0) {
+        diag_help(
+            diag_report(parser->diags, DIAG_ENCODING, span, "the byte 0x%02X is not UTF-8", c),
+            "save the file as UTF-8");
+        return;
+    }
+    span.end = span.start + length;
+    Diagnostic *error = c > ' ' && c < 0x7F ? diag_report(parser->diags, DIAG_BAD_CHARACTER, span,
+                                                          "unexpected character `%c`", c)
+                                            : diag_report(parser->diags, DIAG_BAD_CHARACTER, span,
+                                                          "unexpected character U+%04X", c);
+    for (size_t i = 0; i < COUNT_OF(stray_characters); i++) {
+        if (c >= stray_characters[i].first && c <= stray_characters[i].last) {
+            diag_help(error, "%s", stray_characters[i].help);
+            return;
+        }
+    }
+}
+
+// The tokens that are worth naming one by one.
+static const char *const spellings[TOKEN_KIND_COUNT] = {
+    [TOKEN_SEMICOLON] = "`;`", [TOKEN_COMMA] = "`,`",   [TOKEN_RPAREN] = "`)`",
+    [TOKEN_RBRACKET] = "`]`",  [TOKEN_RBRACE] = "`}`",  [TOKEN_LBRACE] = "`{`",
+    [TOKEN_COLON] = "`:`",     [TOKEN_ASSIGN] = "`=`",  [TOKEN_DOTS] = "`..`",
+    [TOKEN_ARROW] = "`->`",    [TOKEN_IN] = "`in`",     [TOKEN_BY] = "`by`",
+    [TOKEN_WHERE] = "`where`", [TOKEN_WITH] = "`with`", [TOKEN_LESS] = "`<`",
+    [TOKEN_GREATER] = "`>`",   [TOKEN_LPAREN] = "`(`",  [TOKEN_IF] = "`if`",
+};
+
+// Whether a phrase such as "an operator" already stands for this token.
+static bool is_covered(const Parser *parser, int kind) {
+    switch (kind) {
+    case TOKEN_LPAREN:
+        return accepts(parser, TOKEN_MINUS);
+    case TOKEN_LESS:
+        return accepts(parser, TOKEN_PRODUCT);
+    case TOKEN_GREATER:
+        return accepts(parser, TOKEN_COMPARE);
+    case TOKEN_BY:
+    case TOKEN_WHERE:
+    case TOKEN_WITH:
+        return accepts(parser, TOKEN_NAME);
+    default:
+        return false;
+    }
+}
+
+static const char *expected_phrase(const Parser *parser, int previous) {
+    if (accepts(parser, TOKEN_NUMBER))
+        return accepts(parser, TOKEN_NOT) ? "an expression" : "a format, a shape or a number";
+    if (accepts(parser, TOKEN_PRODUCT))
+        return "an operator";
+    if (!accepts(parser, TOKEN_NAME))
+        return NULL;
+    if (previous == TOKEN_AS)
+        return "a format";
+    return engine_accepts(parser, (int[]){TOKEN_NAME, TOKEN_LESS, TOKEN_NUMBER}, 3) &&
+                   previous != TOKEN_DOT
+               ? "a type"
+               : "a name";
+}
+
+static const char *expectation(const Parser *parser, int previous) {
+    if (accepts(parser, TOKEN_KERNEL))
+        return "`kernel`, `fn`, `const`, `type`, `let` or `target`";
+    if (accepts(parser, TOKEN_VAR))
+        return "a statement or `}`";
+    const char *choices[TOKEN_KIND_COUNT + 1];
+    int count = 0;
+    for (int kind = 0; kind < TOKEN_KIND_COUNT; kind++)
+        if (spellings[kind] && accepts(parser, kind) && !is_covered(parser, kind))
+            choices[count++] = spellings[kind];
+    choices[count] = expected_phrase(parser, previous);
+    count += choices[count] != NULL;
+    Text text = {parser->arena};
+    for (int i = 0; i < count; i++) {
+        const char *separator = i == count - 1 ? " or " : ", ";
+        text_printf(&text, "%s%s", i ? separator : "", choices[i]);
+    }
+    return text_string(&text);
+}
+
+static const char *found(const Parser *parser, const Token *token) {
+    if (token->kind == TOKEN_END)
+        return "the end of the file";
+    int length = token->span.end - token->span.start;
+    return arena_printf(parser->arena, "`%.*s`", length < 40 ? length : 40,
+                        token->span.source->text + token->span.start);
+}
+
+// Habits from other languages, by the token before the mistake and the one at it.
+static const struct {
+    int previous, next;
+    const char *help;
+} habits[] = {
+    {TOKEN_LET, TOKEN_MUT, "a tile that changes is declared with `var`"},
+    {TOKEN_FOR, TOKEN_LPAREN, "a loop is written `for k in K by 64 { ... }`"},
+    {TOKEN_GRID, TOKEN_LPAREN, "a grid is written `grid m in M by 64, n in N by 64 { ... }`"},
+    {TOKEN_PRODUCT, TOKEN_PRODUCT, "there is no power operator: multiply, or use `exp` and `log`"},
+    {TOKEN_LPAREN, TOKEN_MUT, "`mut` goes before the type: `y: mut Tensor<...>`"},
+    {TOKEN_COMMA, TOKEN_MUT, "`mut` goes before the type: `y: mut Tensor<...>`"},
+    {TOKEN_NUMBER, TOKEN_NAME, "a number has no suffix: it takes the format of what it meets"},
+};
+
+static void add_advice(const Parser *parser, Diagnostic *error, const Token *before,
+                       const Token *token) {
+    for (size_t i = 0; i < COUNT_OF(habits); i++) {
+        bool is_apart = token->kind == TOKEN_NAME && before->span.end != token->span.start;
+        if (habits[i].previous == before->kind && habits[i].next == token->kind && !is_apart) {
+            diag_help(error, "%s", habits[i].help);
+            return;
+        }
+    }
+    if (token->kind >= TOKEN_KERNEL && token->kind <= TOKEN_MUT && accepts(parser, TOKEN_NAME) &&
+        !token->starts_line)
+        diag_note(error, "%s is a keyword, so it cannot be a name", found(parser, token));
+    else if (token->kind == TOKEN_CONST && accepts(parser, TOKEN_VAR))
+        diag_help(error, "a `const` is declared outside kernels; here, use `let`");
+    else if (token->kind == TOKEN_COLON && accepts(parser, TOKEN_RBRACKET))
+        diag_help(error, "there are no slices: walk a range with `for i in a..b by 64`");
+}
+
+void parser_report_unexpected(Parser *parser, int at) {
+    const Token *token = &parser->tokens.items[at], *before = at > 0 ? token - 1 : token;
+    Span span = token->span;
+    if (token->kind == TOKEN_STRAY || token->kind == TOKEN_STRING) {
+        report_stray(parser, span);
+    } else if (token->kind == TOKEN_OPEN_COMMENT) {
+        span.end = span.start + 2;
+        diag_report(parser->diags, DIAG_UNCLOSED, span, "this comment is never closed by `*/`");
+    } else {
+        if (token->kind == TOKEN_END)
+            span.start = span.end = before->span.end;
+        add_advice(parser,
+                   diag_report(parser->diags, DIAG_SYNTAX, span, "expected %s, found %s",
+                               expectation(parser, before->kind), found(parser, token)),
+                   before, token);
+    }
+}
+
+void parser_report_missing(Parser *parser, int at, int kind) {
+    const Token *before = &parser->tokens.items[at - 1];
+    Span place = {before->span.source, before->span.end, before->span.end};
+    diag_report(parser->diags, DIAG_SYNTAX, place, "expected %s after %s", spellings[kind],
+                found(parser, before));
+}

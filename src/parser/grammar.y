@@ -1,0 +1,279 @@
+// The grammar. It has no conflicts, and each action calls one builder of build.c.
+//
+// Lemon's own error handling never runs: parser.c asks engine_accepts() before it feeds a token,
+// and feeds BROKEN in place of a statement or declaration that it gives up on.
+
+%include {
+#include "parser/internal.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#define Grammar_ENGINEALWAYSONSTACK
+#define DECLARE(kind, keyword, name, last, ...) \
+    ast_declaration(p, keyword, name, (last).span, (Node){kind, __VA_ARGS__})
+#define NONE ((Nodes){0})
+}
+
+%name Grammar
+%token_prefix TOKEN_
+%token_type {Token}
+%default_type {Node *}
+%extra_context {Parser *p}
+%stack_size 1024
+%syntax_error { abort(); }
+
+// Expected tokens are listed in this order.
+%token SEMICOLON COMMA RPAREN RBRACKET RBRACE LBRACE COLON ASSIGN UPDATE DOTS ARROW.
+%token NAME NUMBER KERNEL FN CONST LET VAR GRID FOR IF ELSE IN RETURN ATOMIC MUT.
+
+// These are keywords only where a name could not be.
+%fallback NAME BY TARGET TYPE WHERE WITH.
+
+%left EITHER.
+%left BOTH.
+%left LESS GREATER COMPARE.
+%left OR.
+%left XOR.
+%left AND.
+%left SHIFT.
+%left PLUS MINUS.
+%left PRODUCT.
+%left AS.
+%right NOT.
+%left DOT LBRACKET LPAREN.
+
+// The last token, so that it counts them.
+%token BROKEN.
+
+file ::= declarations(L). { p->declarations = L; }
+
+// Declarations
+
+%type declarations {Nodes}
+declarations(A) ::= .                               { A = NONE; }
+declarations(A) ::= declarations(L) declaration(D). { A = ast_append(p, L, D); }
+declarations ::= declarations SEMICOLON.
+
+declaration(A) ::= TARGET(K) NAME(N) with(W) SEMICOLON(E).
+    { A = DECLARE(NODE_TARGET, K, N, E, .clauses = W); }
+declaration(A) ::= CONST(K) NAME(N) ASSIGN expr(V) SEMICOLON(E).
+    { A = DECLARE(NODE_CONST, K, N, E, .value = V); }
+declaration(A) ::= TYPE(K) NAME(N) generics(G) ASSIGN type(T) with(W) SEMICOLON(E).
+    { A = DECLARE(NODE_ALIAS, K, N, E, .generics = G, .type = T, .clauses = W); }
+declaration(A) ::= KERNEL(K) NAME(N) generics(G) LPAREN params(P) RPAREN where(W) block(B).
+    { A = DECLARE(NODE_KERNEL, K, N, *B, .generics = G, .items = P, .clauses = W, .body = B); }
+declaration(A) ::= FN(K) NAME(N) generics(G) LPAREN params(P) RPAREN result(T) block(B).
+    { A = DECLARE(NODE_FN, K, N, *B, .generics = G, .items = P, .type = T, .body = B); }
+declaration(A) ::= let(A).
+declaration(A) ::= broken(A).
+declaration(A) ::= broken(A) block.
+
+broken(A) ::= BROKEN. { A = p->broken; }
+
+comma ::= .
+comma ::= COMMA.
+
+%type generics {Nodes}
+%type names {Nodes}
+generics(A) ::= .                            { A = NONE; }
+generics(A) ::= LESS GREATER.                { A = NONE; }
+generics(A) ::= LESS names(L) comma GREATER. { A = L; }
+names(A) ::= name(N).                        { A = ast_append(p, NONE, N); }
+names(A) ::= names(L) COMMA name(N).         { A = ast_append(p, L, N); }
+name(A) ::= NAME(N).                         { A = ast_leaf(p, NODE_NAME, N); }
+
+%type params {Nodes}
+%type param_list {Nodes}
+params(A) ::= .                                   { A = NONE; }
+params(A) ::= param_list(A) comma.
+param_list(A) ::= param(P).                       { A = ast_append(p, NONE, P); }
+param_list(A) ::= param_list(L) COMMA param(P).   { A = ast_append(p, L, P); }
+param(A) ::= NAME(N) COLON type(T) with(W).       { A = ast_param(p, N, false, T, W); }
+param(A) ::= NAME(N) COLON MUT type(T) with(W).   { A = ast_param(p, N, true, T, W); }
+
+result(A) ::= .              { A = NULL; }
+result(A) ::= ARROW type(T). { A = T; }
+
+%type where {Nodes}
+where(A) ::= .                      { A = NONE; }
+where(A) ::= WHERE exprs(L) comma.  { A = L; }
+
+%type with {Nodes}
+%type clauses {Nodes}
+with(A) ::= .                                    { A = NONE; }
+with(A) ::= WITH LPAREN clauses(L) comma RPAREN. { A = L; }
+clauses(A) ::= clause(C).                        { A = ast_append(p, NONE, C); }
+clauses(A) ::= clauses(L) COMMA clause(C).       { A = ast_append(p, L, C); }
+clause(A) ::= NAME(N) COLON expr(V).             { A = ast_labeled(p, NODE_LABELED, N, V); }
+clause(A) ::= NAME(N) COLON quantity(V).         { A = ast_labeled(p, NODE_LABELED, N, V); }
+quantity(A) ::= number(V) NAME(U).               { A = ast_suffix(p, NODE_QUANTITY, V, U); }
+
+// Types. Between `<` and `>` an expression has only arithmetic, unless it is bracketed.
+
+type(A) ::= name(A).
+type(A) ::= generic(A).
+generic(A) ::= NAME(N) LESS facets(L) comma GREATER(E). { A = ast_list(p, NODE_GENERIC, N, L, E); }
+
+%type facets {Nodes}
+facets(A) ::= facet(F).                 { A = ast_append(p, NONE, F); }
+facets(A) ::= facets(L) COMMA facet(F). { A = ast_append(p, L, F); }
+facet(A) ::= generic(A).
+facet(A) ::= size(A).
+facet(A) ::= NAME(N) COLON size(V).     { A = ast_labeled(p, NODE_LABELED, N, V); }
+
+size(A) ::= name(A).
+size(A) ::= number(A).
+size(A) ::= list(A).
+size(A) ::= LPAREN(O) expr(X) RPAREN(C).  { A = ast_group(X, O, C); }
+size(A) ::= MINUS(O) size(X). [NOT]       { A = ast_unary(p, O, OPERATOR_NEG, X); }
+size(A) ::= size(L) PLUS|MINUS(O) size(R). { A = ast_binary(p, L, O, R); }
+size(A) ::= size(L) PRODUCT(O) size(R).   { A = ast_binary(p, L, O, R); }
+
+// Statements
+
+block(A) ::= LBRACE(O) statements(L) RBRACE(C). { A = ast_list(p, NODE_BLOCK, O, L, C); }
+
+%type statements {Nodes}
+statements(A) ::= .                           { A = NONE; }
+statements(A) ::= statements(L) statement(S). { A = ast_append(p, L, S); }
+statements ::= statements SEMICOLON.
+
+let(A) ::= LET(K) NAME(N) with(W) ASSIGN expr(V) SEMICOLON(E).
+    { A = DECLARE(NODE_LET, K, N, E, .clauses = W, .value = V); }
+let(A) ::= LET(K) NAME(N) COLON type(T) with(W) SEMICOLON(E).
+    { A = DECLARE(NODE_LET, K, N, E, .type = T, .clauses = W); }
+let(A) ::= LET(K) NAME(N) COLON type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
+    { A = DECLARE(NODE_LET, K, N, E, .type = T, .clauses = W, .value = V); }
+
+statement(A) ::= let(A).
+statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
+    { A = DECLARE(NODE_VAR, K, N, E, .type = T, .clauses = W, .value = V); }
+statement(A) ::= expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
+    { A = ast_assign(p, L, O, R, false); }
+statement(A) ::= ATOMIC expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
+    { A = ast_assign(p, L, O, R, true); }
+statement(A) ::= GRID(K) windows(L) with(W) block(B). { A = ast_loop(p, NODE_GRID, K, L, W, B); }
+statement(A) ::= FOR(K) window(L) with(W) block(B).
+    { A = ast_loop(p, NODE_FOR, K, ast_append(p, NONE, L), W, B); }
+statement(A) ::= RETURN(K) expr(V) SEMICOLON. { A = ast_labeled(p, NODE_RETURN, K, V); }
+statement(A) ::= expr(V) SEMICOLON.           { A = ast_effect(p, V); }
+statement(A) ::= if(A).
+statement(A) ::= broken(A).
+
+var_type(A) ::= .              { A = NULL; }
+var_type(A) ::= COLON type(T). { A = T; }
+
+if(A) ::= IF(K) expr(C) block(B) else(E). { A = ast_if(p, K, C, B, E); }
+if(A) ::= broken(A) block else.
+else(A) ::= .              { A = NULL; }
+else(A) ::= ELSE block(B). { A = B; }
+else(A) ::= ELSE if(I).    { A = I; }
+
+%type windows {Nodes}
+windows(A) ::= window(W).                  { A = ast_append(p, NONE, W); }
+windows(A) ::= windows(L) COMMA window(W). { A = ast_append(p, L, W); }
+window(A) ::= NAME(N) IN expr(R) by(S).              { A = ast_window(p, N, R, NULL, S); }
+window(A) ::= NAME(N) IN expr(B) DOTS expr(E) by(S). { A = ast_window(p, N, B, E, S); }
+by(A) ::= .           { A = NULL; }
+by(A) ::= BY expr(S). { A = S; }
+
+// Expressions
+
+number(A) ::= NUMBER(N). { A = ast_leaf(p, NODE_NUMBER, N); }
+
+%type exprs {Nodes}
+exprs(A) ::= expr(X).                { A = ast_append(p, NONE, X); }
+exprs(A) ::= exprs(L) COMMA expr(X). { A = ast_append(p, L, X); }
+list(A) ::= LBRACKET(O) RBRACKET(C).                { A = ast_list(p, NODE_LIST, O, NONE, C); }
+list(A) ::= LBRACKET(O) exprs(L) comma RBRACKET(C). { A = ast_list(p, NODE_LIST, O, L, C); }
+
+expr(A) ::= name(A).
+expr(A) ::= number(A).
+expr(A) ::= LPAREN(O) expr(X) RPAREN(C).             { A = ast_group(X, O, C); }
+expr(A) ::= NAME(N) LPAREN arguments(L) RPAREN(C).   { A = ast_list(p, NODE_CALL, N, L, C); }
+expr(A) ::= expr(X) LBRACKET indices(L) RBRACKET(C). { A = ast_index(p, X, L, C); }
+expr(A) ::= expr(X) DOT NAME(N).                     { A = ast_suffix(p, NODE_FIELD, X, N); }
+expr(A) ::= expr(X) AS(K) NAME(F).                   { A = ast_cast(p, X, K, F); }
+expr(A) ::= MINUS(O) expr(X). [NOT]                  { A = ast_unary(p, O, OPERATOR_NEG, X); }
+expr(A) ::= NOT(O) expr(X).                          { A = ast_unary(p, O, OPERATOR_NOT, X); }
+expr(A) ::= expr(L) PRODUCT(O) expr(R).              { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) PLUS|MINUS(O) expr(R).           { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) SHIFT(O) expr(R).                { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) AND(O) expr(R).                  { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) XOR(O) expr(R).                  { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) OR(O) expr(R).                   { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) LESS|GREATER|COMPARE(O) expr(R). { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) BOTH(O) expr(R).                 { A = ast_binary(p, L, O, R); }
+expr(A) ::= expr(L) EITHER(O) expr(R).               { A = ast_binary(p, L, O, R); }
+
+%type arguments {Nodes}
+%type argument_list {Nodes}
+arguments(A) ::= .                                      { A = NONE; }
+arguments(A) ::= argument_list(A) comma.
+argument_list(A) ::= argument(X).                       { A = ast_append(p, NONE, X); }
+argument_list(A) ::= argument_list(L) COMMA argument(X). { A = ast_append(p, L, X); }
+argument(A) ::= expr(A).
+argument(A) ::= NAME(N) COLON expr(V).                  { A = ast_labeled(p, NODE_LABELED, N, V); }
+argument(A) ::= NAME(N) COLON list(V).                  { A = ast_labeled(p, NODE_LABELED, N, V); }
+
+%type indices {Nodes}
+%type index_list {Nodes}
+indices(A) ::= .                                { A = NONE; }
+indices(A) ::= index_list(A) comma.
+index_list(A) ::= index(X).                     { A = ast_append(p, NONE, X); }
+index_list(A) ::= index_list(L) COMMA index(X). { A = ast_append(p, L, X); }
+index(A) ::= expr(A).
+index(A) ::= COLON(C).                          { A = ast_leaf(p, NODE_COLON, C); }
+
+%code {
+void engine_start(Parser *parser) {
+    parser->engine = ARENA_NEW(parser->arena, yyParser);
+    GrammarInit(parser->engine, parser);
+}
+
+void engine_feed(Parser *parser, Token token) {
+    Grammar(parser->engine, token.kind, token);
+}
+
+void engine_pop(Parser *parser) {
+    yy_pop_parser_stack(parser->engine);
+}
+
+// The margin leaves room for the empty rules that one token can set off.
+bool engine_is_full(const Parser *parser) {
+    const yyParser *engine = parser->engine;
+    return engine->yystackEnd - engine->yytos < 16;
+}
+
+// Runs the automaton without its actions. The states that it pushes lie on top of what is left of
+// the real stack, so the cost does not grow with nesting.
+bool engine_accepts(const Parser *parser, const int *kinds, int count) {
+    const yyStackEntry *below = ((const yyParser *)parser->engine)->yytos;
+    YYACTIONTYPE pushed[YYSTACKDEPTH];
+    int height = 0;
+    for (int next = 0; next < count && height < YYSTACKDEPTH;) {
+        if (kinds[next] >= TOKEN_KIND_COUNT)
+            return false;
+        YYACTIONTYPE action =
+            yy_find_shift_action(kinds[next], height ? pushed[height - 1] : below->stateno);
+        if (action >= YY_MIN_REDUCE) {
+            int rule = action - YY_MIN_REDUCE;
+            height += yyRuleInfoNRhs[rule];
+            if (height < 0) {
+                below += height;
+                height = 0;
+            }
+            action = yy_find_reduce_action(height ? pushed[height - 1] : below->stateno,
+                                           yyRuleInfoLhs[rule]);
+        } else if (action <= YY_MAX_SHIFTREDUCE) {
+            action += action > YY_MAX_SHIFT ? YY_MIN_REDUCE - YY_MIN_SHIFTREDUCE : 0;
+            next++;
+        } else {
+            return action == YY_ACCEPT_ACTION;
+        }
+        pushed[height++] = action;
+    }
+    return height < YYSTACKDEPTH;
+}
+}
