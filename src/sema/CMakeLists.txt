@@ -1,0 +1,1 @@
+tensorc_library(sema tensorc_parser tensorc_target m)

@@ -1,0 +1,239 @@
+// Indexing a tensor, and the planes of a tensor or a scaled tile.
+#include "sema/checker.h"
+
+#include "support/checked.h"
+
+#include <string.h>
+
+static const char *const plane_names[] = {[PLANE_VALUES] = "values",
+                                          [PLANE_SCALES] = "scales",
+                                          [PLANE_ZEROS] = "zeros",
+                                          [PLANE_TENSOR_SCALE] = "tensor_scale"};
+
+static Plane plane_number(const TensorType *type, int index) {
+    Plane planes[MAX_PLANES];
+    tensor_planes(type, planes);
+    return planes[index];
+}
+
+static const Extent *count_blocks(Sema *sema, const Extent *extent, int64_t block) {
+    if (block == 1)
+        return extent;
+    if (block == BLOCK_WHOLE || extent->kind == EXTENT_CONSTANT)
+        return extent_constant(sema, block == BLOCK_WHOLE ? 1 : ceil_div(extent->value, block),
+                               NULL);
+    Extent *parts = ARENA_ARRAY(sema->arena, Extent, 2);
+    parts[0] =
+        (Extent){EXTENT_ADD, .left = extent, .right = extent_constant(sema, block - 1, NULL)};
+    parts[1] = (Extent){EXTENT_DIV, .left = parts, .right = extent_constant(sema, block, NULL)};
+    return &parts[1];
+}
+
+TensorType tensor_value_type(Sema *sema, Value tensor) {
+    const TensorType *whole = &tensor.param->type;
+    if (tensor.plane == ALL_PLANES)
+        return *whole;
+    Plane plane = plane_number(whole, tensor.plane);
+    TensorType type = {plane.format, plane.rank};
+    for (int d = 0; d < plane.rank; d++)
+        type.shape[d] = count_blocks(sema, whole->shape[d], plane.block[d]);
+    return type;
+}
+
+static bool check_window_dimension(Sema *sema, Value tensor, Value index, int d) {
+    const Window *window = index.window;
+    if (!sema->at->windows.items[window->id].is_strict)
+        return true;
+    const Extent *whole = tensor.param->type.shape[d];
+    const Extent *dimension = tensor_value_type(sema, tensor).shape[d];
+    // A count of blocks can be written in many ways. Only the unblocked length is surely wrong.
+    bool counts_blocks = dimension != whole;
+    if (is_same_dimension(window->dimension, dimension) ||
+        (counts_blocks && !is_same_dimension(window->dimension, whole)))
+        return true;
+    const char *own = extent_string(sema->arena, window->dimension);
+    Diagnostic *error =
+        sema_error(sema, DIAG_WRONG_DIMENSION, index.span,
+                   "the window `%s` is in `%s`, but this dimension of `%s` is `%s`", window->name,
+                   own, sema_excerpt(sema, tensor.span), extent_string(sema->arena, dimension));
+    diag_note_at(error, window->span, "a window `in %s` indexes only that dimension", own);
+    if (counts_blocks)
+        diag_help(error, "for each position's own entry, index first: `%s[...].%s`",
+                  tensor.param->name, plane_number(&tensor.param->type, tensor.plane).name);
+    else
+        diag_help(error,
+                  "check the order of the indices; a range such as `0..%s` indexes any "
+                  "dimension",
+                  own);
+    return false;
+}
+
+static const Op *index_value(Sema *sema, Value index) {
+    index = value_to_tile(sema, index, NULL);
+    if (index.kind == VALUE_ERROR)
+        return NULL;
+    if (format_is_integer(index.op->type.element))
+        return check_arithmetic(sema, index) ? op_saturate_i32(sema, index.op, index.span) : NULL;
+    diag_help(sema_error(sema, DIAG_TYPE_MISMATCH, index.span, "an index is an integer, not %s",
+                         index.op->type.element->name),
+              "convert it with `as i32`");
+    return NULL;
+}
+
+static bool claim_axis(Sema *sema, TileType *claimed, const Axis *axis, Span span) {
+    if (axis_position(claimed, axis) < 0)
+        return axes_include(sema, claimed, axis, span);
+    diag_help(sema_error(sema, DIAG_REPEATED_AXIS, span, "this tile would have the axis `%s` twice",
+                         axis_text(sema, axis)),
+              "give each dimension its own window; `index(%s)` as one index takes the diagonal",
+              axis_text(sema, axis));
+    return false;
+}
+
+// The indices that are values, with their unnamed axes matched. Gives the union of their axes.
+static bool set_value_indices(Sema *sema, const Value *indices, Place *place, TileType *axes) {
+    const Op *ops[MAX_RANK];
+    int count = 0, dimensions[MAX_RANK];
+    bool ok = true;
+    for (int d = 0; d < place->access.rank; d++) {
+        if (indices[d].kind == VALUE_WINDOW || indices[d].kind == VALUE_COLON)
+            continue;
+        dimensions[count] = d;
+        ops[count] = index_value(sema, indices[d]);
+        ok &= ops[count++] != NULL;
+    }
+    if (!ok || !axes_unify(sema, ops, count, axes, place->span))
+        return false;
+    for (int i = 0; i < count; i++)
+        place->access.indices[dimensions[i]].value = ops[i];
+    return true;
+}
+
+// The windows and colons, from the right, which is the order in which unnamed axes are handed out.
+static bool set_axis_indices(Sema *sema, const Value *indices, Place *place, TileType *taken) {
+    TensorType type = tensor_value_type(sema, place->tensor);
+    TileType claimed = {0};
+    for (int d = type.rank - 1; d >= 0; d--) {
+        Index *index = &place->access.indices[d];
+        if (indices[d].kind == VALUE_WINDOW) {
+            if (!check_window_dimension(sema, place->tensor, indices[d], d))
+                return false;
+            *index = (Index){indices[d].window, .axis = indices[d].window->axis};
+        } else if (indices[d].kind == VALUE_COLON) {
+            index->axis = axis_of_dimension(sema, type.shape[d], taken, indices[d].span);
+            if (!index->axis)
+                return false;
+        }
+        if (index->axis && !(claim_axis(sema, &claimed, index->axis, indices[d].span) &&
+                             axes_include(sema, taken, index->axis, place->span)))
+            return false;
+    }
+    return true;
+}
+
+bool place_at(Sema *sema, Value tensor, const Value *indices, Span span, Place *place) {
+    TensorType type = tensor_value_type(sema, tensor);
+    *place = (Place){tensor, {tensor.param, tensor.plane, type.rank}, {type.element}, span};
+    TileType taken;
+    if (type.rank == 0)
+        return true;
+    if (!set_value_indices(sema, indices, place, &taken) ||
+        !set_axis_indices(sema, indices, place, &taken))
+        return false;
+    for (int d = 0; d < type.rank; d++) {
+        const Index *index = &place->access.indices[d];
+        if (index->axis)
+            axes_include(sema, &place->type, index->axis, span);
+        for (int i = 0; index->value && i < index->value->type.rank; i++)
+            axes_include(sema, &place->type, index->value->type.axes[i], span);
+    }
+    return true;
+}
+
+bool check_place(Sema *sema, const Node *node, Place *place) {
+    Value tensor = check_expr(sema, node->left);
+    Value indices[MAX_RANK] = {0};
+    int count = node->items.count;
+    for (int d = 0; d < count && d < MAX_RANK; d++)
+        indices[d] = check_expr(sema, node->items.items[d]);
+    if (tensor.kind != VALUE_TENSOR) {
+        Diagnostic *error = sema_expected(sema, tensor, "a tensor to index");
+        if (tensor.kind == VALUE_TILE || tensor.kind == VALUE_VARIABLE)
+            diag_help(error, "a tile is used whole: its axes match by name");
+        return false;
+    }
+    TensorType type = tensor_value_type(sema, tensor);
+    if (count != type.rank) {
+        diag_note(sema_error(sema, DIAG_RANK, node->span,
+                             "`%s` has %d dimension%s, but is given %d %s",
+                             sema_excerpt(sema, tensor.span), type.rank, type.rank == 1 ? "" : "s",
+                             count, count == 1 ? "index" : "indices"),
+                  "its type is `%s`", tensor_type_string(sema->arena, &type));
+        return false;
+    }
+    return place_at(sema, tensor, indices, node->span, place);
+}
+
+Value place_load(Sema *sema, const Place *place) {
+    if (!check_in_grid(sema, place->span, "a load"))
+        return POISON;
+    Op *load = op_add(
+        sema, (Op){OP_LOAD, .span = place->span, .type = place->type, .access = place->access});
+    if (place->access.plane == ALL_PLANES && place->access.param->type.scale_count > 0)
+        load->scaled = load;
+    Value value = tile_value(load, place->span);
+    value.clauses = place->tensor.clauses;
+    return operand_guard(sema, value, (Nodes){0});
+}
+
+static int find_plane(Sema *sema, const TensorType *type, const Node *field) {
+    Suggestion suggestion = {field->name};
+    const char *present[MAX_PLANES];
+    int count = 0;
+    bool is_plane_name = false;
+    for (PlaneRole role = PLANE_VALUES; role <= PLANE_TENSOR_SCALE; role++) {
+        int index = tensor_plane_index(type, role);
+        bool is_named = strcmp(plane_names[role], field->name) == 0;
+        if (is_named && index >= 0)
+            return index;
+        is_plane_name |= is_named;
+        if (index >= 0)
+            present[count++] = arena_printf(sema->arena, ".%s", plane_names[role]);
+        suggestion_consider(&suggestion, plane_names[role]);
+    }
+    suggestion_consider(&suggestion, "T");
+    Diagnostic *error =
+        sema_error(sema, is_plane_name ? DIAG_NO_SUCH_PLANE : DIAG_UNKNOWN_NAME, field->name_span,
+                   "`%s` has no `.%s`", tensor_type_string(sema->arena, type), field->name);
+    if (is_plane_name || !suggestion_offer(&suggestion, error))
+        diag_help(error, "write %s", sema_word_list(sema, present, count));
+    return -1;
+}
+
+Value check_plane(Sema *sema, Value value, const Node *field) {
+    if (value.kind != VALUE_TENSOR)
+        value = value_to_tile(sema, value, NULL);
+    if (value.kind == VALUE_ERROR)
+        return POISON;
+    TensorType type = type_of_value(sema, value).tensor;
+    int plane = find_plane(sema, &type, field);
+    if (plane < 0 || type.scale_count == 0)
+        return plane < 0 ? POISON : value;
+    const Format *format = plane_number(&type, plane).format;
+    if (value.kind == VALUE_TENSOR) {
+        value.plane = plane;
+    } else {
+        Op op = {OP_PLANE, .span = field->span, .type = value.op->type, .operands = {value.op},
+                 .plane = plane};
+        op.type.element = format;
+        value.op = op_add(sema, op);
+    }
+    // The clauses were about the values, and `until` only while they are still quantized.
+    if (plane > 0) {
+        value.clauses = (Clauses){0};
+    } else if (format->role != ROLE_STORAGE) {
+        value.clauses.until = UNTIL_ANY;
+        value.clauses.until_span = (Span){0};
+    }
+    return operand_guard(sema, value, (Nodes){0});
+}

@@ -1,0 +1,359 @@
+// What the files of sema share.
+//
+// Checking is one walk over the syntax tree that emits tile operations as it goes. An expression
+// yields a Value: a tile, or something that exists only while compiling, such as a window or a
+// type. A mistake is reported where it is found and yields VALUE_ERROR, which everything accepts in
+// silence, so that nothing cascades. NULL and false results mean the same.
+#pragma once
+
+#include "sema/sema.h"
+#include "syntax/ast.h"
+
+enum { MAX_TILE_LENGTH = 1 << 24, MAX_STAGES = 16, MAX_GRID_WINDOWS = 8 };
+
+// Holds every i64 and every u64.
+typedef __int128 Wide;
+
+// A literal, or arithmetic on literals. It has no format until it meets one.
+typedef struct Number {
+    enum { NUMBER_INTEGER, NUMBER_REAL, NUMBER_BOOL } kind;
+    bool lost_remainder; // an integer division on the way was inexact
+    Wide integer;
+    double real;
+} Number;
+
+// A type as written: a bare format, or a Tensor that may describe memory or a tile.
+typedef struct Type {
+    bool is_tensor;
+    TensorType tensor;
+    const Axis *axes[MAX_RANK]; // for dimensions that are written as an axis
+    Clauses clauses;            // those of its alias
+} Type;
+
+typedef enum ValueKind {
+    VALUE_ERROR,
+    VALUE_NOTHING, // from a function without `return`
+    VALUE_NUMBER,
+    VALUE_EXTENT,
+    VALUE_WINDOW,
+    VALUE_TILE,
+    VALUE_VARIABLE,
+    VALUE_TENSOR,
+    VALUE_TYPE,
+    VALUE_COLON,
+    VALUE_UNINFERRED, // a generic parameter that no argument has settled yet
+} ValueKind;
+
+typedef struct Binding Binding;
+
+typedef struct Value {
+    ValueKind kind;
+    Span span;
+    union {
+        struct {
+            Number number;
+            const char *const_name;
+        };
+        struct {
+            const Extent *extent;
+            const Axis *axis; // of a generic parameter that stands for an axis
+        };
+        const Window *window;
+        const Op *op;
+        const Variable *variable;
+        struct {
+            const Param *param; // a top-level tensor has one with a negative index
+            int plane;
+            const Node *read_only; // the parameter without `mut` that it was passed to
+        };
+        const Type *type;
+        Binding *generic;
+    };
+    Clauses clauses; // what has been stated about a tile or a tensor so far
+} Value;
+
+#define POISON ((Value){VALUE_ERROR})
+
+struct Binding {
+    const char *name;
+    const Node *node; // the declaration
+    Value value;
+    enum { BINDING_DONE, BINDING_WAITING, BINDING_RESOLVING } state;
+    Binding *outer; // the local that was declared before it
+    int depth;      // counts the locals in scope
+};
+
+// A set of the current grid's windows, one bit each: those that a value differs across.
+typedef unsigned Reach;
+
+typedef struct WindowInfo {
+    Reach reach;
+    bool is_strict; // written `in M`, or in such a window: it indexes only that dimension
+} WindowInfo;
+
+typedef struct Call {
+    const Node *site, *function;
+    const struct Call *caller;
+} Call;
+
+typedef struct Substitute {
+    const Node *node;
+    Value value;
+} Substitute;
+
+// The kernel being built, and the place in it. Outside kernels it is one that is thrown away.
+typedef struct Context {
+    Kernel *kernel;
+    Block *block;
+    Binding *scope;
+    const Call *call;
+    const Op *grid; // the enclosing one
+    Reach pinned;   // the grid's windows that an enclosing `if` has narrowed to one step
+    Vec(Reach) op_reach, variable_reach; // by id
+    Vec(WindowInfo) windows;             // by id
+    Vec(const Axis *) static_axes;
+    bool imports_globals;        // a top-level `let`, whose tensors become parameters
+    bool is_shorthand;           // inside a grid that the compiler wrote
+    Vec(Substitute) substitutes; // the tiles that stand for its whole tensors
+} Context;
+
+typedef struct Sema {
+    Arena *arena;
+    Diagnostics *diags;
+    const SemaOptions *options;
+    Program *program;
+    Vec(Binding *) declarations; // sorted by name
+    Context *at;
+    const Type *argument; // while a parameter's type is read: what its generics are inferred from
+    int failures;         // counts mistakes, and uses of what was mistaken
+    int depth;
+    int steps;
+    bool gave_up; // a limit was reached, and nothing more is checked
+} Sema;
+
+// Elements of a tensor, to be loaded or stored.
+typedef struct Place {
+    Value tensor;
+    Access access;
+    TileType type;
+    Span span;
+} Place;
+
+// report.c
+
+Diagnostic *sema_error(Sema *sema, DiagCode code, Span span, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+#define FAIL(...) (sema_error(__VA_ARGS__), POISON)
+// Reports "expected `wanted`, found ...", unless the value is an error already.
+Diagnostic *sema_expected(Sema *sema, Value value, const char *wanted);
+const char *sema_excerpt(Sema *sema, Span span);
+// "`a`, `b` or `c`". NULL words are left out.
+const char *sema_word_list(Sema *sema, const char *const *words, int count);
+void sema_give_up(Sema *sema, Span span, const char *reason);
+// Bounds recursion and total work. Pair each true result with sema_leave().
+bool sema_enter(Sema *sema, Span span);
+void sema_leave(Sema *sema);
+
+// suggest.c
+
+typedef struct Suggestion {
+    const char *written, *best;
+    int distance;
+} Suggestion;
+
+void suggestion_consider(Suggestion *suggestion, const char *candidate);
+// Adds "did you mean" if a candidate was near enough.
+bool suggestion_offer(const Suggestion *suggestion, Diagnostic *diagnostic);
+// The format that other tools spell this way, or NULL.
+const Format *format_spelled_elsewhere(const char *name);
+
+// options.c
+
+// Sorts `name: value` nodes by name into `found`. A bare name counts too where `allow_bare`.
+bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, bool allow_bare,
+                  const Node **found);
+// The index of the option's value among `words`, or -1.
+int read_option_word(Sema *sema, const Node *option, const char *const *words, int count);
+
+// scope.c
+
+void scope_declare_all(Sema *sema, Nodes declarations);
+Binding *scope_find(Sema *sema, const char *name);
+Binding *scope_find_declaration(Sema *sema, const char *name);
+Binding *scope_bind(Sema *sema, const Node *node, Value value);
+bool scope_check_distinct(Sema *sema, Nodes first, Nodes second);
+Value scope_resolve(Sema *sema, Binding *binding, Span use);
+// `noun` is what the place calls for, such as "name" or "format".
+Value check_name(Sema *sema, const Node *node, const char *noun);
+// Starts a fresh kernel with no locals, and returns the context to go back to.
+Context *context_enter(Sema *sema, const Node *declaration);
+
+// sema.c, kernel.c, memory.c
+
+Value check_declaration(Sema *sema, const Node *node);
+// The last -D for that name, or NULL.
+const Define *find_define(Sema *sema, const char *name);
+void check_kernel(Sema *sema, const Node *node);
+Value check_global(Sema *sema, const Node *node);
+// A tensor in device memory with the type and clauses that `node` declares.
+Value declare_tensor(Sema *sema, const Node *node, const Type *type);
+// Makes it the kernel's next parameter, unless it is one already.
+Value import_tensor(Sema *sema, Value tensor);
+void check_kernel_bytes(Sema *sema, const Kernel *kernel);
+void check_global_bytes(Sema *sema);
+
+// ops.c
+
+Op *op_new(Sema *sema, Op parts);
+// op_new(), and appends it to the current block.
+Op *op_add(Sema *sema, Op parts);
+const Op *op_unary(Sema *sema, OpKind kind, const Op *operand, TileType type, Span span);
+const Op *op_integer(Sema *sema, const Format *format, int64_t value, Span span);
+const Op *op_extent(Sema *sema, const Extent *extent, Span span);
+const Op *op_window_bound(Sema *sema, OpKind kind, const Window *window, Span span);
+// Does nothing to an unscaled tile that has the format already.
+const Op *op_convert(Sema *sema, const Op *operand, const Format *format, Span span);
+// An integer tile as i32. Values beyond its range stop at its ends.
+const Op *op_saturate_i32(Sema *sema, const Op *operand, Span span);
+void op_write(Sema *sema, const Variable *variable, const Op *value, Span span);
+Variable *variable_new(Sema *sema, const char *name, Span span, TileType type);
+Reach access_reach(Sema *sema, const Access *access);
+
+static inline Value tile_value(const Op *op, Span span) {
+    return op ? (Value){VALUE_TILE, span, .op = op} : POISON;
+}
+
+static inline bool op_is_quantized(const Op *op) {
+    return op->scaled || op->type.element->role == ROLE_STORAGE;
+}
+
+// constant.c
+
+// Reads a literal without a sign. False if it is malformed or beyond 64 bits.
+bool number_parse(Arena *arena, const char *text, Number *number);
+Value integer_value(Wide integer, Span span);
+const Extent *extent_constant(Sema *sema, int64_t value, const char *name);
+// Does the arithmetic now, if the operands are numbers or extents and it has such a result.
+bool fold_math(Sema *sema, Math math, const Value *operands, int count, Span span, Value *result);
+const Format *number_default_format(Number number);
+bool number_fits(Number number, const Format *format);
+const Op *number_to_op(Sema *sema, Value value, const Format *format);
+// A whole number that is known now, within [least, most].
+bool value_to_constant(Sema *sema, Value value, const char *what, int64_t least, int64_t most,
+                       int64_t *result);
+const Extent *value_to_extent(Sema *sema, Value value);
+// Equal, and not two different names that merely have the same value.
+bool is_same_dimension(const Extent *a, const Extent *b);
+
+// axes.c
+
+int axis_position(const TileType *type, const Axis *axis);
+Axis *axis_new(Sema *sema, const char *name, int length, const Window *window);
+// The axis of a constant dimension. An unnamed one differs from all of `avoid`'s.
+const Axis *axis_of_dimension(Sema *sema, const Extent *dimension, const TileType *avoid,
+                              Span span);
+const Axis *axis_unnamed(Sema *sema, int length, const TileType *avoid, const TileType *also_avoid);
+const char *axis_text(Sema *sema, const Axis *axis);
+const char *axes_text(Sema *sema, const TileType *type);
+// Adds the axis unless it is there.
+bool axes_include(Sema *sema, TileType *type, const Axis *axis, Span span);
+// Both do nothing if the operand has exactly those axes.
+const Op *axes_rename(Sema *sema, const Op *operand, const TileType *axes, Span span);
+const Op *axes_view(Sema *sema, const Op *operand, const TileType *axes, Span span);
+// Renames the operands' unnamed axes to match, and gives the union of their axes.
+bool axes_unify(Sema *sema, const Op **operands, int count, TileType *result, Span span);
+// Renames the operand so that each of its axes is one of the destination's.
+const Op *axes_fit(Sema *sema, const Op *operand, const TileType *destination, Span span);
+// The dimension of the tensor that an axis of a scaled tile runs along, or -1.
+int scaled_dimension(const Op *tile, const Axis *axis);
+
+// types.c, scale.c, conform.c
+
+const Type *check_type(Sema *sema, const Node *node);
+// Anything between `<` and `>`. `noun` is as for check_name().
+Value check_facet(Sema *sema, const Node *node, const char *noun);
+// An uninferred generic becomes `inferred`, if that is given.
+const Format *check_format(Sema *sema, const Node *node, const Format *inferred);
+// What a window stands for in a shape: its dimension, under its own name.
+const Extent *window_extent(Sema *sema, const Window *window);
+bool check_data_format(Sema *sema, const Format *format, Span span);
+// Without `arguments`, checks what does not depend on them.
+Value check_alias(Sema *sema, const Node *alias, const Value *arguments);
+// If `value` is an uninferred generic, settles it as `found`. Returns what it now stands for.
+Value infer_generic(Value value, Value found);
+Value format_value(Sema *sema, const Format *format);
+// Adds a scale to the type. Without a sound shape, its block is not checked.
+bool check_scale(Sema *sema, const Node *node, Type *type, bool has_shape);
+// The length of a block along one dimension.
+const Extent *scale_block(Sema *sema, const TensorType *type, const Scale *scale, int dimension);
+// Of a tile or a tensor.
+Type type_of_value(Sema *sema, Value value);
+const char *type_text(Sema *sema, const Type *type);
+bool type_to_tile(Sema *sema, const Type *type, Span span, TileType *tile);
+// Reports a tile that is not unscaled values of the declared format.
+bool check_element(Sema *sema, Value tile, const Type *declared);
+// The value as a `let`, a `var` or a parameter of that type sees it.
+Value conform_value(Sema *sema, Value value, const Type *type, Span type_span);
+
+// clauses.c, operand.c
+
+// Adds what `nodes` state to `clauses`.
+bool read_clauses(Sema *sema, Nodes nodes, bool is_accumulator, Clauses *clauses);
+bool merge_clauses(Sema *sema, Clauses *clauses, const Clauses *later);
+// The one validator. Clauses that it refuses are cleared, so that they are refused only once.
+bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses);
+// Passes a tile or a tensor through the validator, with what `nodes` state about it.
+Value operand_guard(Sema *sema, Value value, Nodes nodes);
+bool accumulator_check(Sema *sema, const Clauses *clauses);
+
+// expr.c, math.c, builtin.c, matmul.c, function.c
+
+Value check_expr(Sema *sema, const Node *node);
+// A number takes `format`, or its default if that is NULL. Nothing else is converted.
+Value value_to_tile(Sema *sema, Value value, const Format *format);
+// What a name is bound to: variables are read now, and the rest stays as it is.
+Value value_snapshot(Sema *sema, Value value);
+Value value_to_condition(Sema *sema, Value value);
+bool check_arithmetic(Sema *sema, Value tile);
+Value apply_operator(Sema *sema, const Node *node, Value left, Value right);
+// False if no elementwise function has the call's name.
+bool check_math_call(Sema *sema, const Node *call, Value *result);
+void suggest_math_functions(Suggestion *suggestion);
+Value check_call(Sema *sema, const Node *call);
+// Splits a call's arguments into `count` plain ones and the labeled ones after them. Where
+// `labeled` is NULL there may be none.
+bool split_arguments(Sema *sema, const Node *call, int count, Nodes *plain, Nodes *labeled);
+// Reports, and returns true, for what would see only one tile of a whole-tensor expression.
+bool refuse_in_shorthand(Sema *sema, Span span);
+Value apply_matmul(Sema *sema, Value left, Value right, const Node *node);
+// Gives the variable's leaf to the products that are summed into it.
+void matmul_accumulate(Sema *sema, const Variable *variable, const Op *value);
+Value inline_function(Sema *sema, const Node *function, const Node *call);
+void check_function(Sema *sema, const Node *function);
+
+// access.c, store.c, stmt.c, window.c, shorthand.c
+
+// The type of the plane that a tensor value denotes, or of the whole.
+TensorType tensor_value_type(Sema *sema, Value tensor);
+bool place_at(Sema *sema, Value tensor, const Value *indices, Span span, Place *place);
+bool check_place(Sema *sema, const Node *node, Place *place);
+Value place_load(Sema *sema, const Place *place);
+Value check_plane(Sema *sema, Value value, const Node *field);
+bool check_writable(Sema *sema, Value tensor);
+void place_store(Sema *sema, const Place *place, Value value);
+// Stores the right side of an assignment, which may be a `quantize`.
+void place_assign(Sema *sema, const Place *place, const Node *assign);
+void check_assign(Sema *sema, const Node *node);
+// `what` is, say, "a load".
+bool check_in_grid(Sema *sema, Span span, const char *what);
+void check_statement(Sema *sema, const Node *node);
+void check_block(Sema *sema, const Node *block, Block *into);
+// A window over a whole dimension. A length of 0 means no `by`.
+const Window *window_over(Sema *sema, const char *name, const Extent *dimension, int length,
+                          Span span);
+void grid_add_window(Sema *sema, Op *grid, const Window *window);
+void check_grid(Sema *sema, const Node *node);
+void check_for(Sema *sema, const Node *node);
+// Writes the grid for an assignment to a whole tensor. Without a destination, declares one with the
+// name of `let` and the expression's type. Returns the destination.
+Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, const Node *let);

@@ -1,0 +1,126 @@
+// Functions are inlined: each call checks the body again, with the generics inferred from the
+// arguments. Each function is also checked once with unknown arguments, which finds the mistakes
+// that do not depend on them.
+#include "sema/checker.h"
+
+static Value bind_argument(Sema *sema, const Node *param, Value argument) {
+    Type actual = {0};
+    if (argument.kind == VALUE_TILE || argument.kind == VALUE_TENSOR)
+        actual = type_of_value(sema, argument);
+    else if (argument.kind != VALUE_ERROR)
+        actual.tensor.element =
+            argument.kind == VALUE_NUMBER ? number_default_format(argument.number) : FORMAT(I32);
+    sema->argument = actual.tensor.element ? &actual : NULL;
+    const Type *type = check_type(sema, param->type);
+    sema->argument = NULL;
+    argument = type ? conform_value(sema, argument, type, param->type->span) : POISON;
+    if (argument.kind == VALUE_TILE && param->is_mut)
+        return FAIL(sema, DIAG_IMMUTABLE, argument.span,
+                    "the `mut` parameter `%s` takes a whole tensor, not a tile", param->name);
+    if (argument.kind == VALUE_TENSOR && param->is_mut && !check_writable(sema, argument))
+        return POISON;
+    if (argument.kind == VALUE_TENSOR && !param->is_mut)
+        argument.read_only = param;
+    return operand_guard(sema, argument, param->clauses);
+}
+
+static Value check_body(Sema *sema, const Node *function) {
+    Nodes statements = function->body->items;
+    const Node *last = statements.count ? statements.items[statements.count - 1] : NULL;
+    bool returns = last && last->kind == NODE_RETURN;
+    // The result's type sees the parameters, but not the locals.
+    const Type *type = function->type ? check_type(sema, function->type) : NULL;
+    for (int i = 0; i < statements.count - returns; i++)
+        check_statement(sema, statements.items[i]);
+    if (last && last->kind == NODE_BROKEN)
+        return POISON;
+    if (!returns && function->type)
+        return FAIL(sema, DIAG_MISPLACED, function->type->span,
+                    "`%s` has a result type, but does not end with `return`", function->name);
+    if (!returns)
+        return (Value){VALUE_NOTHING};
+    Value result = value_snapshot(sema, check_expr(sema, last->value));
+    if (function->type)
+        result = type ? conform_value(sema, result, type, function->type->span) : POISON;
+    return operand_guard(sema, result, (Nodes){0});
+}
+
+// Unnamed axes that took a generic's name for the call lose it again.
+static Value forget_names(Sema *sema, Value result, const Binding *generics) {
+    if (result.kind != VALUE_TILE)
+        return result;
+    TileType type = result.op->type;
+    for (int d = type.rank - 1; d >= 0; d--)
+        for (const Binding *generic = generics; generic; generic = generic->outer)
+            if (generic->value.kind == VALUE_EXTENT && generic->value.axis == type.axes[d] &&
+                type.axes[d]->name == generic->name)
+                type.axes[d] = axis_unnamed(sema, type.axes[d]->length, &type, &type);
+    result.op = axes_rename(sema, result.op, &type, result.span);
+    return result;
+}
+
+static bool is_recursive(Sema *sema, const Node *function, const Node *site) {
+    for (const Call *call = sema->at->call; call; call = call->caller) {
+        if (call->function == function) {
+            diag_note(sema_error(sema, DIAG_CYCLE, site->span, "`%s` calls itself", function->name),
+                      "functions are inlined, so they cannot recurse");
+            return true;
+        }
+    }
+    return false;
+}
+
+static Value expand(Sema *sema, const Node *function, const Value *arguments) {
+    int failures = sema->failures;
+    for (int i = 0; i < function->generics.count; i++) {
+        Binding *generic = scope_bind(sema, function->generics.items[i], POISON);
+        generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
+    }
+    const Binding *generics = sema->at->scope;
+    for (int i = 0; i < function->items.count && sema->failures == failures; i++) {
+        const Node *param = function->items.items[i];
+        scope_bind(sema, param, bind_argument(sema, param, arguments[i]));
+    }
+    if (sema->failures != failures)
+        return POISON;
+    return forget_names(sema, check_body(sema, function), generics);
+}
+
+Value inline_function(Sema *sema, const Node *function, const Node *call) {
+    Nodes plain;
+    if (!split_arguments(sema, call, function->items.count, &plain, NULL))
+        return POISON;
+    Value *arguments = ARENA_ARRAY(sema->arena, Value, plain.count + 1);
+    bool ok = true;
+    for (int i = 0; i < plain.count; i++) {
+        arguments[i] = value_snapshot(sema, check_expr(sema, plain.items[i]));
+        ok &= arguments[i].kind != VALUE_ERROR;
+    }
+    if (is_recursive(sema, function, call) || !ok)
+        return POISON;
+    Context *at = sema->at;
+    Binding *scope = at->scope;
+    const Type *inferring = sema->argument;
+    Call frame = {call, function, at->call};
+    at->scope = NULL;
+    at->call = &frame;
+    sema->argument = NULL;
+    Value result = expand(sema, function, arguments);
+    at->scope = scope;
+    at->call = frame.caller;
+    sema->argument = inferring;
+    return result;
+}
+
+void check_function(Sema *sema, const Node *function) {
+    Context *at = sema->at;
+    at->call = arena_copy(sema->arena, &(Call){NULL, function}, sizeof(Call));
+    at->grid = op_new(sema, (Op){OP_GRID});
+    scope_check_distinct(sema, function->generics, function->items);
+    for (int i = 0; i < function->generics.count; i++)
+        scope_bind(sema, function->generics.items[i], POISON);
+    for (int i = 0; i < function->items.count; i++)
+        scope_bind(sema, function->items.items[i],
+                   bind_argument(sema, function->items.items[i], POISON));
+    check_body(sema, function);
+}

@@ -1,0 +1,168 @@
+// A kernel's signature: its extents, parameters and `where` facts. And a top-level `let`, which
+// declares a tensor, and with a value is also the kernel that computes it.
+#include "sema/checker.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_PARAMETERS = 64 };
+
+static Value declare_extent(Sema *sema, const Node *node) {
+    Kernel *kernel = sema->at->kernel;
+    const Define *define = find_define(sema, node->name);
+    if (!define) {
+        Extent symbol = {EXTENT_SYMBOL, kernel->extents.count, node->name};
+        VEC_PUSH(sema->arena, &kernel->extents, node->name);
+        return (Value){VALUE_EXTENT, .extent = arena_copy(sema->arena, &symbol, sizeof(symbol))};
+    }
+    Number number;
+    if (!number_parse(sema->arena, define->value, &number) || !number_fits(number, FORMAT(I32)))
+        return FAIL(sema, DIAG_BAD_DEFINE, node->span,
+                    "-D gives `%s` the value `%s`, but an extent is a whole number from 0 to %d",
+                    node->name, define->value, INT32_MAX);
+    return (Value){VALUE_EXTENT,
+                   .extent = extent_constant(sema, (int64_t)number.integer, node->name)};
+}
+
+Value declare_tensor(Sema *sema, const Node *node, const Type *type) {
+    Param *param = ARENA_NEW(sema->arena, Param);
+    *param = (Param){-1, node->name, node->name_span, true, node->is_mut, type->tensor};
+    Value tensor = {VALUE_TENSOR, node->name_span, .param = param, .plane = ALL_PLANES,
+                    .clauses = type->clauses};
+    return operand_guard(sema, tensor, node->clauses);
+}
+
+static Param *add_param(Sema *sema, Param parts) {
+    Kernel *kernel = sema->at->kernel;
+    if (kernel->params.count == MAX_PARAMETERS)
+        sema_give_up(
+            sema, parts.span,
+            arena_printf(sema->arena, "a kernel has at most %d parameters", MAX_PARAMETERS));
+    Param *param = arena_copy(sema->arena, &parts, sizeof(parts));
+    param->index = kernel->params.count;
+    VEC_PUSH(sema->arena, &kernel->params, param);
+    return param;
+}
+
+Value import_tensor(Sema *sema, Value tensor) {
+    VEC_FOR (param, &sema->at->kernel->params) {
+        if (strcmp((*param)->name, tensor.param->name) == 0) {
+            tensor.param = *param;
+            return tensor;
+        }
+    }
+    tensor.param = add_param(sema, *tensor.param);
+    return tensor;
+}
+
+static Value declare_scalar(Sema *sema, const Node *node, const Format *format) {
+    if (!check_data_format(sema, format, node->type->span))
+        return POISON;
+    if (format->role != ROLE_COMPUTATIONAL)
+        return FAIL(sema, DIAG_BAD_TYPE, node->type->span,
+                    "a scalar parameter needs a computational format, and '%s' is for storage",
+                    format->name);
+    if (node->is_mut)
+        diag_help(sema_error(sema, DIAG_BAD_TYPE, node->span, "a scalar parameter cannot be `mut`"),
+                  "to write one value, take a `mut Tensor<%s, [1]>`", format->name);
+    read_options(sema, node->clauses, NULL, 0, false, NULL);
+    const Param *param = add_param(sema, (Param){0, node->name, node->name_span, .type = {format}});
+    return tile_value(
+        op_add(sema, (Op){OP_ARGUMENT, .span = node->name_span, .type = {format}, .param = param}),
+        node->name_span);
+}
+
+static Value declare_param(Sema *sema, const Node *node) {
+    const Type *type = check_type(sema, node->type);
+    if (!type)
+        return POISON;
+    if (!type->is_tensor)
+        return declare_scalar(sema, node, type->tensor.element);
+    Value tensor = declare_tensor(sema, node, type);
+    tensor.param = add_param(sema, *tensor.param);
+    return tensor;
+}
+
+static void check_divisibility(Sema *sema, const Node *node) {
+    const Extent *extent = value_to_extent(sema, check_expr(sema, node->left->left));
+    int64_t divisor;
+    if (!value_to_constant(sema, check_expr(sema, node->left->right), "a divisor", 1, INT32_MAX,
+                           &divisor) ||
+        !extent)
+        return;
+    if (extent->kind != EXTENT_CONSTANT)
+        VEC_PUSH(sema->arena, &sema->at->kernel->facts, (Fact){extent, divisor, node->span});
+    else if (extent->value % divisor != 0)
+        sema_error(sema, DIAG_BAD_FACT, node->span,
+                   "this fact is false: `%s` is %" PRId64 ", which is not a multiple of %" PRId64,
+                   sema_excerpt(sema, node->left->left->span), extent->value, divisor);
+}
+
+static void check_fact(Sema *sema, const Node *node) {
+    if (node->op == OPERATOR_BOTH) {
+        check_fact(sema, node->left);
+        check_fact(sema, node->right);
+    } else if (node->kind == NODE_NAME && strcmp(node->name, "aligned") == 0) {
+        sema->at->kernel->aligned = true;
+    } else if (node->op == OPERATOR_EQ && node->left->op == OPERATOR_REM &&
+               node->right->kind == NODE_NUMBER && strcmp(node->right->name, "0") == 0) {
+        check_divisibility(sema, node);
+    } else {
+        sema_error(sema, DIAG_BAD_FACT, node->span,
+                   "a fact is `aligned`, or has the form `K %% 32 == 0`");
+    }
+}
+
+void check_kernel(Sema *sema, const Node *node) {
+    Kernel *kernel = sema->at->kernel;
+    int failures = sema->failures;
+    bool distinct = scope_check_distinct(sema, node->generics, node->items);
+    if (node->generics.count > MAX_PARAMETERS)
+        sema_give_up(sema, node->name_span,
+                     arena_printf(sema->arena, "a kernel has at most %d extents", MAX_PARAMETERS));
+    for (int i = 0; i < node->generics.count; i++)
+        scope_bind(sema, node->generics.items[i], declare_extent(sema, node->generics.items[i]));
+    for (int i = 0; i < node->items.count; i++)
+        scope_bind(sema, node->items.items[i], declare_param(sema, node->items.items[i]));
+    for (int i = 0; i < node->clauses.count; i++)
+        check_fact(sema, node->clauses.items[i]);
+    check_kernel_bytes(sema, kernel);
+    if (distinct)
+        check_block(sema, node->body, &kernel->body);
+    if (sema->failures == failures)
+        VEC_PUSH(sema->arena, &sema->program->kernels, kernel);
+}
+
+static Value compute_global(Sema *sema, const Node *node, const Value *declared) {
+    int failures = sema->failures;
+    sema->at->imports_globals = true;
+    Node assign = {NODE_ASSIGN, .span = node->span, .right = node->value};
+    Value tensor = check_shorthand(sema, declared, &assign, node);
+    if (sema->failures == failures)
+        VEC_PUSH(sema->arena, &sema->program->kernels, sema->at->kernel);
+    if (declared || tensor.kind == VALUE_ERROR)
+        return declared ? *declared : POISON;
+    return declare_tensor(sema, node, &(Type){true, tensor.param->type});
+}
+
+Value check_global(Sema *sema, const Node *node) {
+    Value tensor = POISON;
+    if (node->type) {
+        const Type *type = check_type(sema, node->type);
+        if (type && !type->is_tensor)
+            diag_help(sema_error(sema, DIAG_BAD_TYPE, node->type->span,
+                                 "a top-level `let` is a tensor in device memory"),
+                      "a number is declared with `const`");
+        if (!type || !type->is_tensor)
+            return POISON;
+        tensor = declare_tensor(sema, node, type);
+    }
+    if (node->value)
+        tensor = compute_global(sema, node, node->type ? &tensor : NULL);
+    if (tensor.kind == VALUE_TENSOR) {
+        Global global = {node->name, node->name_span, tensor.param->type};
+        VEC_PUSH(sema->arena, &sema->program->globals,
+                 arena_copy(sema->arena, &global, sizeof(global)));
+    }
+    return tensor;
+}

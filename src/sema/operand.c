@@ -1,0 +1,229 @@
+// The one validator of operands. Every way of making one passes through operand_check(): parameter,
+// alias, slice, transpose, `let`, function argument and `transfer`. It asks the capability table
+// first, and the target after.
+#include "sema/operand.h"
+
+#include "sema/checker.h"
+
+// clang-format off
+const Capability operand_capabilities[CAPABILITY_COUNT] = {
+    // delivery        leaf                         load   read
+    {DELIVERY_STRIDED, LEAF_MEMORY, LOAD_ANY,       true,  true},
+    {DELIVERY_STRIDED, LEAF_MMA,    LOAD_MANUAL,    true,  true},
+    {DELIVERY_STRIDED, LEAF_CMMA,   LOAD_ANY,       true,  false},
+    {DELIVERY_STRIDED, LEAF_MMA,    LOAD_LDMATRIX,  true,  false},
+    {DELIVERY_TMA,     LEAF_MEMORY, LOAD_ANY,       false, true},
+    {DELIVERY_TMA,     LEAF_MMA,    LOAD_MANUAL,    false, true},
+    {DELIVERY_TMA,     LEAF_CMMA,   LOAD_ANY,       false, false},
+    {DELIVERY_TMA,     LEAF_MMA,    LOAD_LDMATRIX,  false, false},
+};
+// clang-format on
+
+// The formats that a tensor-core instruction consumes as they are stored.
+typedef struct Native {
+    FormatId format;
+    unsigned features;
+    bool is_emitted;
+} Native;
+
+static const Native natives[] = {
+    {FMT_I8, 0, true},
+    {FMT_U8, 0, true},
+    {FMT_F8E4M3, FEATURE_FP8, true},
+    {FMT_F8E5M2, FEATURE_FP8, true},
+    {FMT_F6E3M2, FEATURE_BLOCK_SCALED_MMA, false},
+    {FMT_F6E2M3, FEATURE_BLOCK_SCALED_MMA, false},
+    {FMT_F4E2M1, FEATURE_BLOCK_SCALED_MMA, false},
+};
+
+static bool has_zero_point(const TensorType *type) {
+    return type->scale_count > 0 && (type->scales[0].zero_format || type->scales[0].zero_offset);
+}
+
+static const Native *native_row(const TensorType *type) {
+    for (size_t i = 0; i < COUNT_OF(natives) && !has_zero_point(type); i++)
+        if (&formats[natives[i].format] == type->element)
+            return &natives[i];
+    return NULL;
+}
+
+static bool is_open(const Capability *row, Until until) {
+    if (until == UNTIL_MMA)
+        return row->leaf == LEAF_MMA;
+    return until == UNTIL_LOAD ? row->until_load : row->until_read;
+}
+
+static bool matches(const Capability *row, const Clauses *clauses) {
+    return (!clauses->delivery || row->delivery == clauses->delivery) &&
+           (!clauses->leaf || row->leaf == clauses->leaf) &&
+           (!clauses->load || row->load == clauses->load);
+}
+
+// Lists the cells that this operand could use today, a row to a note.
+static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *type) {
+    const Native *native = native_row(type);
+    bool has_mma =
+        native && native->is_emitted && target_has(sema->program->target, native->features);
+    for (const Capability *row = operand_capabilities;
+         row < operand_capabilities + CAPABILITY_COUNT; row++) {
+        const char *untils[UNTIL_MMA];
+        int count = 0;
+        for (Until until = UNTIL_LOAD; until <= UNTIL_MMA; until++)
+            if (is_open(row, until) && (until == UNTIL_MMA ? has_mma : tensor_is_quantized(type)))
+                untils[count++] =
+                    arena_printf(sema->arena, "until: %s", operand_until_names[until]);
+        if (row->delivery == DELIVERY_STRIDED && count > 0)
+            diag_help(error, "`delivery: strided, leaf: %s` works with %s",
+                      operand_leaf_name(row->leaf, row->load), sema_word_list(sema, untils, count));
+    }
+}
+
+static Diagnostic *report_at_last(Sema *sema, const Clauses *clauses, const char *message) {
+    const Span spans[] = {clauses->delivery_span, clauses->leaf_span, clauses->until_span};
+    Span last = {0};
+    for (size_t i = 0; i < COUNT_OF(spans); i++)
+        if (spans[i].source && spans[i].start >= last.start)
+            last = spans[i];
+    Diagnostic *error = sema_error(sema, DIAG_CLOSED_CELL, last, "%s", message);
+    for (size_t i = 0; i < COUNT_OF(spans); i++)
+        if (spans[i].source && source_position(spans[i].source, spans[i].start).line !=
+                                   source_position(last.source, last.start).line)
+            diag_note_at(error, spans[i], "`%s` is stated here", sema_excerpt(sema, spans[i]));
+    return error;
+}
+
+static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses) {
+    const char *leaf = operand_leaf_name(clauses->leaf, clauses->load);
+    const char *reason = "neither a TMA copy nor a fragment load can decode";
+    if (clauses->until == UNTIL_LOAD)
+        reason = "a TMA copy cannot decode";
+    else if (clauses->until == UNTIL_READ)
+        reason = "a fragment load cannot decode";
+    else if (clauses->until == UNTIL_MMA)
+        reason = "only the `mma` leaf has instructions that consume a quantized format";
+    Text stated = {sema->arena};
+    if (clauses->delivery)
+        text_printf(&stated, ", delivery: %s", operand_delivery_names[clauses->delivery]);
+    if (leaf)
+        text_printf(&stated, ", leaf: %s", leaf);
+    if (clauses->until)
+        text_printf(&stated, ", until: %s", operand_until_names[clauses->until]);
+    const char *message = arena_printf(sema->arena, "`%s` cannot serve %s: %s",
+                                       text_string(&stated) + 2, type->element->name, reason);
+    list_open_cells(sema, report_at_last(sema, clauses, message), type);
+}
+
+static bool check_table(Sema *sema, const TensorType *type, const Clauses *clauses) {
+    const Native *native = native_row(type);
+    if (!tensor_is_quantized(type) && !(native && clauses->until == UNTIL_MMA)) {
+        if (clauses->until)
+            diag_help(
+                sema_error(sema, DIAG_NOT_QUANTIZED, clauses->until_span,
+                           "`until` says where a quantized form ends, and unscaled %s has none",
+                           type->element->name),
+                "remove `until: %s`", operand_until_names[clauses->until]);
+        return !clauses->until;
+    }
+    bool has_mma = native && target_has(sema->program->target, native->features);
+    for (int i = 0; i < CAPABILITY_COUNT; i++) {
+        for (Until until = UNTIL_LOAD; until <= UNTIL_MMA; until++) {
+            bool is_wanted =
+                clauses->until ? until == clauses->until : until != UNTIL_MMA || has_mma;
+            const Capability *row = &operand_capabilities[i];
+            if (is_wanted && matches(row, clauses) && is_open(row, until))
+                return true;
+        }
+    }
+    report_closed(sema, type, clauses);
+    return false;
+}
+
+static void note_targets(Sema *sema, Diagnostic *error, unsigned features) {
+    const char *names[TARGET_COUNT];
+    int count = 0;
+    for (int i = 0; i < TARGET_COUNT; i++)
+        if (target_has(&targets[i], features))
+            names[count++] = targets[i].name;
+    diag_note(error, "the target must be %s", sema_word_list(sema, names, count));
+}
+
+static bool check_instruction(Sema *sema, const TensorType *type, const Clauses *clauses) {
+    const Target *target = sema->program->target;
+    const Native *native = native_row(type);
+    bool has_mma = native && target_has(target, native->features);
+    if (clauses->until != UNTIL_MMA || (has_mma && native->is_emitted))
+        return true;
+    Diagnostic *error;
+    if (has_mma)
+        error = sema_error(sema, DIAG_NOT_EMITTED, clauses->until_span,
+                           "`until: mma` on %s needs block-scaled instructions, which this version "
+                           "does not emit",
+                           type->element->name);
+    else
+        error =
+            sema_error(sema, DIAG_TARGET_LACKS, clauses->until_span,
+                       "`until: mma` needs an instruction that consumes %s%s%s, and tensorc has "
+                       "none for %s",
+                       type->element->role == ROLE_STORAGE ? "" : "scaled ", type->element->name,
+                       has_zero_point(type) ? " with zero points" : "", target->name);
+    if (native && native->is_emitted)
+        note_targets(sema, error, native->features);
+    list_open_cells(sema, error, type);
+    return false;
+}
+
+static bool check_delivery(Sema *sema, const Clauses *clauses) {
+    if (clauses->delivery != DELIVERY_TMA)
+        return true;
+    const Target *target = sema->program->target;
+    Diagnostic *error =
+        target_has(target, FEATURE_TMA)
+            ? sema_error(sema, DIAG_NOT_EMITTED, clauses->delivery_span,
+                         "this version delivers operands only by `strided`")
+            : sema_error(sema, DIAG_TARGET_LACKS, clauses->delivery_span,
+                         "`delivery: tma` needs a tensor memory accelerator, which %s lacks",
+                         target->name);
+    diag_help(error, "write `delivery: strided`, or leave it out");
+    return false;
+}
+
+bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses) {
+    if (check_table(sema, type, clauses) && check_instruction(sema, type, clauses) &&
+        check_delivery(sema, clauses))
+        return true;
+    *clauses = (Clauses){0};
+    return false;
+}
+
+Value operand_guard(Sema *sema, Value value, Nodes nodes) {
+    if (nodes.count > 0 && value.kind != VALUE_TENSOR)
+        value = value_to_tile(sema, value, NULL);
+    read_clauses(sema, nodes, false, &value.clauses);
+    if (value.kind == VALUE_TILE || value.kind == VALUE_TENSOR) {
+        Type type = type_of_value(sema, value);
+        operand_check(sema, &type.tensor, &value.clauses);
+    }
+    return value;
+}
+
+bool accumulator_check(Sema *sema, const Clauses *clauses) {
+    const Target *target = sema->program->target;
+    if (clauses->load) {
+        diag_help(sema_error(sema, DIAG_BAD_CLAUSE, clauses->leaf_span,
+                             "a load method belongs to an operand, not to an accumulator"),
+                  "write `leaf: mma`");
+    } else if (clauses->store == STORE_STMATRIX && clauses->leaf && clauses->leaf != LEAF_MMA) {
+        diag_help(sema_error(sema, DIAG_CLOSED_CELL, clauses->store_span,
+                             "`store: stmatrix` cannot store an accumulator of `leaf: %s`",
+                             operand_leaf_name(clauses->leaf, LOAD_ANY)),
+                  "`store: stmatrix` works with `leaf: mma`, and `store: manual` with every leaf");
+    } else if (clauses->store == STORE_STMATRIX && !target_has(target, FEATURE_STMATRIX)) {
+        Diagnostic *error = sema_error(sema, DIAG_TARGET_LACKS, clauses->store_span,
+                                       "%s has no stmatrix instruction", target->name);
+        note_targets(sema, error, FEATURE_STMATRIX);
+        diag_help(error, "write `store: manual`, or leave it out");
+    } else {
+        return true;
+    }
+    return false;
+}

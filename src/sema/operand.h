@@ -1,0 +1,24 @@
+// Where an operand's quantized form may end, for each way of delivering and reading it.
+#pragma once
+
+#include "sema/tile.h"
+
+// A strided load can decode, and a TMA copy cannot. A memory or manual read can decode, and a
+// fragment load cannot. `until: mma` is open at every row of LEAF_MMA, if the target has an
+// instruction for the format.
+typedef struct Capability {
+    Delivery delivery;
+    Leaf leaf;
+    LoadMethod load;
+    bool until_load, until_read;
+} Capability;
+
+enum { CAPABILITY_COUNT = 8 };
+
+extern const Capability operand_capabilities[CAPABILITY_COUNT];
+
+// As they are written in source. NULL for what is not stated.
+extern const char *const operand_delivery_names[DELIVERY_TMA + 1];
+extern const char *const operand_until_names[UNTIL_MMA + 1];
+extern const char *const operand_store_names[STORE_STMATRIX + 1];
+const char *operand_leaf_name(Leaf leaf, LoadMethod load);

@@ -1,0 +1,106 @@
+// Wording that many diagnostics share, and the limits on how deep and how long checking may run.
+#include "sema/checker.h"
+
+#include <string.h>
+
+enum { MAX_DEPTH = 600, MAX_STEPS = 500000, MAX_EXCERPT = 48 };
+
+static const char *describe(Sema *sema, Value value) {
+    switch (value.kind) {
+    case VALUE_NUMBER:
+        return value.number.kind == NUMBER_BOOL   ? "a bool"
+               : value.number.kind == NUMBER_REAL ? "a floating-point number"
+                                                  : "an integer";
+    case VALUE_EXTENT:
+        return arena_printf(sema->arena, "the extent `%s`",
+                            extent_string(sema->arena, value.extent));
+    case VALUE_WINDOW:
+        return arena_printf(sema->arena, "the window `%s`", value.window->name);
+    case VALUE_TILE: {
+        Type type = type_of_value(sema, value);
+        return arena_printf(sema->arena, "a %s of type `%s`", type.is_tensor ? "tile" : "scalar",
+                            type_text(sema, &type));
+    }
+    case VALUE_VARIABLE:
+        return arena_printf(sema->arena, "the variable `%s`", value.variable->name);
+    case VALUE_TENSOR:
+        return arena_printf(sema->arena, "the whole tensor `%s`", value.param->name);
+    case VALUE_TYPE:
+        return arena_printf(sema->arena, "the type `%s`", type_text(sema, value.type));
+    case VALUE_UNINFERRED:
+        return arena_printf(sema->arena, "`%s`, which no argument has settled",
+                            value.generic->name);
+    default:
+        return "a call that returns nothing";
+    }
+}
+
+// One that is never shown, so that callers can add notes without asking.
+static Diagnostic *unseen(Sema *sema) {
+    return arena_copy(sema->arena, &(Diagnostic){sema->arena}, sizeof(Diagnostic));
+}
+
+Diagnostic *sema_error(Sema *sema, DiagCode code, Span span, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *message = arena_vprintf(sema->arena, format, args);
+    va_end(args);
+    sema->failures++;
+    if (sema->gave_up)
+        return unseen(sema);
+    Diagnostic *error = diag_report(sema->diags, code, span, "%s", message);
+    const Call *call = sema->at->call;
+    while (call && call->caller)
+        call = call->caller;
+    if (call && call->site)
+        diag_note_at(error, call->site->span, "in this call to `%s`", call->function->name);
+    return error;
+}
+
+Diagnostic *sema_expected(Sema *sema, Value value, const char *wanted) {
+    if (value.kind != VALUE_ERROR)
+        return sema_error(sema, DIAG_WRONG_KIND, value.span, "expected %s, found %s", wanted,
+                          describe(sema, value));
+    return unseen(sema);
+}
+
+const char *sema_excerpt(Sema *sema, Span span) {
+    const char *text = span.source->text + span.start;
+    size_t length = span.end - span.start;
+    for (size_t i = 0; i < length; i++)
+        if (i == MAX_EXCERPT || text[i] < ' ' || text[i] > '~')
+            return "...";
+    return arena_strndup(sema->arena, text, length);
+}
+
+const char *sema_word_list(Sema *sema, const char *const *words, int count) {
+    Text text = {sema->arena};
+    for (int i = 0; i < count; i++) {
+        const char *separator = i == count - 1 ? " or " : ", ";
+        if (words[i])
+            text_printf(&text, "%s`%s`", text.length ? separator : "", words[i]);
+    }
+    return text_string(&text);
+}
+
+void sema_give_up(Sema *sema, Span span, const char *reason) {
+    if (!sema->gave_up)
+        sema_error(sema, DIAG_LIMIT, span, "%s", reason);
+    sema->gave_up = true;
+    sema->failures++;
+}
+
+bool sema_enter(Sema *sema, Span span) {
+    if (sema->gave_up || ++sema->steps > MAX_STEPS)
+        sema_give_up(sema, span, "with its functions and types expanded, the program is too large");
+    else if (sema->depth == MAX_DEPTH)
+        sema_give_up(sema, span,
+                     "with its functions and types expanded, this is nested too deeply");
+    else
+        sema->depth++;
+    return !sema->gave_up;
+}
+
+void sema_leave(Sema *sema) {
+    sema->depth--;
+}

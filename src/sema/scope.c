@@ -1,0 +1,186 @@
+// Names. Locals form a chain, and a later one hides an earlier one. Top-level declarations may come
+// in any order: each is checked when it is first used.
+#include "sema/checker.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_LOCALS = 4096 };
+
+static const struct {
+    const char *name;
+    Number number;
+} named_numbers[] = {
+    {"inf", {NUMBER_REAL, .real = INFINITY}},
+    {"nan", {NUMBER_REAL, .real = NAN}},
+    {"true", {NUMBER_BOOL, .integer = 1}},
+    {"false", {NUMBER_BOOL, .integer = 0}},
+};
+
+static int by_name_then_place(const void *left, const void *right) {
+    const Binding *a = *(Binding *const *)left, *b = *(Binding *const *)right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (int)a->node->span.start - (int)b->node->span.start;
+}
+
+static int name_against_binding(const void *name, const void *binding) {
+    return strcmp(name, (*(Binding *const *)binding)->name);
+}
+
+static void report_duplicate(Sema *sema, const Node *first, const Node *second) {
+    diag_note_at(
+        sema_error(sema, DIAG_DUPLICATE, second->name_span, "`%s` is declared twice", second->name),
+        first->name_span, "first declared here");
+}
+
+void scope_declare_all(Sema *sema, Nodes declarations) {
+    Vec(Binding *) all = {0};
+    VEC_FOR (node, &declarations) {
+        if (!(*node)->name || (*node)->kind == NODE_TARGET)
+            continue;
+        Binding binding = {(*node)->name, *node, .state = BINDING_WAITING};
+        VEC_PUSH(sema->arena, &all, arena_copy(sema->arena, &binding, sizeof(binding)));
+    }
+    if (all.count > 0)
+        qsort(all.items, all.count, sizeof(*all.items), by_name_then_place);
+    const Binding *kept = NULL;
+    VEC_FOR (binding, &all) {
+        if (!kept || strcmp(kept->name, (*binding)->name) != 0) {
+            kept = *binding;
+            VEC_PUSH(sema->arena, &sema->declarations, *binding);
+        } else if (kept->node->kind != NODE_BROKEN && (*binding)->node->kind != NODE_BROKEN) {
+            report_duplicate(sema, kept->node, (*binding)->node);
+        }
+    }
+}
+
+Binding *scope_find_declaration(Sema *sema, const char *name) {
+    if (sema->declarations.count == 0)
+        return NULL;
+    Binding **found = bsearch(name, sema->declarations.items, sema->declarations.count,
+                              sizeof(Binding *), name_against_binding);
+    return found ? *found : NULL;
+}
+
+Binding *scope_find(Sema *sema, const char *name) {
+    for (Binding *local = sema->at->scope; local; local = local->outer)
+        if (strcmp(local->name, name) == 0)
+            return local;
+    return scope_find_declaration(sema, name);
+}
+
+Binding *scope_bind(Sema *sema, const Node *node, Value value) {
+    Binding *outer = sema->at->scope, *binding = ARENA_NEW(sema->arena, Binding);
+    *binding =
+        (Binding){node->name, node, value, BINDING_DONE, outer, outer ? outer->depth + 1 : 1};
+    if (binding->depth > MAX_LOCALS) {
+        sema_give_up(sema, node->name_span,
+                     arena_printf(sema->arena, "more than %d names are in scope", MAX_LOCALS));
+        return binding;
+    }
+    sema->at->scope = binding;
+    return binding;
+}
+
+bool scope_check_distinct(Sema *sema, Nodes first, Nodes second) {
+    int failures = sema->failures;
+    for (int i = 0; i < first.count + second.count && i < MAX_LOCALS; i++) {
+        const Node *node = i < first.count ? first.items[i] : second.items[i - first.count];
+        for (int j = 0; j < i; j++) {
+            const Node *earlier = j < first.count ? first.items[j] : second.items[j - first.count];
+            if (strcmp(earlier->name, node->name) == 0) {
+                report_duplicate(sema, earlier, node);
+                break;
+            }
+        }
+    }
+    return sema->failures == failures;
+}
+
+Context *context_enter(Sema *sema, const Node *declaration) {
+    Context *outer = sema->at;
+    Kernel *kernel = ARENA_NEW(sema->arena, Kernel);
+    *kernel =
+        (Kernel){declaration->name, declaration->name_span, .aligned = sema->options->aligned};
+    sema->at = ARENA_NEW(sema->arena, Context);
+    *sema->at = (Context){kernel, &kernel->body};
+    return outer;
+}
+
+Value scope_resolve(Sema *sema, Binding *binding, Span use) {
+    if (binding->state == BINDING_RESOLVING)
+        return FAIL(sema, DIAG_CYCLE, use, "`%s` is defined in terms of itself", binding->name);
+    if (binding->state == BINDING_WAITING) {
+        const Type *argument = sema->argument;
+        sema->argument = NULL;
+        binding->state = BINDING_RESOLVING;
+        binding->value = check_declaration(sema, binding->node);
+        binding->state = BINDING_DONE;
+        sema->argument = argument;
+    }
+    Value value = binding->value;
+    if (value.kind == VALUE_UNINFERRED)
+        value = value.generic->value;
+    value.span = use;
+    return value;
+}
+
+static void report_unknown(Sema *sema, const Node *node, const char *noun) {
+    Diagnostic *error =
+        sema_error(sema, DIAG_UNKNOWN_NAME, node->name_span, "unknown %s `%s`", noun, node->name);
+    if (sema->diags->dropped_count > 0)
+        return;
+    const Format *format = format_spelled_elsewhere(node->name);
+    Suggestion suggestion = {node->name, format ? format->name : NULL};
+    for (const Binding *local = sema->at->scope; local; local = local->outer)
+        suggestion_consider(&suggestion, local->name);
+    VEC_FOR (declaration, &sema->declarations)
+        suggestion_consider(&suggestion, (*declaration)->name);
+    for (size_t i = 0; i < COUNT_OF(named_numbers); i++)
+        suggestion_consider(&suggestion, named_numbers[i].name);
+    for (int id = 0; id < FORMAT_COUNT && strcmp(noun, "name") != 0; id++)
+        suggestion_consider(&suggestion, formats[id].name);
+    suggestion_consider(&suggestion, "Tensor");
+    suggestion_offer(&suggestion, error);
+}
+
+static Value use_binding(Sema *sema, Binding *binding, const Node *node) {
+    NodeKind kind = binding->node->kind;
+    if (kind == NODE_KERNEL || kind == NODE_FN)
+        return FAIL(sema, DIAG_WRONG_KIND, node->span, "`%s` is a %s, not a value", node->name,
+                    kind == NODE_FN ? "function" : "kernel");
+    if (kind == NODE_ALIAS && binding->node->generics.count > 0)
+        return FAIL(sema, DIAG_ARGUMENTS, node->span, "`%s` needs its arguments: `%s<...>`",
+                    node->name, node->name);
+    Value value = scope_resolve(sema, binding, node->span);
+    if (value.kind != VALUE_TENSOR || value.param->index >= 0 || binding->depth > 0)
+        return value;
+    if (sema->at->imports_globals)
+        return import_tensor(sema, value);
+    diag_help(sema_error(sema, DIAG_MISPLACED, node->span,
+                         "the top-level tensor `%s` can only be used by a top-level `let`",
+                         node->name),
+              "a kernel takes its tensors as parameters");
+    return POISON;
+}
+
+Value check_name(Sema *sema, const Node *node, const char *noun) {
+    Binding *binding = scope_find(sema, node->name);
+    if (binding)
+        return use_binding(sema, binding, node);
+    const Format *format = format_named(node->name, strlen(node->name));
+    if (format) {
+        Value value = format_value(sema, format);
+        value.span = node->span;
+        return value;
+    }
+    for (size_t i = 0; i < COUNT_OF(named_numbers); i++)
+        if (strcmp(named_numbers[i].name, node->name) == 0)
+            return (Value){VALUE_NUMBER, node->span, .number = named_numbers[i].number};
+    if (strcmp(node->name, "Tensor") == 0)
+        return FAIL(sema, DIAG_BAD_TYPE, node->span,
+                    "a tensor type is written `Tensor<format, [shape]>`");
+    report_unknown(sema, node, noun);
+    return POISON;
+}

@@ -1,0 +1,197 @@
+// The top level of a file: its target, then each declaration in turn.
+#include "sema/checker.h"
+
+#include "parser/parser.h"
+
+#include <string.h>
+
+const Define *find_define(Sema *sema, const char *name) {
+    const Define *found = NULL;
+    for (int i = 0; i < sema->options->define_count; i++) {
+        Define *define = &sema->options->defines[i];
+        if (strcmp(define->name, name) == 0) {
+            define->used = true;
+            found = define;
+        }
+    }
+    return found;
+}
+
+static bool parse_define(Sema *sema, const char *text, Number *number) {
+    bool is_true = strcmp(text, "true") == 0, is_negative = text[0] == '-';
+    if (is_true || strcmp(text, "false") == 0) {
+        *number = (Number){NUMBER_BOOL, .integer = is_true};
+        return true;
+    }
+    if (!number_parse(sema->arena, text + is_negative, number))
+        return false;
+    if (is_negative)
+        *number = (Number){number->kind, .integer = -number->integer, .real = -number->real};
+    return number->integer >= INT64_MIN;
+}
+
+// An override keeps the const's kind, so that it cannot turn a float's division into an integer's.
+static Value override_const(Sema *sema, const Node *node, Number written, const Define *define) {
+    static const char *const kinds[] = {[NUMBER_INTEGER] = "a whole number",
+                                        [NUMBER_REAL] = "a number",
+                                        [NUMBER_BOOL] = "`true` or `false`"};
+    Number number = {0};
+    bool ok = parse_define(sema, define->value, &number);
+    if (written.kind == NUMBER_REAL && number.kind == NUMBER_INTEGER)
+        number = (Number){NUMBER_REAL, .real = (double)number.integer};
+    if (!ok || number.kind != written.kind)
+        return FAIL(sema, DIAG_BAD_DEFINE, node->name_span,
+                    "-D gives `%s` the value `%s`, but it must be %s", node->name, define->value,
+                    kinds[written.kind]);
+    return (Value){VALUE_NUMBER, .number = number};
+}
+
+static Value check_const(Sema *sema, const Node *node) {
+    const Define *define = find_define(sema, node->name);
+    Value value = check_expr(sema, node->value);
+    if (value.kind == VALUE_TILE) {
+        diag_note(
+            sema_error(sema, DIAG_NOT_CONSTANT, value.span, "a `const` must be a plain number"),
+            "it may use operators, `min`, `max` and `abs`, and takes its format where it is used");
+        return POISON;
+    }
+    if (value.kind != VALUE_NUMBER) {
+        sema_expected(sema, value, "a number");
+        return POISON;
+    }
+    if (define)
+        value = override_const(sema, node, value.number, define);
+    value.const_name = node->name;
+    return value;
+}
+
+// An alias with parameters has no value until it is used: it yields VALUE_NOTHING if it may be.
+static Value check_alias_declaration(Sema *sema, const Node *node) {
+    int errors = sema->diags->error_count;
+    scope_check_distinct(sema, node->generics, (Nodes){0});
+    Value value = check_alias(sema, node, NULL);
+    if (node->generics.count == 0)
+        return value;
+    return sema->diags->error_count == errors ? (Value){VALUE_NOTHING} : POISON;
+}
+
+Value check_declaration(Sema *sema, const Node *node) {
+    Context *outer = context_enter(sema, node);
+    int failures = sema->failures;
+    Value value = POISON;
+    if (node->kind == NODE_CONST)
+        value = check_const(sema, node);
+    else if (node->kind == NODE_ALIAS)
+        value = check_alias_declaration(sema, node);
+    else if (node->kind == NODE_LET)
+        value = check_global(sema, node);
+    else if (node->kind == NODE_FN)
+        check_function(sema, node);
+    else if (node->kind == NODE_KERNEL)
+        check_kernel(sema, node);
+    // Whoever asked fails only if the value is an error.
+    sema->failures = failures;
+    sema->at = outer;
+    return value;
+}
+
+// Gives 0 if the clause is absent or wrong.
+static int64_t read_capacity(Sema *sema, const Node *clause) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "KB", "MB", "GB", "TB"};
+    static const double bytes[] = {1, 0x1p10, 0x1p20, 0x1p30, 0x1p40, 1e3, 1e6, 1e9, 1e12};
+    if (!clause)
+        return 0;
+    const Node *amount = clause->value;
+    int unit = 0;
+    if (amount->kind == NODE_QUANTITY) {
+        Node word = {NODE_NAME, .span = amount->name_span, .name = amount->name};
+        unit =
+            read_option_word(sema, &(Node){.name = "unit", .value = &word}, units, COUNT_OF(units));
+        amount = amount->left;
+    }
+    Value value = check_expr(sema, amount);
+    if (value.kind != VALUE_NUMBER)
+        sema_expected(sema, value, "a size such as `80 GiB`");
+    if (value.kind != VALUE_NUMBER || unit < 0)
+        return 0;
+    Number number = value.number;
+    double size = bytes[unit] * (number.kind == NUMBER_REAL ? number.real : (double)number.integer);
+    if (size >= 1 && size < 0x1p62)
+        return (int64_t)size;
+    sema_error(sema, DIAG_OUT_OF_RANGE, clause->value->span, "a capacity is from 1 byte to 4 EiB");
+    return 0;
+}
+
+static const Target *read_target_name(Sema *sema, const Node *node) {
+    const Target *target = target_named(node->name);
+    if (target)
+        return target;
+    Diagnostic *error =
+        sema_error(sema, DIAG_UNKNOWN_TARGET, node->name_span, "unknown target `%s`", node->name);
+    const char *names[TARGET_COUNT];
+    for (int i = 0; i < TARGET_COUNT; i++)
+        names[i] = targets[i].name;
+    target = target_named(arena_printf(sema->arena, "%sa", node->name));
+    if (target)
+        diag_help(error, "did you mean `%s`?", target->name);
+    else
+        diag_help(error, "expected %s", sema_word_list(sema, names, TARGET_COUNT));
+    // Checking goes on for the likeliest target, or the ablest, so that nothing more is refused.
+    return target ? target : &targets[TARGET_COUNT - 1];
+}
+
+static int64_t first_stated(int64_t flag, int64_t file, int64_t otherwise) {
+    if (flag)
+        return flag;
+    return file ? file : otherwise;
+}
+
+static void settle_target(Sema *sema, Nodes declarations) {
+    const Node *first = NULL, *clauses[2] = {0};
+    const Target *stated = &targets[0];
+    VEC_FOR (node, &declarations) {
+        if ((*node)->kind == NODE_TARGET && first) {
+            diag_note_at(
+                sema_error(sema, DIAG_DUPLICATE, (*node)->span, "the target is stated twice"),
+                first->span, "first stated here");
+        } else if ((*node)->kind == NODE_TARGET) {
+            first = *node;
+            stated = read_target_name(sema, first);
+            read_options(sema, first->clauses, (const char *[]){"global", "shared"}, 2, false,
+                         clauses);
+        }
+    }
+    const SemaOptions *options = sema->options;
+    Program *program = sema->program;
+    const Target *target = program->target = options->target ? options->target : stated;
+    program->global_capacity = first_stated(options->global_capacity,
+                                            read_capacity(sema, clauses[0]), target->global_bytes);
+    int64_t shared = read_capacity(sema, clauses[1]);
+    if (clauses[1] && shared > stated->shared_bytes_per_block)
+        sema_error(sema, DIAG_OUT_OF_RANGE, clauses[1]->span,
+                   "a block on %s has at most %s of shared memory", stated->name,
+                   format_bytes(sema->arena, stated->shared_bytes_per_block));
+    program->shared_capacity =
+        first_stated(options->shared_capacity, shared > target->shared_bytes_per_block ? 0 : shared,
+                     target->shared_bytes_per_block);
+}
+
+const Program *sema_check(Arena *arena, const Source *source, const SemaOptions *options,
+                          Diagnostics *diags) {
+    Sema sema = {arena, diags, options, ARENA_NEW(arena, Program)};
+    context_enter(&sema, &(Node){.name = ""});
+    int errors = diags->error_count;
+    Nodes declarations = parse_source(arena, source, diags);
+    // A name may be in the text that could not be read, so no -D is known to be unused.
+    for (int i = 0; i < options->define_count && diags->error_count > errors; i++)
+        options->defines[i].used = true;
+    scope_declare_all(&sema, declarations);
+    settle_target(&sema, declarations);
+    VEC_FOR (node, &declarations) {
+        Binding *binding = (*node)->name ? scope_find_declaration(&sema, (*node)->name) : NULL;
+        if (binding && binding->node == *node)
+            scope_resolve(&sema, binding, (*node)->name_span);
+    }
+    check_global_bytes(&sema);
+    return sema.program;
+}

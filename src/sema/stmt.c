@@ -1,0 +1,162 @@
+// Statements. Outside a grid a kernel only names scalars and tensors, and assigns whole tensors.
+#include "sema/checker.h"
+
+bool check_in_grid(Sema *sema, Span span, const char *what) {
+    if (!sema->at->grid)
+        diag_note(sema_error(sema, DIAG_MISPLACED, span, "%s must be inside a `grid`", what),
+                  "what comes before a grid's body sizes the launch, and may use only extents, "
+                  "constants and scalar parameters");
+    return sema->at->grid;
+}
+
+static Value check_let(Sema *sema, const Node *node) {
+    const Type *type = node->type ? check_type(sema, node->type) : NULL;
+    if (!node->value) {
+        diag_help(sema_error(sema, DIAG_MISPLACED, node->name_span,
+                             "only a top-level `let` may have no value"),
+                  "a tile that is filled later is a `var`, as in `var %s: ... = 0;`", node->name);
+        return POISON;
+    }
+    Value value = value_snapshot(sema, check_expr(sema, node->value));
+    if (type && value.kind != VALUE_TENSOR && type->tensor.rank > 0 &&
+        !check_in_grid(sema, node->name_span, "a tile"))
+        return POISON;
+    if (node->type)
+        value = type ? conform_value(sema, value, type, node->type->span) : POISON;
+    return operand_guard(sema, value, node->clauses);
+}
+
+static bool check_variable_type(Sema *sema, const Type *type, Span span) {
+    if (type->tensor.scale_count > 0)
+        diag_help(sema_error(sema, DIAG_BAD_TYPE, span, "a `var` cannot hold a scaled tile"),
+                  "name it with `let`, or convert it with `as f32`");
+    else if (type->clauses.delivery || type->clauses.until)
+        sema_error(sema, DIAG_BAD_CLAUSE, span, "a `var` has no `delivery` and no `until`");
+    else
+        return check_data_format(sema, type->tensor.element, span);
+    return false;
+}
+
+// A variable with a sound type outlives a mistake in its first value, so that its uses are checked.
+static Value check_var(Sema *sema, const Node *node) {
+    if (!check_in_grid(sema, node->name_span, "a `var`"))
+        return POISON;
+    const Type *declared = node->type ? check_type(sema, node->type) : NULL;
+    Value value = value_to_tile(sema, check_expr(sema, node->value),
+                                declared ? declared->tensor.element : NULL);
+    bool has_axes = declared && declared->is_tensor;
+    if ((node->type && !declared) || (value.kind == VALUE_ERROR && !has_axes))
+        return POISON;
+    Type type = declared ? *declared : type_of_value(sema, value);
+    Span type_span = node->type ? node->type->span : node->value->span;
+    TileType tile = has_axes ? (TileType){0} : value.op->type;
+    if (!check_variable_type(sema, &type, type_span) ||
+        (has_axes && !type_to_tile(sema, &type, type_span, &tile)))
+        return POISON;
+    tile.element = type.tensor.element;
+    Variable *variable = variable_new(sema, node->name, node->name_span, tile);
+    variable->clauses = type.clauses;
+    if (!read_clauses(sema, node->clauses, true, &variable->clauses) ||
+        !accumulator_check(sema, &variable->clauses))
+        variable->clauses = (Clauses){0};
+    const Op *first =
+        check_element(sema, value, &type) ? axes_fit(sema, value.op, &tile, value.span) : NULL;
+    if (first) {
+        matmul_accumulate(sema, variable, first);
+        op_write(sema, variable, first, node->span);
+    }
+    return (Value){VALUE_VARIABLE, .variable = variable};
+}
+
+// The grid windows that `condition` holds for at one step only, as in `if s == 0`.
+static Reach pinned_by(Sema *sema, const Op *condition, int depth) {
+    if (condition->kind != OP_MATH || depth == 0)
+        return 0;
+    if (condition->math == MATH_AND)
+        return pinned_by(sema, condition->operands[0], depth - 1) |
+               pinned_by(sema, condition->operands[1], depth - 1);
+    Reach pinned = 0;
+    for (int i = 0; i < 2 && condition->math == MATH_EQ; i++) {
+        const Op *side = condition->operands[i], *other = condition->operands[1 - i];
+        if (side->kind == OP_WINDOW_START || side->kind == OP_WINDOW_END)
+            pinned |= sema->at->op_reach.items[side->id] & ~sema->at->op_reach.items[other->id];
+    }
+    return pinned;
+}
+
+static void check_if(Sema *sema, const Node *node) {
+    if (!check_in_grid(sema, node->name_span, "an `if`"))
+        return;
+    Value condition = value_to_condition(sema, check_expr(sema, node->value));
+    if (condition.kind == VALUE_TILE && condition.op->type.rank > 0)
+        diag_help(sema_error(sema, DIAG_RANK, condition.span,
+                             "an `if` takes a scalar, but this condition has axes %s",
+                             axes_text(sema, &condition.op->type)),
+                  "choose for each position with `select`, or reduce with `any` or `all`");
+    const Op *test = condition.kind == VALUE_TILE ? condition.op : NULL;
+    Op *op = op_add(sema, (Op){OP_IF, .span = node->name_span, .operands = {test}});
+    Reach pinned = sema->at->pinned;
+    sema->at->pinned |= test ? pinned_by(sema, test, MAX_GRID_WINDOWS) : ~0U;
+    check_block(sema, node->body, &op->body);
+    sema->at->pinned = pinned;
+    if (node->right)
+        check_block(sema, node->right, &op->otherwise);
+}
+
+static void check_effect(Sema *sema, const Node *node) {
+    ValueKind kind = check_expr(sema, node->value).kind;
+    if (kind != VALUE_NOTHING && kind != VALUE_ERROR)
+        diag_help(sema_error(sema, DIAG_MISPLACED, node->span, "this value is not used"),
+                  "name it with `let`, or assign it");
+}
+
+void check_statement(Sema *sema, const Node *node) {
+    if (!sema_enter(sema, node->span))
+        return;
+    switch (node->kind) {
+    case NODE_LET:
+        scope_bind(sema, node, check_let(sema, node));
+        break;
+    case NODE_VAR:
+        scope_bind(sema, node, check_var(sema, node));
+        break;
+    case NODE_ASSIGN:
+        check_assign(sema, node);
+        break;
+    case NODE_GRID:
+        check_grid(sema, node);
+        break;
+    case NODE_FOR:
+        check_for(sema, node);
+        break;
+    case NODE_IF:
+        check_if(sema, node);
+        break;
+    case NODE_EFFECT:
+        check_effect(sema, node);
+        break;
+    case NODE_RETURN:
+        sema_error(sema, DIAG_MISPLACED, node->name_span,
+                   "`return` must be the last statement of a function");
+        break;
+    default:
+        sema->failures++;
+        if (node->name)
+            scope_bind(sema, node, POISON);
+    }
+    sema_leave(sema);
+}
+
+// After `else`, a lone `if` stands for a block.
+void check_block(Sema *sema, const Node *block, Block *into) {
+    Context *at = sema->at;
+    Block *outer = at->block;
+    Binding *scope = at->scope;
+    at->block = into;
+    if (block->kind != NODE_BLOCK)
+        check_statement(sema, block);
+    for (int i = 0; block->kind == NODE_BLOCK && i < block->items.count; i++)
+        check_statement(sema, block->items.items[i]);
+    at->block = outer;
+    at->scope = scope;
+}

@@ -1,0 +1,214 @@
+// Reads types: formats, `Tensor<...>` and aliases. When a call's argument is at hand, a generic
+// parameter that the type mentions takes its value from the same place in the argument's type.
+#include "sema/checker.h"
+
+#include <string.h>
+
+Value format_value(Sema *sema, const Format *format) {
+    Type *type = ARENA_NEW(sema->arena, Type);
+    type->tensor.element = format;
+    return (Value){VALUE_TYPE, .type = type};
+}
+
+Value infer_generic(Value value, Value found) {
+    if (value.kind != VALUE_UNINFERRED || found.kind == VALUE_ERROR)
+        return value;
+    found.span = value.span;
+    value.generic->value = found;
+    return found;
+}
+
+bool check_data_format(Sema *sema, const Format *format, Span span) {
+    if (format->role != ROLE_SCALE_ONLY)
+        return true;
+    diag_help(sema_error(sema, DIAG_SCALE_AS_DATA, span,
+                         "'%s' is a scale format and cannot be data", format->name),
+              "use it in a scale, as in `Tensor<f8e4m3, [M, K], Scale<%s, block: 32>>`",
+              format->name);
+    return false;
+}
+
+static Value check_generic(Sema *sema, const Node *node);
+
+Value check_facet(Sema *sema, const Node *node, const char *noun) {
+    if (node->kind != NODE_NAME && node->kind != NODE_GENERIC)
+        return check_expr(sema, node);
+    if (!sema_enter(sema, node->span))
+        return POISON;
+    Value value =
+        node->kind == NODE_NAME ? check_name(sema, node, noun) : check_generic(sema, node);
+    sema_leave(sema);
+    sema->failures += value.kind == VALUE_ERROR;
+    value.span = node->span;
+    return value;
+}
+
+const Format *check_format(Sema *sema, const Node *node, const Format *inferred) {
+    Value value = check_facet(sema, node, "format");
+    if (inferred)
+        value = infer_generic(value, format_value(sema, inferred));
+    if (value.kind == VALUE_TYPE && !value.type->is_tensor)
+        return value.type->tensor.element;
+    sema_expected(sema, value, "a format such as `f32`");
+    return NULL;
+}
+
+const Extent *window_extent(Sema *sema, const Window *window) {
+    Extent extent = window->dimension ? *window->dimension : (Extent){EXTENT_CONSTANT, INT32_MAX};
+    extent.name = window->name;
+    return arena_copy(sema->arena, &extent, sizeof(extent));
+}
+
+// An unnamed axis takes the generic's name for the length of the call, so that the function can
+// tell two of them apart.
+static Value infer_dimension(Sema *sema, Value value, int d, int rank) {
+    const Type *argument = sema->argument;
+    if (value.kind != VALUE_UNINFERRED || !argument || argument->tensor.rank != rank)
+        return value;
+    const Axis *axis = argument->axes[d];
+    if (!axis)
+        return infer_generic(value, (Value){VALUE_EXTENT, .extent = argument->tensor.shape[d]});
+    if (axis->window)
+        return infer_generic(value, (Value){VALUE_WINDOW, .window = axis->window});
+    const Extent *extent = extent_constant(sema, axis->length, axis->name);
+    if (!axis->name)
+        axis = axis_new(sema, value.generic->name, axis->length, NULL);
+    return infer_generic(value, (Value){VALUE_EXTENT, .extent = extent, .axis = axis});
+}
+
+static bool check_dimension(Sema *sema, const Node *node, Type *type, int d) {
+    Value value = infer_dimension(sema, check_expr(sema, node), d, type->tensor.rank);
+    if (value.kind == VALUE_WINDOW && !value.window->axis) {
+        diag_help(sema_error(sema, DIAG_AXIS_MISMATCH, node->span,
+                             "the window `%s` has no `by`, so it is one position and not an axis",
+                             value.window->name),
+                  "leave it out of the shape, or write `by 1`");
+        return false;
+    }
+    if (value.kind == VALUE_WINDOW) {
+        type->axes[d] = value.window->axis;
+        type->tensor.shape[d] = window_extent(sema, value.window);
+        return true;
+    }
+    type->axes[d] = value.kind == VALUE_EXTENT ? value.axis : NULL;
+    type->tensor.shape[d] = value_to_extent(sema, value);
+    return type->tensor.shape[d];
+}
+
+static bool check_shape(Sema *sema, const Node *list, Type *type) {
+    if (list->items.count > MAX_RANK) {
+        sema_error(sema, DIAG_RANK, list->span,
+                   "a tensor has at most %d dimensions, and this has %d", MAX_RANK,
+                   list->items.count);
+        return false;
+    }
+    const Type *argument = sema->argument;
+    if (argument && argument->is_tensor && argument->tensor.rank > list->items.count) {
+        sema_error(sema, DIAG_RANK, list->span, "this takes %d ax%cs, but the argument is `%s`",
+                   list->items.count, list->items.count == 1 ? 'i' : 'e',
+                   type_text(sema, argument));
+        return false;
+    }
+    type->tensor.rank = list->items.count;
+    bool ok = true;
+    for (int d = 0; d < list->items.count; d++)
+        ok &= check_dimension(sema, list->items.items[d], type, d);
+    return ok;
+}
+
+// Fills in what it can even when it fails, so that an alias's clauses can be checked without its
+// arguments.
+static bool check_tensor(Sema *sema, const Node *node, Type *type) {
+    Node *const *facets = node->items.items;
+    if (node->items.count < 2 || facets[1]->kind != NODE_LIST) {
+        sema_error(sema, DIAG_BAD_TYPE, node->span,
+                   "a tensor type is written `Tensor<format, [shape]>`, with any scales after");
+        return false;
+    }
+    type->is_tensor = true;
+    const Format *inferred = sema->argument ? sema->argument->tensor.element : NULL;
+    const Format *element = check_format(sema, facets[0], inferred);
+    if (element && check_data_format(sema, element, facets[0]->span))
+        type->tensor.element = element;
+    bool has_shape = check_shape(sema, facets[1], type), has_scales = true;
+    for (int i = 2; i < node->items.count && has_scales; i++)
+        has_scales = check_scale(sema, facets[i], type, has_shape);
+    if (!has_scales)
+        type->tensor.element = NULL;
+    return type->tensor.element && has_shape;
+}
+
+static bool is_tensor_type(const Node *node) {
+    return node->kind == NODE_GENERIC && strcmp(node->name, "Tensor") == 0;
+}
+
+Value check_alias(Sema *sema, const Node *alias, const Value *arguments) {
+    Binding *scope = sema->at->scope;
+    sema->at->scope = NULL;
+    for (int i = 0; i < alias->generics.count; i++)
+        scope_bind(sema, alias->generics.items[i], arguments ? arguments[i] : POISON);
+    Type *type = ARENA_NEW(sema->arena, Type);
+    bool ok;
+    if (is_tensor_type(alias->type)) {
+        ok = check_tensor(sema, alias->type, type);
+    } else {
+        const Type *meaning = check_type(sema, alias->type);
+        ok = meaning;
+        *type = ok ? *meaning : *type;
+    }
+    sema->at->scope = scope;
+    ok &= read_clauses(sema, alias->clauses, false, &type->clauses);
+    if (type->tensor.element)
+        ok &= operand_check(sema, &type->tensor, &type->clauses);
+    return ok ? (Value){VALUE_TYPE, .type = type} : POISON;
+}
+
+static Value instantiate(Sema *sema, Binding *binding, const Node *node) {
+    const Node *alias = binding->node;
+    int count = alias->generics.count;
+    if (node->items.count != count) {
+        diag_note_at(sema_error(sema, DIAG_ARGUMENTS, node->span,
+                                "`%s` takes %d argument%s, but is given %d", node->name, count,
+                                count == 1 ? "" : "s", node->items.count),
+                     alias->name_span, "declared here");
+        return POISON;
+    }
+    // A mistake that does not depend on the arguments is reported once, at the alias.
+    bool ok = scope_resolve(sema, binding, node->name_span).kind != VALUE_ERROR;
+    Value *arguments = ARENA_ARRAY(sema->arena, Value, count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = check_facet(sema, node->items.items[i], "name");
+    if (!ok)
+        return POISON;
+    int reported = sema->diags->all.count;
+    Value value = check_alias(sema, alias, arguments);
+    for (int i = reported; i < sema->diags->all.count; i++)
+        diag_note_at(sema->diags->all.items[i], node->span, "in this use of `%s`", node->name);
+    return value;
+}
+
+static Value check_generic(Sema *sema, const Node *node) {
+    if (is_tensor_type(node)) {
+        Type *type = ARENA_NEW(sema->arena, Type);
+        return check_tensor(sema, node, type) ? (Value){VALUE_TYPE, .type = type} : POISON;
+    }
+    if (strcmp(node->name, "Scale") == 0)
+        return FAIL(sema, DIAG_BAD_TYPE, node->span,
+                    "a `Scale` goes inside a tensor type, after its shape");
+    Binding *binding = scope_find(sema, node->name);
+    if (binding && binding->node->kind == NODE_ALIAS)
+        return instantiate(sema, binding, node);
+    if (check_name(sema, node, "type").kind == VALUE_ERROR)
+        return POISON;
+    return FAIL(sema, DIAG_ARGUMENTS, node->span, "`%s` takes no arguments", node->name);
+}
+
+const Type *check_type(Sema *sema, const Node *node) {
+    Value value = check_facet(sema, node, "type");
+    if (sema->argument)
+        value = infer_generic(value, format_value(sema, sema->argument->tensor.element));
+    if (value.kind == VALUE_TYPE)
+        return value.type;
+    sema_expected(sema, value, "a type");
+    return NULL;
+}

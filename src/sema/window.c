@@ -1,0 +1,192 @@
+// The partition: windows, and the `grid` and `for` headers that open them.
+#include "sema/checker.h"
+
+#include "support/checked.h"
+
+// How far into `min` and `max` the proofs about a range's bounds look.
+enum { PROOF_DEPTH = 4 };
+
+static bool is_math(const Op *op, Math math) {
+    return op->kind == OP_MATH && op->math == math;
+}
+
+static bool is_window_bound(const Op *op) {
+    return op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END;
+}
+
+static bool is_never_negative(const Op *op, int depth) {
+    if (op->kind == OP_CONSTANT)
+        return op->integer >= 0;
+    if (op->kind == OP_EXTENT)
+        return op->extent->kind == EXTENT_SYMBOL;
+    if (depth == 0)
+        return false;
+    if (is_window_bound(op))
+        return op->window->dimension || is_never_negative(op->window->begin, depth - 1);
+    if (!is_math(op, MATH_MIN) && !is_math(op, MATH_MAX))
+        return false;
+    int count = is_never_negative(op->operands[0], depth - 1) +
+                is_never_negative(op->operands[1], depth - 1);
+    return count >= (op->math == MATH_MIN ? 2 : 1);
+}
+
+// An extent that the value never exceeds, or NULL. A run-time one is the more useful.
+static const Extent *upper_bound(Sema *sema, const Op *op, int depth) {
+    if (op->kind == OP_CONSTANT)
+        return op->integer >= 0 ? extent_constant(sema, op->integer, NULL) : NULL;
+    if (op->kind == OP_EXTENT)
+        return op->extent;
+    if (is_window_bound(op))
+        return op->window->dimension;
+    if (depth == 0 || !is_math(op, MATH_MIN))
+        return NULL;
+    const Extent *a = upper_bound(sema, op->operands[0], depth - 1);
+    const Extent *b = upper_bound(sema, op->operands[1], depth - 1);
+    return a && (!b || a->kind != EXTENT_CONSTANT) ? a : b;
+}
+
+static const Window *add_window(Sema *sema, Window parts, int length, bool is_strict) {
+    Context *at = sema->at;
+    Window *window = arena_copy(sema->arena, &parts, sizeof(parts));
+    window->id = at->kernel->window_count++;
+    window->length = length ? length : 1;
+    if (length)
+        window->axis = axis_new(sema, window->name, length, window);
+    VEC_PUSH(sema->arena, &at->windows,
+             (WindowInfo){at->op_reach.items[window->begin->id], is_strict});
+    return window;
+}
+
+const Window *window_over(Sema *sema, const char *name, const Extent *dimension, int length,
+                          Span span) {
+    Window window = {.name = name, .span = span, .dimension = dimension};
+    window.begin = op_integer(sema, FORMAT(I32), 0, span);
+    window.end = op_extent(sema, dimension, span);
+    return add_window(sema, window, length, true);
+}
+
+static const Op *range_bound(Sema *sema, Value value) {
+    value = value_to_tile(sema, value, NULL);
+    if (!check_arithmetic(sema, value))
+        return NULL;
+    if (value.op->type.rank == 0 && format_is_integer(value.op->type.element))
+        return op_saturate_i32(sema, value.op, value.span);
+    sema_expected(sema, value, "an integer scalar as the bound of a range");
+    return NULL;
+}
+
+static const Window *window_in_range(Sema *sema, const Node *node, Value begin, Value end,
+                                     int length) {
+    Window window = {.name = node->name, .span = node->span};
+    window.begin = range_bound(sema, begin);
+    window.end = range_bound(sema, end);
+    if (!window.begin || !window.end)
+        return NULL;
+    if (is_never_negative(window.begin, PROOF_DEPTH))
+        window.dimension = upper_bound(sema, window.end, PROOF_DEPTH);
+    return add_window(sema, window, length, false);
+}
+
+static const Window *check_window(Sema *sema, const Node *node) {
+    Value range = check_expr(sema, node->left);
+    Value end = node->right ? check_expr(sema, node->right) : POISON;
+    int64_t length = 0;
+    if (node->value && !value_to_constant(sema, check_expr(sema, node->value), "a window's length",
+                                          1, MAX_TILE_LENGTH, &length))
+        return NULL;
+    if (node->right)
+        return window_in_range(sema, node, range, end, length);
+    if (range.kind == VALUE_WINDOW) {
+        const Window *outer = range.window;
+        Window window = {.name = node->name, .span = node->span, .dimension = outer->dimension};
+        window.begin = op_window_bound(sema, OP_WINDOW_START, outer, range.span);
+        window.end = op_window_bound(sema, OP_WINDOW_END, outer, range.span);
+        return add_window(sema, window, length, sema->at->windows.items[outer->id].is_strict);
+    }
+    if (range.kind == VALUE_NUMBER || range.kind == VALUE_EXTENT) {
+        const Extent *dimension = value_to_extent(sema, range);
+        return dimension ? window_over(sema, node->name, dimension, length, node->span) : NULL;
+    }
+    Diagnostic *error = sema_expected(sema, range, "a dimension, a range or a window");
+    if (range.kind == VALUE_TILE || range.kind == VALUE_VARIABLE)
+        diag_help(error, "run-time bounds are written `0..%s`", sema_excerpt(sema, range.span));
+    return NULL;
+}
+
+static void bind_window(Sema *sema, const Node *node, const Window *window) {
+    scope_bind(sema, node, window ? (Value){VALUE_WINDOW, .window = window} : POISON);
+}
+
+// Reads the header's one clause. Gives 0 if it is absent or wrong.
+static int read_count(Sema *sema, const Node *header, const char *name, int most, Span *span) {
+    const Node *clause;
+    int64_t count = 0;
+    read_options(sema, header->clauses, &name, 1, false, &clause);
+    if (clause && value_to_constant(sema, check_expr(sema, clause->value),
+                                    arena_printf(sema->arena, "`%s`", name), 1, most, &count))
+        *span = clause->span;
+    return (int)count;
+}
+
+void grid_add_window(Sema *sema, Op *grid, const Window *window) {
+    sema->at->windows.items[window->id].reach = 1U << grid->windows.count;
+    VEC_PUSH(sema->arena, &grid->windows, window);
+}
+
+static const Window *check_grid_window(Sema *sema, const Node *node, Op *grid) {
+    const Window *window = check_window(sema, node);
+    if (!window)
+        return NULL;
+    const Reach *reach = sema->at->op_reach.items;
+    if (reach[window->begin->id] | reach[window->end->id]) {
+        diag_help(sema_error(sema, DIAG_MISPLACED, node->span,
+                             "a grid window's range cannot depend on another window of the grid"),
+                  "walk `%s` with a `for` inside the grid", node->name);
+        return NULL;
+    }
+    if (grid->windows.count == MAX_GRID_WINDOWS) {
+        sema_error(sema, DIAG_LIMIT, node->span, "a grid has at most %d windows", MAX_GRID_WINDOWS);
+        return NULL;
+    }
+    grid_add_window(sema, grid, window);
+    return window;
+}
+
+void check_grid(Sema *sema, const Node *node) {
+    Context *at = sema->at;
+    if (at->grid || at->call) {
+        diag_help(sema_error(sema, DIAG_MISPLACED, node->name_span, "a `grid` cannot be inside %s",
+                             at->call ? "a function" : "another"),
+                  "use `for`, or add its windows to the kernel's grid");
+        return;
+    }
+    Binding *scope = at->scope;
+    Op *grid = op_new(sema, (Op){OP_GRID, .span = node->name_span});
+    grid->warps = read_count(sema, node, "warps", MAX_WARPS, &grid->clause_span);
+    if (grid->warps && !is_power_of_two(grid->warps))
+        sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
+                   "`warps` must be a power of two, but is %d", grid->warps);
+    bool distinct = scope_check_distinct(sema, node->items, (Nodes){0});
+    for (int i = 0; i < node->items.count; i++) {
+        const Node *window = node->items.items[i];
+        bind_window(sema, window, distinct ? check_grid_window(sema, window, grid) : NULL);
+    }
+    VEC_PUSH(sema->arena, at->block, grid);
+    at->grid = grid;
+    check_block(sema, node->body, &grid->body);
+    at->grid = NULL;
+    at->scope = scope;
+}
+
+void check_for(Sema *sema, const Node *node) {
+    if (!check_in_grid(sema, node->name_span, "a `for`"))
+        return;
+    Binding *scope = sema->at->scope;
+    const Window *window = check_window(sema, node->items.items[0]);
+    Op parts = {OP_FOR, .span = node->name_span, .window = window};
+    parts.stages = read_count(sema, node, "stages", MAX_STAGES, &parts.clause_span);
+    Op *loop = op_add(sema, parts);
+    bind_window(sema, node->items.items[0], window);
+    check_block(sema, node->body, &loop->body);
+    sema->at->scope = scope;
+}
