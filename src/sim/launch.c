@@ -107,6 +107,16 @@ static const char *gather_buffers(Arena *arena, Grid *grid) {
     return NULL;
 }
 
+// Returns why the launch cannot go ahead, or NULL.
+static const char *prepare(Arena *arena, Grid *grid) {
+    static const char *(*const steps[])(Arena *, Grid *) = {check_extents, check_memory,
+                                                            pack_params, gather_buffers};
+    const char *problem = find_kernel(arena, grid);
+    for (size_t i = 0; grid->kernel && !problem && i < COUNT_OF(steps); i++)
+        problem = steps[i](arena, grid);
+    return problem;
+}
+
 // Blocks are taken in order and a taken block always finishes, so the first one that fails is
 // found however many workers there are.
 typedef struct Queue {
@@ -196,16 +206,12 @@ static SimResult run_grid(Arena *arena, const Grid *grid) {
 }
 
 SimResult sim_launch(Arena *arena, const SimModule *module, const SimLaunch *launch) {
-    static const char *(*const steps[])(Arena *, Grid *) = {
-        find_kernel, check_extents, check_memory, pack_params, gather_buffers};
     uint32_t limit =
         launch->step_limit ? min_i64(launch->step_limit, SIM_MAX_STEPS) : SIM_MAX_STEPS;
     Grid grid = {module, .launch = launch, .step_limit = limit};
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        const char *problem = steps[i](arena, &grid);
-        if (problem)
-            return (SimResult){arena_printf(arena, "%s: cannot launch '%s': %s", module->name,
-                                            launch->entry, problem)};
-    }
+    const char *problem = prepare(arena, &grid);
+    if (!grid.kernel || problem)
+        return (SimResult){arena_printf(arena, "%s: cannot launch '%s': %s", module->name,
+                                        launch->entry, problem)};
     return run_grid(arena, &grid);
 }

@@ -119,6 +119,13 @@ static inline uint32_t *operand_row(const Warp *warp, const Instr *instr, int in
 
 // Reads each lane's value, extended as the operand's type says.
 void sim_read_lanes(const Warp *warp, const Operand *operand, uint64_t *restrict values);
+// An instruction's one to four sources. Those that it lacks repeat the last.
+typedef struct Sources {
+    const uint64_t *of[4];
+    uint64_t values[4][LANES];
+} Sources;
+
+void sim_read_sources(const Warp *warp, const Instr *instr, Sources *sources);
 // Cuts each value to the operand's type, and extends that to the register.
 void sim_write_lanes(Warp *warp, const Operand *operand, const uint64_t *restrict values);
 uint32_t sim_read_predicate(const Warp *warp, const Operand *operand);
@@ -153,16 +160,14 @@ uint64_t sim_combine_integers(Combine how, uint64_t old, uint64_t given, bool is
 // Defines an instruction as an expression of up to four integers of any width, extended to 64 bits.
 #define INTEGER_OP(name, expression)                                                               \
     VECTORIZED static void name(Warp *warp, const Instr *instr) {                                  \
-        uint64_t sources[4][LANES], result[LANES];                                                 \
-        for (int i = 1; i < instr->operand_count; i++)                                             \
-            sim_read_lanes(warp, &instr->operands[i], sources[i - 1]);                             \
-        int last = instr->operand_count - 2;                                                       \
-        const uint64_t *second = sources[last > 0], *third = sources[last < 2 ? last : 2];         \
+        Sources sources;                                                                           \
+        uint64_t result[LANES];                                                                    \
+        sim_read_sources(warp, instr, &sources);                                                   \
         __attribute__((unused)) uint64_t bits = instr->is.types[0]->bits;                          \
         __attribute__((unused)) bool is_signed = instr->is.types[0]->kind == KIND_SIGNED;          \
         FOR_LANES (lane) {                                                                         \
-            __attribute__((unused)) uint64_t a = sources[0][lane], b = second[lane],               \
-                                             c = third[lane], d = sources[last][lane];             \
+            __attribute__((unused)) uint64_t a = sources.of[0][lane], b = sources.of[1][lane],     \
+                                             c = sources.of[2][lane], d = sources.of[3][lane];     \
             result[lane] = (expression);                                                           \
         }                                                                                          \
         sim_write_lanes(warp, &instr->operands[0], result);                                        \

@@ -16,6 +16,17 @@ VECTORIZED void sim_read_lanes(const Warp *warp, const Operand *operand,
     }
 }
 
+void sim_read_sources(const Warp *warp, const Instr *instr, Sources *sources) {
+    const uint64_t *last = NULL;
+    for (int i = 0; i < 4; i++) {
+        if (1 + i < instr->operand_count) {
+            sim_read_lanes(warp, &instr->operands[1 + i], sources->values[i]);
+            last = sources->values[i];
+        }
+        sources->of[i] = last;
+    }
+}
+
 VECTORIZED void sim_write_lanes(Warp *warp, const Operand *operand,
                                 const uint64_t *restrict values) {
     uint32_t *restrict low = warp->rows[operand->row];

@@ -17,7 +17,7 @@ static const int host_roundings[] = {[ROUND_EVEN] = FE_TONEAREST,
 // Not inlined, so that the compiler cannot move the kernel's arithmetic across fesetround.
 __attribute__((noinline)) static void apply(Warp *warp, const Instr *instr, FloatKernel *kernel) {
     const PtxType *type = instr->operands[0].type;
-    int last = instr->operand_count - 2;
+    int last = instr->operand_count > 2 ? instr->operand_count - 2 : 0;
     uint64_t bits[LANES] = {0};
     for (int part = 0; part < type->parts; part++) {
         Doubles sources[3], result;

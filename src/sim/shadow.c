@@ -221,11 +221,11 @@ INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, ui
             visit_read(visit);
         } else if (touch == TOUCH_ATOMIC) {
             visit_atomic(visit);
-        } else if (touch == TOUCH_LAND) {
+        } else if (data) {
+            visit_write(visit, memory + at, data + (at - offset), step);
+        } else { // a copy lands
             visit.cell->write = stamp;
             visit.cell->copies--;
-        } else {
-            visit_write(visit, memory + at, data + (at - offset), step);
         }
     }
     if (data)

@@ -71,7 +71,9 @@ static Symbol *lookup_in_range(Parser *parser, int scope, Word name) {
 Symbol *ptx_lookup(Parser *parser, int scope, Word name) {
     for (; scope >= 0; scope = parser->scope_parents.items[scope]) {
         Symbol *symbol = find_slot(&parser->symbols, scope, name)->value;
-        if (symbol || (symbol = lookup_in_range(parser, scope, name)))
+        if (!symbol)
+            symbol = lookup_in_range(parser, scope, name);
+        if (symbol)
             return symbol;
     }
     return NULL;

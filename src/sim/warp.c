@@ -74,13 +74,18 @@ VECTORIZED static void restore_lanes(uint32_t *restrict row, const uint32_t *res
 
 // Only instructions of the whole warp have more destinations than fit here.
 static void run_masked(Warp *warp, const Instr *instr) {
-    Row saved[MAX_VECTOR_LENGTH][2];
-    for (int i = 0; i < instr->destination_count; i++)
-        memcpy(saved[i], operand_row(warp, instr, i), sizeof(Row) << instr->operands[i].wide);
+    Row saved[2 * MAX_VECTOR_LENGTH];
+    uint32_t *rows[2 * MAX_VECTOR_LENGTH];
+    int count = 0;
+    for (int i = 0; i < instr->destination_count; i++) {
+        for (int half = 0; half <= instr->operands[i].wide; half++, count++) {
+            rows[count] = warp->rows[instr->operands[i].row + half];
+            memcpy(saved[count], rows[count], sizeof(Row));
+        }
+    }
     instr->run(warp, instr);
-    for (int i = 0; i < instr->destination_count; i++)
-        for (int half = 0; half <= instr->operands[i].wide; half++)
-            restore_lanes(warp->rows[instr->operands[i].row + half], saved[i][half], ~warp->active);
+    for (int i = 0; i < count; i++)
+        restore_lanes(rows[i], saved[i], ~warp->active);
 }
 
 static void exit_lanes(Warp *warp, uint32_t lanes) {
@@ -120,7 +125,9 @@ static void run_path(Warp *warp, Path path) {
         const Instr *instr = warp->instr = &code[path.pc];
         block->steps++;
         warp->active = path.lanes;
-        if (instr->guarded && !(warp->active &= sim_read_predicate(warp, &instr->guard)))
+        if (instr->guarded)
+            warp->active &= sim_read_predicate(warp, &instr->guard);
+        if (!warp->active)
             continue;
         if (instr->flow != FLOW_PLAIN && !steer(warp, instr, path))
             return;
