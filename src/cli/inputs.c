@@ -127,16 +127,20 @@ static Status input_fault(const Binder *binder, const Param *param, const char *
                  binder->error);
 }
 
+// --recipe applies to the inputs whose scales it is meant for.
+static Recipe recipe_for(const Request *request, const Param *param) {
+    Recipe usual = recipe_default(&param->type);
+    Recipe asked = request->recipe ? (Recipe)(request->recipe - 1) : usual;
+    return (asked == RECIPE_AMAX) == (usual == RECIPE_AMAX) ? asked : usual;
+}
+
 // Loads or builds the tensor that `--in NAME=` gives. `shape` is for a literal.
 static Status bind_whole(Binder *binder, const Param *param, const int64_t *shape) {
     Arena *arena = binder->request->arena;
     const Sources *sources = &binder->sources[param->index];
     Tensor *tensor = &binder->call->tensors[param->index];
-    Recipe recipe = binder->request->recipe ? (Recipe)(binder->request->recipe - 1) : RECIPE_AMAX;
-    // A recipe applies to the inputs whose scales it is meant for.
-    bool recipe_applies = binder->request->recipe &&
-                          (recipe == RECIPE_AMAX) == (recipe_default(&param->type) == RECIPE_AMAX);
-    FitOptions options = {recipe_applies ? &recipe : NULL};
+    Recipe recipe = recipe_for(binder->request, param);
+    FitOptions options = {&recipe};
     double tensor_scale;
     if (sources->planes[PLANE_TENSOR_SCALE]) {
         Array scale =
@@ -234,6 +238,7 @@ static Status read_sources(Binder *binder) {
         return misuse(request, "--seed has no effect without --random");
     if (request->seed && !parse_count(request->seed, UINT64_MAX, &binder->seed))
         return misuse(request, "--seed takes a whole number, not '%s'", request->seed);
+    bool recipe_is_used = !request->recipe;
     for (int i = 0; i < request->inputs.count; i++) {
         Part part;
         if (part_named(request, binder->call->kernel, "--in", request->inputs.items[i].name, &part))
@@ -241,7 +246,12 @@ static Status read_sources(Binder *binder) {
         Sources *sources = &binder->sources[part.param->index];
         *(part.is_plane ? &sources->planes[part.role] : &sources->whole) =
             request->inputs.items[i].value;
+        recipe_is_used |= part.param->type.scale_count &&
+                          (int)recipe_for(request, part.param) == request->recipe - 1;
     }
+    if (!recipe_is_used)
+        return misuse(request, "--recipe suits no --in: round_up and floor are for f8e8m0 scales, "
+                               "and amax for the others");
     return STATUS_SUCCESS;
 }
 

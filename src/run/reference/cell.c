@@ -3,12 +3,13 @@
 
 #include "run/number.h"
 
+// These count -0 as below +0, because dividing by a zero tells the two apart.
 static double lesser(double a, double b) {
-    return a < b ? a : b;
+    return a < b || (a == b && signbit(a)) ? a : b;
 }
 
 static double greater(double a, double b) {
-    return a > b ? a : b;
+    return a > b || (a == b && signbit(b)) ? a : b;
 }
 
 double cell_value(const Format *format, Cell cell) {

@@ -53,6 +53,8 @@ static Cell image_of(const Function *function, Cell x) {
         return cell_real(NAN);
     if (isnan(at_low) || isnan(at_high) || cell_is_unknown(x))
         return cell_unknown(value);
+    if (function->exact == reciprocal_root && signbit(x.low) && !signbit(x.high))
+        return cell_unknown(value); // both sides of the pole
     if (!function->periodic)
         return (Cell){.real = value, fmin(at_low, at_high), fmax(at_low, at_high)};
     double reach = fmax(x.high - x.real, x.real - x.low); // the slope is at most 1
@@ -76,11 +78,12 @@ static Cell real_divide(const Format *format, Cell a, Cell b) {
     Cell quotient = cell_divide(a, b);
     if (format == FORMAT(F64))
         return cell_widen(quotient, DBL_EPSILON, 0);
-    bool is_zero = quotient.low == 0 && quotient.high == 0;
-    Cell result = cell_widen(quotient, 0x5p-24, is_zero ? 0 : 2 * (double)FLT_TRUE_MIN);
+    if (quotient.low == 0 && quotient.high == 0)
+        return quotient;
+    Cell result = cell_widen(quotient, 0x5p-24, 2 * (double)FLT_TRUE_MIN);
     // No error changes the sign.
-    result.low = quotient.low >= 0 ? fmax(result.low, 0) : result.low;
-    result.high = quotient.high <= 0 ? fmin(result.high, 0) : result.high;
+    result.low = !signbit(quotient.low) && result.low < 0 ? 0 : result.low;
+    result.high = signbit(quotient.high) && result.high >= 0 ? -0.0 : result.high;
     return cell_may_round(FORMAT(F32), result);
 }
 
@@ -99,7 +102,13 @@ static Cell order_bounds(Math math, Cell result, Cell a, Cell b) {
 static Cell real_order(Math math, double value, Cell a, Cell b) {
     if (cell_is_unknown(a) || cell_is_unknown(b))
         return cell_unknown(value);
-    return order_bounds(math, cell_real(value), a, b);
+    Cell result = order_bounds(math, cell_real(value), a, b);
+    if (math != MATH_ABS && result.low == 0 && a.low <= 0 && b.low <= 0 &&
+        (signbit(a.low) || signbit(b.low)))
+        result.low = -0.0; // either zero may win
+    if (math != MATH_ABS && result.high == 0 && (!signbit(a.high) || !signbit(b.high)))
+        result.high = 0;
+    return result;
 }
 
 // A product may stay unrounded inside a fused multiply-add, which cell_may_round leaves open.

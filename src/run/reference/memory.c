@@ -210,11 +210,9 @@ static Cell scale_by_recipe(const TensorType *type, Recipe recipe, Cell amax, Ce
     double value = amax.real == 0 ? for_zeros.real : recipe_scale(type, recipe, quotient.real);
     if (amax.high == INFINITY || !(quotient.low >= 0))
         return cell_unknown(isfinite(amax.real) ? value : NAN);
-    if (type->scales[0].inverse && recipe == RECIPE_AMAX) // a second division follows
-        quotient = cell_widen(quotient, 0x5p-24, 0);
-    double one_end = recipe_scale(type, recipe, quotient.low);
-    double other_end = recipe_scale(type, recipe, quotient.high);
-    Cell scale = {.real = value, fmin(one_end, other_end), fmax(one_end, other_end)};
+    Cell scale = {.real = value,
+                  recipe_scale(type, recipe, quotient.low),
+                  recipe_scale(type, recipe, quotient.high)};
     return amax.low == 0 ? cell_either(scale, for_zeros) : scale;
 }
 
@@ -251,8 +249,6 @@ static bool starts_block(const Walk *walk) {
 static Cell quantized_element(const Walk *walk, Cell value, Cell step) {
     const Format *element = walk->tensor->type->element;
     double zero = zero_offset_of(walk->tensor->type);
-    if (tensor_has(walk->tensor, PLANE_ZEROS))
-        zero += cell_value(walk->tensor->planes[PLANE_ZEROS].format, walk_read(walk, PLANE_ZEROS));
     value = stored_form(walk->evaluator, FORMAT(F32), value);
     Cell quotient = step.low == 0 && step.high == 0 ? cell_real(0) : divide_in_f32(value, step);
     Cell cell = cell_decode(element,

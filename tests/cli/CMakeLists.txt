@@ -1,0 +1,4 @@
+include(../run/Pytest.cmake)
+foreach(name usage run docs)
+  tensorc_command_test(cli_${name} test_${name}.py)
+endforeach()

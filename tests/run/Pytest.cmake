@@ -1,0 +1,14 @@
+if(NOT Python3_EXECUTABLE)
+  find_program(Python3_EXECUTABLE python3 HINTS /usr/bin REQUIRED)
+endif()
+
+# Declares a test that drives the tensorc executable from one pytest file, through driver.py.
+function(tensorc_command_test name file)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set(environment TENSORC=${PROJECT_BINARY_DIR}/tensorc SHARED_DIR=${TENSORC_SHARED_DIR}
+                  PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  # pytest exits with 0 when it skips everything, so its summary has to tell.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
+                                          SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endfunction()

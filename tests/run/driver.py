@@ -1,0 +1,108 @@
+"""Runs tensorc in a scratch folder, and reads and writes .safetensors without its help."""
+
+import json
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+TENSORC = os.environ.get("TENSORC", str(ROOT / "build" / "tensorc"))
+SHARED = Path(os.environ.get("SHARED_DIR", ROOT.parent / "shared"))
+
+DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1"}
+DTYPES |= {"U8": "u1"}
+
+
+class Folder:
+    """A working folder. Each command asserts its exit status."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __truediv__(self, name):
+        return self.path / name
+
+    def tensorc(self, *arguments, status=0):
+        command = [TENSORC, *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.path, capture_output=True, text=True, check=False)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
+        return done
+
+    def refuses(self, *arguments, status=1):
+        """The error message of a command that must fail."""
+        return self.tensorc(*arguments, status=status).stderr
+
+    def kernel_taking(self, tensor_type, extents="N, K"):
+        """Writes a kernel that has the parameter `w`, for `tensorc convert`."""
+        (self / "w.tsr").write_text(
+            f"kernel k<{extents}>(w: Tensor<{tensor_type}>, y: mut Tensor<f32, [1]>) {{\n"
+            "    grid i in 0..1 { y[i] = 0.0; }\n"
+            "}\n"
+        )
+        return "w.tsr"
+
+    def convert(self, tensor_type, source, *options, extents="N, K"):
+        """The meaning of `source` as that type. Its planes are left in w.safetensors."""
+        kernel = self.kernel_taking(tensor_type, extents)
+        outputs = ["--out", "w=w.npy", "--out", "w=w.safetensors"]
+        self.tensorc("convert", kernel, "--in", f"w={source}", *outputs, *options)
+        return np.load(self / "w.npy")
+
+    def convert_error(self, tensor_type, source):
+        kernel = self.kernel_taking(tensor_type)
+        message = self.refuses("convert", kernel, "--in", f"w={source}", "--out", "w=no.npy")
+        assert not (self / "no.npy").exists()
+        return message
+
+
+def read_safetensors(path):
+    """Returns {name: (dtype, shape, bytes)} and the metadata."""
+    data = Path(path).read_bytes()
+    (length,) = struct.unpack("<Q", data[:8])
+    header = json.loads(data[8 : 8 + length])
+    metadata = header.pop("__metadata__", {})
+    body = data[8 + length :]
+    entries = {
+        name: (entry["dtype"], entry["shape"], body[slice(*entry["data_offsets"])])
+        for name, entry in header.items()
+    }
+    assert sum(len(entry[2]) for entry in entries.values()) == len(body)
+    return entries, metadata
+
+
+def numbers(entry):
+    dtype, shape, data = entry
+    if dtype == "BF16":
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").reshape(shape)
+    return np.frombuffer(data, DTYPES[dtype]).reshape(shape)
+
+
+def entry_of(array, dtype=None):
+    if dtype is None:
+        dtype = next(name for name, numpy in DTYPES.items() if array.dtype == numpy)
+    return dtype, list(array.shape), array.tobytes()
+
+
+def write_raw_safetensors(path, header, body):
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def write_safetensors(path, entries, metadata=None):
+    """Each entry is an array, or (dtype, shape, bytes)."""
+    header, body = {"__metadata__": metadata or {}}, b""
+    for name, entry in entries.items():
+        dtype, shape, data = entry if isinstance(entry, tuple) else entry_of(entry)
+        offsets = [len(body), len(body) + len(data)]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+        body += data
+    write_raw_safetensors(path, header, body)
+
+
+def to_bf16(array):
+    bits = np.asarray(array, np.float32).view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).astype(np.uint32).view(np.float32)
