@@ -25,7 +25,7 @@ int64_t array_rows(const Array *array);
 int64_t array_row_bytes(const Array *array);
 
 static inline int64_t array_columns(const Array *array) {
-    return array->rank ? array->shape[array->rank - 1] : 1;
+    return array->rank > 0 ? array->shape[array->rank - 1] : 1;
 }
 
 // Elements are numbered in row-major order.

@@ -70,7 +70,7 @@ static const char *parse_shape(Arena *arena, const char *at, Array *array) {
 static const char *read_header(Arena *arena, FILE *file, Header *header) {
     uint8_t start[MAGIC_BYTES + 2], length_bytes[4] = {0};
     if (fread(start, sizeof(start), 1, file) != 1)
-        return ferror(file) ? strerror(errno) : "it is too short to be a .npy file";
+        return ferror(file) ? "it is not a readable file" : "it is too short to be a .npy file";
     if (memcmp(start, MAGIC, MAGIC_BYTES) != 0)
         return memcmp(start, "PK", 2) == 0 ? "it is a zip archive; save one array with numpy.save"
                                            : "it is not a .npy file";
@@ -83,7 +83,7 @@ static const char *read_header(Arena *arena, FILE *file, Header *header) {
     if (length > MAX_HEADER_BYTES)
         return "its header is larger than 1 MiB";
     char *dict = arena_alloc(arena, length + 1, 1);
-    if (fread(dict, 1, length, file) != length)
+    if (fread(dict, length, 1, file) != 1)
         return "it ends inside its header";
     const char *order = value_of(dict, "fortran_order");
     header->fortran_order = strncmp(order, "True", 4) == 0;

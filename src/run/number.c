@@ -1,10 +1,11 @@
 #include "run/number.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
 static uint64_t low_bits(int count) {
-    return count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
+    return (unsigned)count >= 64 ? UINT64_MAX : ((uint64_t)1 << count) - 1;
 }
 
 // 2^exponent, for the exponent of a normal double.
@@ -30,12 +31,13 @@ static bool is_exponent_only(const Format *format) {
 int64_t integer_wrap(const Format *format, uint64_t bits) {
     if (format->kind == KIND_BOOL)
         return bits != 0;
-    uint64_t sign = format->kind == KIND_SIGNED ? (uint64_t)1 << (format->bits - 1) : 0;
+    uint64_t sign = format->kind == KIND_SIGNED ? low_bits(format->bits - 1) + 1 : 0;
     return (int64_t)(((bits & low_bits(format->bits)) ^ sign) - sign);
 }
 
 static double decode_float(const Format *format, uint64_t code) {
     int mantissa_bits = format->mantissa_bits, width = format->exponent_bits + mantissa_bits;
+    assert(mantissa_bits >= 0 && mantissa_bits <= 23 && format->exponent_bits <= 8);
     uint64_t magnitude = code & low_bits(width), mantissa = code & low_bits(mantissa_bits);
     int exponent = (int)(magnitude >> mantissa_bits);
     double value;

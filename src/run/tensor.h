@@ -38,7 +38,7 @@ Array tensor_meanings(Arena *arena, const Tensor *tensor, const Format *format);
 
 // The facet that a plane of scales belongs to.
 static inline const Scale *scale_of_role(const TensorType *type, PlaneRole role) {
-    return &type->scales[role == PLANE_TENSOR_SCALE ? type->scale_count - 1 : 0];
+    return &type->scales[role == PLANE_TENSOR_SCALE && type->scale_count > 1];
 }
 
 static inline int zero_offset_of(const TensorType *type) {

@@ -32,7 +32,9 @@ static void tally_add(Tally *tally, int64_t index, Check check) {
         return;
     }
     double error = fabs(check.got - check.wanted);
-    if (error > tally->worst_error) {
+    if (!check.is_right && tally->wrong == 0)
+        tally->worst_error = 0; // from here on, only wrong elements count
+    if (error > tally->worst_error && (!check.is_right || tally->wrong == 0)) {
         tally->worst_error = error;
         tally->worst_index = index;
         tally->worst_tolerance =

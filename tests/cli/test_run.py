@@ -45,7 +45,14 @@ def test_mistakes(folder, options, status, message):
 
 @pytest.mark.parametrize("on", ["sim", "reference"])
 def test_files_give_the_extents_and_take_the_results(folder, on):
-    outputs = ["--out", "y=y.npy", "--out", "y=all.safetensors:result", "--out", "x=all.safetensors"]
+    outputs = [
+        "--out",
+        "y=y.npy",
+        "--out",
+        "y=all.safetensors:result",
+        "--out",
+        "x=all.safetensors",
+    ]
     assert "scale<M=5, N=7>" in folder.tensorc(*GIVEN, "--on", on, *outputs).stdout
     y = np.load(folder / "y.npy")
     np.testing.assert_allclose(y, PRODUCT, rtol=2**-11)
@@ -86,7 +93,9 @@ def test_a_broken_promise_of_alignment_names_the_argument(folder):
 
 def test_random_inputs_follow_the_seed(folder):
     def result(*options):
-        folder.tensorc("run", "linear.tsr", "--on", "reference", "--random", "--out", "y=y.npy", *options)
+        folder.tensorc(
+            "run", "linear.tsr", "--on", "reference", "--random", "--out", "y=y.npy", *options
+        )
         return np.load(folder / "y.npy")
 
     assert (result() == result("--seed", "0")).all()
@@ -121,5 +130,9 @@ def test_planes_are_given_singly_and_completely(folder):
 
 
 def test_convert_needs_an_input_and_an_output(folder):
-    assert "nothing to write" in folder.refuses("convert", "linear.tsr", "--in", "w=x.npy", status=2)
-    assert "'w' has no value" in folder.refuses("convert", "linear.tsr", "--out", "w=w.npy", status=2)
+    assert "nothing to write" in folder.refuses(
+        "convert", "linear.tsr", "--in", "w=x.npy", status=2
+    )
+    assert "'w' has no value" in folder.refuses(
+        "convert", "linear.tsr", "--out", "w=w.npy", status=2
+    )

@@ -55,11 +55,15 @@ def test_a_missing_file_is_a_fault(folder, command):
 def test_check_is_silent_on_success(folder):
     done = folder.tensorc("check", "scale.tsr", "-DBLOCK=32", "--target=sm_89", "--aligned")
     assert done.stdout + done.stderr == ""
-    assert json.loads(folder.tensorc("check", "scale.tsr", "--format", "json").stdout)["errors"] == 0
+    assert (
+        json.loads(folder.tensorc("check", "scale.tsr", "--format", "json").stdout)["errors"] == 0
+    )
 
 
 def test_a_mistake_is_reported_at_its_place_and_builds_nothing(folder):
-    (folder / "bad.tsr").write_text((folder / "scale.tsr").read_text().replace("* factor", "* factr"))
+    (folder / "bad.tsr").write_text(
+        (folder / "scale.tsr").read_text().replace("* factor", "* factr")
+    )
     assert re.match(r"bad\.tsr:5:\d+: error: E\d+: ", folder.refuses("bad.tsr"))
     assert not (folder / "bad.ptx").exists()
     for command in ["check", "explain"]:
@@ -82,7 +86,11 @@ def test_explain_a_file_or_a_code(folder):
 
 @pytest.mark.parametrize(
     ("emit", "name", "mark"),
-    [("ptx", "a.b.ptx", ".entry"), ("mlir", "a.b.mlir", "gpu.module"), ("llvm", "a.b.ll", "define")],
+    [
+        ("ptx", "a.b.ptx", ".entry"),
+        ("mlir", "a.b.mlir", "gpu.module"),
+        ("llvm", "a.b.ll", "define"),
+    ],
 )
 def test_build_writes_into_the_current_folder(folder, emit, name, mark):
     (folder / "sub").mkdir()

@@ -21,7 +21,9 @@ def convert(folder, tensor_type, array, *options):
 
 
 @pytest.mark.parametrize("dtype", FORMATS)
-@pytest.mark.parametrize(("order", "endian", "version"), [("C", "<", 1), ("F", ">", 2), ("F", "<", 3)])
+@pytest.mark.parametrize(
+    ("order", "endian", "version"), [("C", "<", 1), ("F", ">", 2), ("F", "<", 3)]
+)
 def test_every_kind_of_npy_reads_and_writes(folder, dtype, order, endian, version):
     values = np.random.default_rng(0).integers(0, 2 if dtype == "b1" else 100, (2, 3, 5))
     array = values.astype(endian + dtype, order=order)

@@ -120,9 +120,11 @@ def test_quantizing_the_original_gives_the_library_s_result(folder, name, recipe
     np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("name", OWN_TYPES)
-def test_a_linear_layer_gives_the_expected_product(folder, name):
-    source = (SHARED / "programs" / "linear.tsr").read_text().replace(NVFP4, OWN_TYPES[name])
+@pytest.mark.parametrize(("name", "tensor_type"), [*OWN_TYPES.items(), ("ct_nvfp4", NVFP4)])
+def test_a_linear_layer_gives_the_expected_product(folder, name, tensor_type):
+    source = (SHARED / "programs" / "linear.tsr").read_text()
+    assert NVFP4 in source
+    source = source.replace(NVFP4, tensor_type)
     if name in ("gptq_int4", "awq_int4"):
         source = source.replace("bf16", "f16")
     (folder / "linear.tsr").write_text(source)

@@ -47,12 +47,19 @@ def elementwise(expression, element="f32", result="f32"):
         ("log(abs(a[n])) - log2(abs(b[n]))", lambda a, b: np.log(abs(a)) - np.log2(abs(b))),
         ("sqrt(abs(a[n])) * rsqrt(abs(b[n]))", lambda a, b: np.sqrt(abs(a / b))),
         ("tanh(a[n]) + sin(b[n]) * cos(-a[n])", lambda a, b: np.tanh(a) + np.sin(b) * np.cos(a)),
-        ("floor(a[n]) + ceil(b[n]) * round(a[n])", lambda a, b: np.floor(a) + np.ceil(b) * a.round()),
-        ("select(a[n] < b[n], min(a[n], 0.5), max(b[n], 0))",
-         lambda a, b: np.where(a < b, a.clip(max=0.5), b.clip(min=0))),
+        (
+            "floor(a[n]) + ceil(b[n]) * round(a[n])",
+            lambda a, b: np.floor(a) + np.ceil(b) * a.round(),
+        ),
+        (
+            "select(a[n] < b[n], min(a[n], 0.5), max(b[n], 0))",
+            lambda a, b: np.where(a < b, a.clip(max=0.5), b.clip(min=0)),
+        ),
         ("(a[n] as bf16) as f32 + b[n]", lambda a, b: to_bf16(a) + b),
-        ("index(n) as f32 + (n.end as f32)",
-         lambda a, _: np.arange(a.size) + (np.arange(a.size) // 16 * 16 + 16).clip(max=a.size)),
+        (
+            "index(n) as f32 + (n.end as f32)",
+            lambda a, _: np.arange(a.size) + (np.arange(a.size) // 16 * 16 + 16).clip(max=a.size),
+        ),
     ],
 )
 def test_float_math_is_f64_rounded_at_the_store(evaluate, expression, function):
@@ -69,7 +76,13 @@ def test_64_bit_integers_are_exact(evaluate):
 
 def test_floats_become_integers_by_truncating_and_saturating(evaluate):
     a = np.float32([1.9, -1.9, 300, -np.inf, np.nan])
-    assert evaluate(elementwise("a[n] as i8", result="i8"), a=a, b=a).tolist() == [1, -1, 127, -128, 0]
+    assert evaluate(elementwise("a[n] as i8", result="i8"), a=a, b=a).tolist() == [
+        1,
+        -1,
+        127,
+        -128,
+        0,
+    ]
 
 
 def test_dead_positions_stay_out_of_reductions(evaluate):

@@ -44,8 +44,7 @@ static const Convention conventions[] = {
 };
 // clang-format on
 
-#define FOR_CONVENTIONS(row)                                                                       \
-    for (const Convention *row = conventions; (row) < conventions + COUNT_OF(conventions); (row)++)
+static const Convention *const conventions_end = conventions + COUNT_OF(conventions);
 
 static const char *part_name(Arena *arena, const char *name, const Convention *convention,
                              int part) {
@@ -81,7 +80,8 @@ static bool find_only_layer(Arena *arena, const Store *store, const char *missin
                             const char **name, const char **error) {
     Vec(const char *) found = {0};
     for (const char *const *array = store_names(store); *array; array++)
-        FOR_CONVENTIONS(convention) {
+        for (const Convention *convention = conventions; convention < conventions_end;
+             convention++) {
             const char *layer = convention->packing == PACKING_NONE
                                     ? NULL
                                     : layer_of(arena, store, *array, convention);
@@ -115,14 +115,14 @@ static bool find_only_layer(Arena *arena, const Store *store, const char *missin
 // that is named in full is taken alone only if the type has no use for its scales.
 static const Convention *find_convention(Arena *arena, const Store *store, const char **name,
                                          const TensorType *wanted) {
-    const Convention *alone = &conventions[COUNT_OF(conventions) - 1];
+    const Convention *alone = conventions_end - 1;
     if (store_has(store, *name) && wanted->scale_count == 0)
         return alone;
     const char *dot = strrchr(*name, '.');
     const char *module = dot && strcmp(dot, ".weight") == 0
                              ? arena_strndup(arena, *name, (size_t)(dot - *name))
                              : *name;
-    FOR_CONVENTIONS(convention) {
+    for (const Convention *convention = conventions; convention < conventions_end; convention++) {
         const char *layer = follows(arena, store, *name, convention) ? *name
                             : follows(arena, store, module, convention)
                                 ? module

@@ -141,11 +141,12 @@ static bool reinterpret_bytes(Layer *layer, const char **error) {
         element = FORMAT(F4E2M1);
     if (element->bits >= 8)
         return true;
-    if (values->rank == 0 || array_columns(values) * 8 % element->bits != 0)
+    int64_t row_bits = size_mul(array_columns(values), 8);
+    if (values->rank < 1 || row_bits % element->bits != 0)
         return unexpected(layer, PLANE_VALUES,
                           arena_printf(layer->arena, "hold whole rows of %s", element->name),
                           error);
-    values->shape[values->rank - 1] = array_columns(values) * 8 / element->bits;
+    values->shape[values->rank - 1] = row_bits / element->bits;
     values->format = element;
     return true;
 }

@@ -72,7 +72,7 @@ Cell cell_negate(Cell a);
 Cell cell_multiply(Cell a, Cell b);
 Cell cell_divide(Cell a, Cell b);
 
-// `format` is that of the last operand.
+// `format` is that of the last operand. An operation on one operand takes it twice.
 Cell cell_math(Math math, const Format *format, const Cell *operands);
 // Of `count` neighbours, taken in any order.
 Cell cell_reduce(Math math, const Format *format, const Cell *cells, int64_t count);

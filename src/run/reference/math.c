@@ -293,7 +293,7 @@ Cell cell_reduce(Math math, const Format *format, const Cell *cells, int64_t cou
         return identity(math, format);
     Cell result = cells[0];
     for (int64_t i = 1; i < count; i++)
-        result = cell_math(math, format, (Cell[]){result, cells[i]});
+        result = cell_math(math, format, (Cell[3]){result, cells[i]});
     // If every term is NaN, a kernel that starts from an infinity ends with it.
     return cell_is_nan(result) ? cell_unknown(NAN) : result;
 }

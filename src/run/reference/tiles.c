@@ -3,6 +3,8 @@
 
 #include "support/checked.h"
 
+#include <assert.h>
+
 Cell *buffer_reserve(Evaluator *evaluator, Buffer *buffer, int64_t count) {
     if (!buffer->cells || count > buffer->capacity) {
         buffer->capacity = max_i64(count, 2 * buffer->capacity);
@@ -38,7 +40,9 @@ Cell *rearrange(Evaluator *evaluator, const Cell *cells, const TileType *from, c
     for (int d = 0; d < to->rank; d++)
         shape[d] = axis_live(evaluator, to->axes[d]);
     for (int d = from->rank - 1; d >= 0; d--) {
-        strides[axis_place(to, from->axes[d])] = stride;
+        int place = axis_place(to, from->axes[d]);
+        assert(place >= 0);
+        strides[place] = stride;
         stride *= axis_live(evaluator, from->axes[d]);
     }
     int64_t count = tile_count(evaluator, to);
