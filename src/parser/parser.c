@@ -56,28 +56,6 @@ static bool split_angle(Driver *driver) {
     return true;
 }
 
-static bool supply_punctuation(Driver *driver) {
-    static const int candidates[] = {TOKEN_SEMICOLON, TOKEN_COMMA, TOKEN_LBRACE};
-    const Token *next = token_at(driver, driver->at);
-    if (driver->at == driver->statement || !(next->starts_line || is_boundary(next->kind)))
-        return false;
-    int kinds[1 + REPAIR_LOOKAHEAD], count = 1;
-    do {
-        kinds[count] = token_at(driver, driver->at + count - 1)->kind;
-    } while (!is_boundary(kinds[count++]) && count <= REPAIR_LOOKAHEAD);
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        kinds[0] = candidates[i];
-        if (!engine_accepts(&driver->parser, kinds, count))
-            continue;
-        parser_report_missing(&driver->parser, driver->at, kinds[0]);
-        Span place = token_at(driver, driver->at - 1)->span;
-        place.start = place.end;
-        feed(driver, (Token){kinds[0], .span = place});
-        return true;
-    }
-    return false;
-}
-
 static bool ends_every_block(const Token *token) {
     return token->kind == TOKEN_END ||
            (token->starts_line && (token->kind == TOKEN_KERNEL || token->kind == TOKEN_FN));
@@ -118,6 +96,29 @@ static bool starts_afresh(const Driver *driver, int at) {
                source_position(token->span.source, token->span.start).column == 1;
     return kind == TOKEN_LET || kind == TOKEN_VAR || kind == TOKEN_GRID || kind == TOKEN_FOR ||
            kind == TOKEN_IF || kind == TOKEN_ATOMIC || kind == TOKEN_RETURN;
+}
+
+static bool supply_punctuation(Driver *driver) {
+    static const int candidates[] = {TOKEN_SEMICOLON, TOKEN_COMMA, TOKEN_LBRACE};
+    const Token *next = token_at(driver, driver->at);
+    if (driver->at == driver->statement || !(next->starts_line || is_boundary(next->kind)))
+        return false;
+    int kinds[1 + REPAIR_LOOKAHEAD], count = 1;
+    int lookahead = starts_afresh(driver, driver->at) ? 1 : REPAIR_LOOKAHEAD;
+    do {
+        kinds[count] = token_at(driver, driver->at + count - 1)->kind;
+    } while (!is_boundary(kinds[count++]) && count <= lookahead);
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        kinds[0] = candidates[i];
+        if (!engine_accepts(&driver->parser, kinds, count))
+            continue;
+        parser_report_missing(&driver->parser, driver->at, kinds[0]);
+        Span place = token_at(driver, driver->at - 1)->span;
+        place.start = place.end;
+        feed(driver, (Token){kinds[0], .span = place});
+        return true;
+    }
+    return false;
 }
 
 // The token after the broken statement, or the `{` of its block.

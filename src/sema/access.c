@@ -46,6 +46,9 @@ static bool check_window_dimension(Sema *sema, Value tensor, Value index, int d)
         return true;
     const Extent *whole = tensor.param->type.shape[d];
     const Extent *dimension = tensor_value_type(sema, tensor).shape[d];
+    // Without `by` a window is also an integer, as in `start[e]` for a table of E + 1 offsets.
+    if (!window->axis && !whole->name)
+        return true;
     // A count of blocks can be written in many ways. Only the unblocked length is surely wrong.
     bool counts_blocks = dimension != whole;
     if (is_same_dimension(window->dimension, dimension) ||

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { MAX_AXES = 4096 };
+
 int axis_position(const TileType *type, const Axis *axis) {
     for (int d = 0; d < type->rank; d++)
         if (type->axes[d] == axis)
@@ -14,6 +16,8 @@ int axis_position(const TileType *type, const Axis *axis) {
 }
 
 Axis *axis_new(Sema *sema, const char *name, int length, const Window *window) {
+    if (sema->at->kernel->axis_count == MAX_AXES)
+        sema_limit(sema, sema->at->kernel->span, "a kernel has", MAX_AXES, "axes");
     Axis *axis = ARENA_NEW(sema->arena, Axis);
     *axis = (Axis){sema->at->kernel->axis_count++, name, length, window};
     return axis;

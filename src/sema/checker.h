@@ -149,7 +149,8 @@ Diagnostic *sema_expected(Sema *sema, Value value, const char *wanted);
 const char *sema_excerpt(Sema *sema, Span span);
 // "`a`, `b` or `c`". NULL words are left out.
 const char *sema_word_list(Sema *sema, const char *const *words, int count);
-void sema_give_up(Sema *sema, Span span, const char *reason);
+// Reports "`subject` at most `most` `things`", and stops checking.
+void sema_limit(Sema *sema, Span span, const char *subject, int most, const char *things);
 // Bounds recursion and total work. Pair each true result with sema_leave().
 bool sema_enter(Sema *sema, Span span);
 void sema_leave(Sema *sema);
@@ -278,7 +279,7 @@ const Format *check_format(Sema *sema, const Node *node, const Format *inferred)
 const Extent *window_extent(Sema *sema, const Window *window);
 bool check_data_format(Sema *sema, const Format *format, Span span);
 // Without `arguments`, checks what does not depend on them.
-Value check_alias(Sema *sema, const Node *alias, const Value *arguments);
+bool check_alias(Sema *sema, const Node *alias, const Value *arguments, Type *type);
 // If `value` is an uninferred generic, settles it as `found`. Returns what it now stands for.
 Value infer_generic(Value value, Value found);
 Value format_value(Sema *sema, const Format *format);
@@ -300,8 +301,9 @@ Value conform_value(Sema *sema, Value value, const Type *type, Span type_span);
 // Adds what `nodes` state to `clauses`.
 bool read_clauses(Sema *sema, Nodes nodes, bool is_accumulator, Clauses *clauses);
 bool merge_clauses(Sema *sema, Clauses *clauses, const Clauses *later);
-// The one validator. Clauses that it refuses are cleared, so that they are refused only once.
-bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses);
+// The one validator. `door` is the text that makes the operand. Clauses that it refuses are
+// cleared, so that they are refused only once.
+bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses, Span door);
 // Passes a tile or a tensor through the validator, with what `nodes` state about it.
 Value operand_guard(Sema *sema, Value value, Nodes nodes);
 bool accumulator_check(Sema *sema, const Clauses *clauses);

@@ -68,11 +68,11 @@ static bool fold_reals(Math math, double a, double b, Span span, Value *result) 
 
 // Gives something out of range when the result does not exist.
 static Wide integer_result(Math math, Wide a, Wide b) {
-    Wide none = 2 * widest, product;
+    Wide none = 2 * widest;
     bool can_shift = b >= 0 && b < 64;
     switch (math) {
     case MATH_MUL:
-        return __builtin_mul_overflow(a, b, &product) ? none : product;
+        return fabs((double)a * (double)b) > 0x1p65 ? none : a * b;
     case MATH_DIV:
         return b ? a / b : none;
     case MATH_REM:

@@ -60,7 +60,7 @@ Value value_snapshot(Sema *sema, Value value) {
 // A number that does not fit is converted from a format that holds it, as a run-time value would
 // be.
 static const Format *format_before_cast(Number number, const Format *to) {
-    const Format *const choices[] = {to, FORMAT(BOOL), FORMAT(I64), FORMAT(U64)};
+    const Format *const choices[] = {to, FORMAT(BOOL), FORMAT(I32), FORMAT(I64), FORMAT(U64)};
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (number_fits(number, choices[i]))
             return choices[i];

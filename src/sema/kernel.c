@@ -35,9 +35,7 @@ Value declare_tensor(Sema *sema, const Node *node, const Type *type) {
 static Param *add_param(Sema *sema, Param parts) {
     Kernel *kernel = sema->at->kernel;
     if (kernel->params.count == MAX_PARAMETERS)
-        sema_give_up(
-            sema, parts.span,
-            arena_printf(sema->arena, "a kernel has at most %d parameters", MAX_PARAMETERS));
+        sema_limit(sema, parts.span, "a kernel has", MAX_PARAMETERS, "parameters");
     Param *param = arena_copy(sema->arena, &parts, sizeof(parts));
     param->index = kernel->params.count;
     VEC_PUSH(sema->arena, &kernel->params, param);
@@ -118,8 +116,7 @@ void check_kernel(Sema *sema, const Node *node) {
     int failures = sema->failures;
     bool distinct = scope_check_distinct(sema, node->generics, node->items);
     if (node->generics.count > MAX_PARAMETERS)
-        sema_give_up(sema, node->name_span,
-                     arena_printf(sema->arena, "a kernel has at most %d extents", MAX_PARAMETERS));
+        sema_limit(sema, node->name_span, "a kernel has", MAX_PARAMETERS, "extents");
     for (int i = 0; i < node->generics.count; i++)
         scope_bind(sema, node->generics.items[i], declare_extent(sema, node->generics.items[i]));
     for (int i = 0; i < node->items.count; i++)

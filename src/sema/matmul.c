@@ -161,7 +161,8 @@ static bool check_at_leaf(Sema *sema, const Op *matmul, Clauses leaf, Span span)
     for (int i = 0; i < 2; i++) {
         Clauses clauses = matmul->clauses[i];
         Type type = type_of_value(sema, tile_value(matmul->operands[i], span));
-        if (!merge_clauses(sema, &clauses, &leaf) || !operand_check(sema, &type.tensor, &clauses))
+        if (!merge_clauses(sema, &clauses, &leaf) ||
+            !operand_check(sema, &type.tensor, &clauses, span))
             return false;
         stay_quantized &= op_is_quantized(matmul->operands[i]) && clauses.until != UNTIL_LOAD;
     }

@@ -47,7 +47,7 @@ static const Native *native_row(const TensorType *type) {
     return NULL;
 }
 
-static bool is_open(const Capability *row, Until until) {
+bool operand_cell_is_open(const Capability *row, Until until) {
     if (until == UNTIL_MMA)
         return row->leaf == LEAF_MMA;
     return until == UNTIL_LOAD ? row->until_load : row->until_read;
@@ -69,7 +69,8 @@ static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *typ
         const char *untils[UNTIL_MMA];
         int count = 0;
         for (Until until = UNTIL_LOAD; until <= UNTIL_MMA; until++)
-            if (is_open(row, until) && (until == UNTIL_MMA ? has_mma : tensor_is_quantized(type)))
+            if (operand_cell_is_open(row, until) &&
+                (until == UNTIL_MMA ? has_mma : tensor_is_quantized(type)))
                 untils[count++] =
                     arena_printf(sema->arena, "until: %s", operand_until_names[until]);
         if (row->delivery == DELIVERY_STRIDED && count > 0)
@@ -78,11 +79,13 @@ static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *typ
     }
 }
 
-static Diagnostic *report_at_last(Sema *sema, const Clauses *clauses, const char *message) {
+// Points at the last clause that the door itself states, or else at the door.
+static Diagnostic *report_at_door(Sema *sema, const Clauses *clauses, Span door,
+                                  const char *message) {
     const Span spans[] = {clauses->delivery_span, clauses->leaf_span, clauses->until_span};
-    Span last = {0};
+    Span last = door;
     for (size_t i = 0; i < COUNT_OF(spans); i++)
-        if (spans[i].source && spans[i].start >= last.start)
+        if (spans[i].source && spans[i].start >= last.start && spans[i].end <= door.end)
             last = spans[i];
     Diagnostic *error = sema_error(sema, DIAG_CLOSED_CELL, last, "%s", message);
     for (size_t i = 0; i < COUNT_OF(spans); i++)
@@ -92,7 +95,7 @@ static Diagnostic *report_at_last(Sema *sema, const Clauses *clauses, const char
     return error;
 }
 
-static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses) {
+static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
     const char *leaf = operand_leaf_name(clauses->leaf, clauses->load);
     const char *reason = "neither a TMA copy nor a fragment load can decode";
     if (clauses->until == UNTIL_LOAD)
@@ -110,10 +113,10 @@ static void report_closed(Sema *sema, const TensorType *type, const Clauses *cla
         text_printf(&stated, ", until: %s", operand_until_names[clauses->until]);
     const char *message = arena_printf(sema->arena, "`%s` cannot serve %s: %s",
                                        text_string(&stated) + 2, type->element->name, reason);
-    list_open_cells(sema, report_at_last(sema, clauses, message), type);
+    list_open_cells(sema, report_at_door(sema, clauses, door, message), type);
 }
 
-static bool check_table(Sema *sema, const TensorType *type, const Clauses *clauses) {
+static bool check_table(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
     const Native *native = native_row(type);
     if (!tensor_is_quantized(type) && !(native && clauses->until == UNTIL_MMA)) {
         if (clauses->until)
@@ -130,11 +133,11 @@ static bool check_table(Sema *sema, const TensorType *type, const Clauses *claus
             bool is_wanted =
                 clauses->until ? until == clauses->until : until != UNTIL_MMA || has_mma;
             const Capability *row = &operand_capabilities[i];
-            if (is_wanted && matches(row, clauses) && is_open(row, until))
+            if (is_wanted && matches(row, clauses) && operand_cell_is_open(row, until))
                 return true;
         }
     }
-    report_closed(sema, type, clauses);
+    report_closed(sema, type, clauses, door);
     return false;
 }
 
@@ -187,8 +190,8 @@ static bool check_delivery(Sema *sema, const Clauses *clauses) {
     return false;
 }
 
-bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses) {
-    if (check_table(sema, type, clauses) && check_instruction(sema, type, clauses) &&
+bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses, Span door) {
+    if (check_table(sema, type, clauses, door) && check_instruction(sema, type, clauses) &&
         check_delivery(sema, clauses))
         return true;
     *clauses = (Clauses){0};
@@ -201,7 +204,10 @@ Value operand_guard(Sema *sema, Value value, Nodes nodes) {
     read_clauses(sema, nodes, false, &value.clauses);
     if (value.kind == VALUE_TILE || value.kind == VALUE_TENSOR) {
         Type type = type_of_value(sema, value);
-        operand_check(sema, &type.tensor, &value.clauses);
+        Span door = nodes.count
+                        ? span_join(nodes.items[0]->span, nodes.items[nodes.count - 1]->span)
+                        : value.span;
+        operand_check(sema, &type.tensor, &value.clauses, door);
     }
     return value;
 }

@@ -17,6 +17,8 @@ enum { CAPABILITY_COUNT = 8 };
 
 extern const Capability operand_capabilities[CAPABILITY_COUNT];
 
+bool operand_cell_is_open(const Capability *row, Until until);
+
 // As they are written in source. NULL for what is not stated.
 extern const char *const operand_delivery_names[DELIVERY_TMA + 1];
 extern const char *const operand_until_names[UNTIL_MMA + 1];

@@ -83,19 +83,20 @@ const char *sema_word_list(Sema *sema, const char *const *words, int count) {
     return text_string(&text);
 }
 
-void sema_give_up(Sema *sema, Span span, const char *reason) {
-    if (!sema->gave_up)
-        sema_error(sema, DIAG_LIMIT, span, "%s", reason);
+void sema_limit(Sema *sema, Span span, const char *subject, int most, const char *things) {
+    sema_error(sema, DIAG_LIMIT, span, "%s at most %s %s", subject, format_count(sema->arena, most),
+               things);
     sema->gave_up = true;
-    sema->failures++;
 }
 
 bool sema_enter(Sema *sema, Span span) {
-    if (sema->gave_up || ++sema->steps > MAX_STEPS)
-        sema_give_up(sema, span, "with its functions and types expanded, the program is too large");
+    static const char subject[] = "with its functions and aliases expanded, a file has";
+    if (sema->gave_up)
+        sema->failures++;
+    else if (++sema->steps > MAX_STEPS)
+        sema_limit(sema, span, subject, MAX_STEPS, "terms");
     else if (sema->depth == MAX_DEPTH)
-        sema_give_up(sema, span,
-                     "with its functions and types expanded, this is nested too deeply");
+        sema_limit(sema, span, subject, MAX_DEPTH, "levels of nesting");
     else
         sema->depth++;
     return !sema->gave_up;

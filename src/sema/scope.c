@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LOCALS = 4096 };
+enum { MAX_LOCALS = 4096, MAX_LISTED_NAMES = 256 };
 
 static const struct {
     const char *name;
@@ -63,11 +63,17 @@ Binding *scope_find_declaration(Sema *sema, const char *name) {
     return found ? *found : NULL;
 }
 
+static bool is_code(const Binding *binding) {
+    return binding->node->kind == NODE_KERNEL || binding->node->kind == NODE_FN;
+}
+
 Binding *scope_find(Sema *sema, const char *name) {
     for (Binding *local = sema->at->scope; local; local = local->outer)
-        if (strcmp(local->name, name) == 0)
+        if (local->name[0] == name[0] && strcmp(local->name, name) == 0)
             return local;
-    return scope_find_declaration(sema, name);
+    // A kernel may be called `bf16` without hiding the format.
+    Binding *declared = scope_find_declaration(sema, name);
+    return declared && is_code(declared) && format_named(name, strlen(name)) ? NULL : declared;
 }
 
 Binding *scope_bind(Sema *sema, const Node *node, Value value) {
@@ -75,8 +81,7 @@ Binding *scope_bind(Sema *sema, const Node *node, Value value) {
     *binding =
         (Binding){node->name, node, value, BINDING_DONE, outer, outer ? outer->depth + 1 : 1};
     if (binding->depth > MAX_LOCALS) {
-        sema_give_up(sema, node->name_span,
-                     arena_printf(sema->arena, "more than %d names are in scope", MAX_LOCALS));
+        sema_limit(sema, node->name_span, "a scope holds", MAX_LOCALS, "names");
         return binding;
     }
     sema->at->scope = binding;
@@ -85,8 +90,10 @@ Binding *scope_bind(Sema *sema, const Node *node, Value value) {
 
 bool scope_check_distinct(Sema *sema, Nodes first, Nodes second) {
     int failures = sema->failures;
-    for (int i = 0; i < first.count + second.count && i < MAX_LOCALS; i++) {
+    for (int i = 0; i < first.count + second.count && !sema->gave_up; i++) {
         const Node *node = i < first.count ? first.items[i] : second.items[i - first.count];
+        if (i == MAX_LISTED_NAMES)
+            sema_limit(sema, node->name_span, "a list declares", MAX_LISTED_NAMES, "names");
         for (int j = 0; j < i; j++) {
             const Node *earlier = j < first.count ? first.items[j] : second.items[j - first.count];
             if (strcmp(earlier->name, node->name) == 0) {
@@ -147,7 +154,7 @@ static void report_unknown(Sema *sema, const Node *node, const char *noun) {
 
 static Value use_binding(Sema *sema, Binding *binding, const Node *node) {
     NodeKind kind = binding->node->kind;
-    if (kind == NODE_KERNEL || kind == NODE_FN)
+    if (is_code(binding))
         return FAIL(sema, DIAG_WRONG_KIND, node->span, "`%s` is a %s, not a value", node->name,
                     kind == NODE_FN ? "function" : "kernel");
     if (kind == NODE_ALIAS && binding->node->generics.count > 0)

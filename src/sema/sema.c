@@ -69,9 +69,10 @@ static Value check_const(Sema *sema, const Node *node) {
 static Value check_alias_declaration(Sema *sema, const Node *node) {
     int errors = sema->diags->error_count;
     scope_check_distinct(sema, node->generics, (Nodes){0});
-    Value value = check_alias(sema, node, NULL);
+    Type *type = ARENA_NEW(sema->arena, Type);
+    bool ok = check_alias(sema, node, NULL, type);
     if (node->generics.count == 0)
-        return value;
+        return ok ? (Value){VALUE_TYPE, .type = type} : POISON;
     return sema->diags->error_count == errors ? (Value){VALUE_NOTHING} : POISON;
 }
 
@@ -180,11 +181,7 @@ const Program *sema_check(Arena *arena, const Source *source, const SemaOptions 
                           Diagnostics *diags) {
     Sema sema = {arena, diags, options, ARENA_NEW(arena, Program)};
     context_enter(&sema, &(Node){.name = ""});
-    int errors = diags->error_count;
     Nodes declarations = parse_source(arena, source, diags);
-    // A name may be in the text that could not be read, so no -D is known to be unused.
-    for (int i = 0; i < options->define_count && diags->error_count > errors; i++)
-        options->defines[i].used = true;
     scope_declare_all(&sema, declarations);
     settle_target(&sema, declarations);
     VEC_FOR (node, &declarations) {

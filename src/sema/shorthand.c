@@ -18,6 +18,7 @@ enum {
     ROW_TILE = 32,
     COLUMN_TILE = 128,
     WARPS = 4,
+    MAX_SUBSTITUTES = 256,
 };
 
 typedef struct Shape {
@@ -314,6 +315,9 @@ static void lower(Sema *sema, const Term *term, const Window *const *windows,
     }
     value = term->kind == TERM_TENSOR ? lower_tensor(sema, term, windows, output)
                                       : lower_matmul(sema, term, windows, output);
+    if (sema->at->substitutes.count == MAX_SUBSTITUTES)
+        sema_limit(sema, term->node->span, "a whole-tensor expression has", MAX_SUBSTITUTES,
+                   "tensors and matmuls");
     VEC_PUSH(sema->arena, &sema->at->substitutes, (Substitute){term->node, value});
 }
 

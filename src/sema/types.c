@@ -28,16 +28,22 @@ bool check_data_format(Sema *sema, const Format *format, Span span) {
     return false;
 }
 
-static Value check_generic(Sema *sema, const Node *node);
+// Fills in what it can even when it fails, so that an alias's clauses can be checked without its
+// arguments. The element is left NULL unless it and the scales are known.
+static bool check_generic(Sema *sema, const Node *node, Type *type);
 
 Value check_facet(Sema *sema, const Node *node, const char *noun) {
     if (node->kind != NODE_NAME && node->kind != NODE_GENERIC)
         return check_expr(sema, node);
-    if (!sema_enter(sema, node->span))
-        return POISON;
-    Value value =
-        node->kind == NODE_NAME ? check_name(sema, node, noun) : check_generic(sema, node);
-    sema_leave(sema);
+    Value value = POISON;
+    if (node->kind == NODE_GENERIC) {
+        Type *type = ARENA_NEW(sema->arena, Type);
+        if (check_generic(sema, node, type))
+            value = (Value){VALUE_TYPE, .type = type};
+    } else if (sema_enter(sema, node->span)) {
+        value = check_name(sema, node, noun);
+        sema_leave(sema);
+    }
     sema->failures += value.kind == VALUE_ERROR;
     value.span = node->span;
     return value;
@@ -116,8 +122,6 @@ static bool check_shape(Sema *sema, const Node *list, Type *type) {
     return ok;
 }
 
-// Fills in what it can even when it fails, so that an alias's clauses can be checked without its
-// arguments.
 static bool check_tensor(Sema *sema, const Node *node, Type *type) {
     Node *const *facets = node->items.items;
     if (node->items.count < 2 || facets[1]->kind != NODE_LIST) {
@@ -138,32 +142,28 @@ static bool check_tensor(Sema *sema, const Node *node, Type *type) {
     return type->tensor.element && has_shape;
 }
 
-static bool is_tensor_type(const Node *node) {
-    return node->kind == NODE_GENERIC && strcmp(node->name, "Tensor") == 0;
-}
-
-Value check_alias(Sema *sema, const Node *alias, const Value *arguments) {
+bool check_alias(Sema *sema, const Node *alias, const Value *arguments, Type *type) {
     Binding *scope = sema->at->scope;
     sema->at->scope = NULL;
     for (int i = 0; i < alias->generics.count; i++)
         scope_bind(sema, alias->generics.items[i], arguments ? arguments[i] : POISON);
-    Type *type = ARENA_NEW(sema->arena, Type);
     bool ok;
-    if (is_tensor_type(alias->type)) {
-        ok = check_tensor(sema, alias->type, type);
+    if (alias->type->kind == NODE_GENERIC) {
+        ok = check_generic(sema, alias->type, type);
     } else {
         const Type *meaning = check_type(sema, alias->type);
         ok = meaning;
-        *type = ok ? *meaning : *type;
+        if (meaning)
+            *type = *meaning;
     }
     sema->at->scope = scope;
     ok &= read_clauses(sema, alias->clauses, false, &type->clauses);
     if (type->tensor.element)
-        ok &= operand_check(sema, &type->tensor, &type->clauses);
-    return ok ? (Value){VALUE_TYPE, .type = type} : POISON;
+        ok &= operand_check(sema, &type->tensor, &type->clauses, alias->span);
+    return ok;
 }
 
-static Value instantiate(Sema *sema, Binding *binding, const Node *node) {
+static bool instantiate(Sema *sema, Binding *binding, const Node *node, Type *type) {
     const Node *alias = binding->node;
     int count = alias->generics.count;
     if (node->items.count != count) {
@@ -171,36 +171,36 @@ static Value instantiate(Sema *sema, Binding *binding, const Node *node) {
                                 "`%s` takes %d argument%s, but is given %d", node->name, count,
                                 count == 1 ? "" : "s", node->items.count),
                      alias->name_span, "declared here");
-        return POISON;
+        return false;
     }
     // A mistake that does not depend on the arguments is reported once, at the alias.
     bool ok = scope_resolve(sema, binding, node->name_span).kind != VALUE_ERROR;
     Value *arguments = ARENA_ARRAY(sema->arena, Value, count);
     for (int i = 0; i < count; i++)
         arguments[i] = check_facet(sema, node->items.items[i], "name");
-    if (!ok)
-        return POISON;
     int reported = sema->diags->all.count;
-    Value value = check_alias(sema, alias, arguments);
+    ok = ok && check_alias(sema, alias, arguments, type);
     for (int i = reported; i < sema->diags->all.count; i++)
         diag_note_at(sema->diags->all.items[i], node->span, "in this use of `%s`", node->name);
-    return value;
+    return ok;
 }
 
-static Value check_generic(Sema *sema, const Node *node) {
-    if (is_tensor_type(node)) {
-        Type *type = ARENA_NEW(sema->arena, Type);
-        return check_tensor(sema, node, type) ? (Value){VALUE_TYPE, .type = type} : POISON;
-    }
-    if (strcmp(node->name, "Scale") == 0)
-        return FAIL(sema, DIAG_BAD_TYPE, node->span,
-                    "a `Scale` goes inside a tensor type, after its shape");
+static bool check_generic(Sema *sema, const Node *node, Type *type) {
+    if (!sema_enter(sema, node->span))
+        return false;
     Binding *binding = scope_find(sema, node->name);
-    if (binding && binding->node->kind == NODE_ALIAS)
-        return instantiate(sema, binding, node);
-    if (check_name(sema, node, "type").kind == VALUE_ERROR)
-        return POISON;
-    return FAIL(sema, DIAG_ARGUMENTS, node->span, "`%s` takes no arguments", node->name);
+    bool ok = false;
+    if (strcmp(node->name, "Tensor") == 0)
+        ok = check_tensor(sema, node, type);
+    else if (strcmp(node->name, "Scale") == 0)
+        sema_error(sema, DIAG_BAD_TYPE, node->span,
+                   "a `Scale` goes inside a tensor type, after its shape");
+    else if (binding && binding->node->kind == NODE_ALIAS)
+        ok = instantiate(sema, binding, node, type);
+    else if (check_name(sema, node, "type").kind != VALUE_ERROR)
+        sema_error(sema, DIAG_ARGUMENTS, node->span, "`%s` takes no arguments", node->name);
+    sema_leave(sema);
+    return ok;
 }
 
 const Type *check_type(Sema *sema, const Node *node) {

@@ -1,0 +1,12 @@
+find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+set(runner ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/run.py $<TARGET_FILE:tensorc>)
+
+file(GLOB cases CONFIGURE_DEPENDS *.tsr)
+foreach(case ${cases})
+  get_filename_component(name ${case} NAME_WE)
+  add_test(NAME diagnostics_${name} COMMAND ${runner} ${case})
+endforeach()
+
+add_test(NAME diagnostics_language_manual COMMAND ${runner} ${PROJECT_SOURCE_DIR}/docs/language.md)
+add_test(NAME diagnostics_catalog
+         COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/catalog.py)

@@ -1,0 +1,3 @@
+foreach(topic text types program operands mutation)
+  tensorc_unit_test(front_${topic} "test_${topic}.c;harness.c" tensorc_sema)
+endforeach()
