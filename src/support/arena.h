@@ -49,6 +49,6 @@ __attribute__((returns_nonnull)) void *vec_reserve(Arena *arena, void *items, in
 // Walks the array with `item` pointing at each element.
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is the name being declared.
 #define VEC_FOR(item, vec)                                                                         \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+    for (__typeof__(&*(vec)->items) item = (vec)->items;                                           \
+         item && item < (vec)->items + (vec)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -59,7 +59,8 @@ typedef struct Format {
     const char *npy;         // NumPy's descriptor without its byte order, or NULL
 } Format;
 
-extern const Format formats[FORMAT_COUNT];
+// Exported, so that the MLIR module sees these very rows and not its own copy.
+__attribute__((visibility("default"))) extern const Format formats[FORMAT_COUNT];
 
 // FORMAT(F32) is the row of f32. Rows are compared by address.
 #define FORMAT(id) (&formats[FMT_##id])

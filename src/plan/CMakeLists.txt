@@ -1,0 +1,1 @@
+tensorc_library(plan tensorc_target tensorc_syntax jansson)

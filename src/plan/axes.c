@@ -1,0 +1,162 @@
+// Gives each axis a field in the coordinate word. Axes that never meet in an operation may share
+// bits, so a kernel can have any number of them.
+#include "plan/planner.h"
+
+enum { LEAST_REPEAT = 16, MOST_REPEATS_LOG2 = 3 };
+
+typedef struct Survey {
+    Planner *planner;
+    int *least_span; // by axis id; 0 for an axis that this grid does not use
+    bool changed;
+    int64_t largest_tile, largest_product;
+    Vec(const Op *) *meetings; // by axis id: the operations that have it
+} Survey;
+
+void walk_ops(const Block *block, void (*visit)(void *context, const Op *op), void *context) {
+    VEC_FOR (item, block) {
+        const Op *op = *item;
+        visit(context, op);
+        if (op->kind == OP_IF || op->kind == OP_FOR || op->kind == OP_GRID) {
+            walk_ops(&op->body, visit, context);
+            walk_ops(&op->otherwise, visit, context);
+        }
+    }
+}
+
+// An operation's result is its type number 0, and its operands follow.
+static const TileType *type_of(const Op *op, int index) {
+    return index == 0 ? &op->type : &op->operands[index - 1]->type;
+}
+
+static bool has_axis(const TileType *type, const Axis *axis) {
+    for (int i = 0; i < type->rank; i++)
+        if (type->axes[i] == axis)
+            return true;
+    return false;
+}
+
+static void require(Survey *survey, const Axis *axis, int least_span, bool crossed) {
+    TileAxis *placed = &survey->planner->axes[axis->id];
+    survey->changed |= least_span > survey->least_span[axis->id] || crossed > placed->crossed;
+    survey->least_span[axis->id] = max_i64(survey->least_span[axis->id], least_span);
+    placed->source = axis;
+    placed->crossed |= crossed;
+}
+
+static int64_t count_elements(const TileType *type) {
+    int64_t count = 1;
+    for (int i = 0; i < type->rank; i++)
+        count = size_mul(count, type->axes[i]->length);
+    return count;
+}
+
+// A contracted axis is padded to the instruction's k. So are the others for wmma, which cannot
+// leave part of a fragment out.
+static void survey_product(Survey *survey, const Op *op) {
+    bool bytes =
+        op->operands[0]->type.element->bits <= 8 && op->operands[1]->type.element->bits <= 8;
+    require(survey, op->contracted, bytes ? 32 : 16, true);
+    if (op->clauses[0].leaf == LEAF_CMMA || op->clauses[1].leaf == LEAF_CMMA)
+        for (int i = 0; i < op->type.rank; i++)
+            require(survey, op->type.axes[i], 16, false);
+    survey->largest_product = max_i64(survey->largest_product, count_elements(&op->type));
+}
+
+static void survey_store(Survey *survey, const Access *access) {
+    const Axis *inner = access->rank ? access->indices[access->rank - 1].axis : NULL;
+    if (!inner || access->plane > 0)
+        return;
+    TileAxis *axis = &survey->planner->axes[inner->id];
+    int bits = access->param->type.element->bits;
+    if (!axis->store_bits || bits < axis->store_bits)
+        axis->store_bits = bits;
+    require(survey, inner, whole_byte_run(bits), false);
+}
+
+static void survey_op(void *context, const Op *op) {
+    Survey *survey = context;
+    for (int t = 0; t <= op->operand_count; t++) {
+        for (int i = 0; i < type_of(op, t)->rank; i++) {
+            const Axis *axis = type_of(op, t)->axes[i];
+            require(survey, axis, 1, op->kind == OP_REDUCE && !has_axis(&op->type, axis));
+            VEC_PUSH(survey->planner->arena, &survey->meetings[axis->id], op);
+        }
+    }
+    survey->largest_tile = max_i64(survey->largest_tile, count_elements(&op->type));
+    if (op->kind == OP_MATMUL)
+        survey_product(survey, op);
+    if (op->kind == OP_STORE || op->kind == OP_QUANTIZE)
+        survey_store(survey, &op->access);
+}
+
+// An axis and its new name must be padded alike.
+static void unite_renamed(void *context, const Op *op) {
+    Survey *survey = context;
+    for (int i = 0; op->kind == OP_RENAME && i < op->type.rank; i++) {
+        const Axis *pair[] = {op->type.axes[i], op->operands[0]->type.axes[i]};
+        for (int j = 0; j < 2; j++)
+            require(survey, pair[j], survey->least_span[pair[1 - j]->id],
+                    survey->planner->axes[pair[1 - j]->id].crossed);
+    }
+}
+
+static Coord bits_of_neighbours(const Survey *survey, int id) {
+    Coord taken = 0;
+    VEC_FOR (op, &survey->meetings[id])
+        for (int t = 0; t <= (*op)->operand_count; t++)
+            for (int i = 0; i < type_of(*op, t)->rank; i++)
+                taken |= survey->planner->axes[type_of(*op, t)->axes[i]->id].bits;
+    return taken;
+}
+
+static bool place_axis(const Survey *survey, int id) {
+    TileAxis *axis = &survey->planner->axes[id];
+    int64_t length = max_i64(axis->source->length, survey->least_span[id]);
+    int width = length == 1 ? 0 : floor_log2(length - 1) + 1;
+    if (width > 30)
+        return false;
+    int64_t whole = (int64_t)1 << width;
+    int64_t least_repeat = max_i64(LEAST_REPEAT, survey->least_span[id]);
+    axis->span =
+        round_up(length, min_i64(whole, max_i64(least_repeat, whole >> MOST_REPEATS_LOG2)));
+    Coord taken = bits_of_neighbours(survey, id), field = (Coord)whole - 1;
+    for (axis->first = 0; axis->first + width < COORD_BITS; axis->first++) {
+        if (!(taken & field << axis->first)) {
+            axis->bits = field << axis->first;
+            axis->core = (lowest_bit(axis->span) - 1) << axis->first;
+            return true;
+        }
+    }
+    return false;
+}
+
+// Four warps, or more to keep an accumulator within 128 registers, or fewer for a tiny tile.
+static int choose_warps(const Survey *survey) {
+    if (survey->largest_product > 128 * 128 || survey->largest_tile > 256 * 128)
+        return 8;
+    return survey->largest_tile <= 128 ? 1 : 4;
+}
+
+void place_axes(Planner *planner) {
+    const Op *grid = planner->grid->op;
+    int count = planner->kernel->axis_count;
+    Survey survey = {planner, ARENA_ARRAY(planner->arena, int, count)};
+    survey.meetings = arena_alloc(planner->arena, count, sizeof(*survey.meetings));
+    planner->axes = ARENA_ARRAY(planner->arena, TileAxis, count);
+    walk_ops(&grid->body, survey_op, &survey);
+    while (survey.changed) {
+        survey.changed = false;
+        walk_ops(&grid->body, unite_renamed, &survey);
+    }
+    for (int id = 0; id < count; id++) {
+        if (survey.least_span[id] && !place_axis(&survey, id)) {
+            Diagnostic *error =
+                diag_report(planner->diags, DIAG_TOO_MANY_AXES, survey.meetings[id].items[0]->span,
+                            "the tiles that meet here span too many positions");
+            diag_help(error, "use shorter windows, and walk the rest with `for`");
+            return;
+        }
+    }
+    int warps = grid->warps ? grid->warps : choose_warps(&survey);
+    planner->grid->thread_bits = LANE_BITS + floor_log2(warps);
+}

@@ -1,0 +1,135 @@
+// Walks the instances, remembering what has been touched since the last barrier, and asks for a new
+// one only where an access could otherwise race with those.
+#include "plan/planner.h"
+
+typedef struct Pending {
+    int64_t read_begin, read_end; // encloses the shared bytes that may still be being read
+    bool written, copying;        // a stage holds data that other threads cannot see yet
+    uint64_t loaded, stored;      // the `mut` tensors, by their index modulo 64
+} Pending;
+
+static void note_read(Pending *pending, int64_t offset, int64_t bytes) {
+    pending->read_begin = pending->read_end ? min_i64(pending->read_begin, offset) : offset;
+    pending->read_end = max_i64(pending->read_end, offset + bytes);
+}
+
+static bool is_being_read(const Pending *pending, int64_t offset, int64_t bytes) {
+    return offset < pending->read_end && pending->read_begin < offset + bytes;
+}
+
+static void merge(Pending *into, const Pending *other) {
+    if (other->read_end)
+        note_read(into, other->read_begin, other->read_end - other->read_begin);
+    into->written |= other->written;
+    into->copying |= other->copying;
+    into->loaded |= other->loaded;
+    into->stored |= other->stored;
+}
+
+// A barrier does not finish copies.
+static void pass_barrier(Pending *pending) {
+    *pending = (Pending){.copying = pending->copying};
+}
+
+static bool indexes_window(const Node *store, const Window *window) {
+    for (int d = 0; d < store->place->plane.rank; d++) {
+        const Node *base = store->inputs[store->place->at[d].base];
+        if (base->kind == NODE_START && base->window == window)
+            return true;
+    }
+    return false;
+}
+
+// A tensor needs no barriers if it is only added to, or if each plane has one store and each step
+// of the loops around that store writes somewhere new.
+static bool needs_order(const GridPlan *grid, const Node *access) {
+    const Place *place = access->place;
+    if (!place->param->is_mut || place->plane.role == PLANE_TENSOR_SCALE)
+        return place->param->is_mut && access->kind == NODE_STORE;
+    bool shared = false;
+    VEC_FOR (other, &grid->instances)
+        shared |= *other != access && (*other)->place &&
+                  (*other)->place->pointer == place->pointer &&
+                  !(place->atomic && (*other)->place->atomic);
+    // Scales are stored along with their values, whose windows speak for them.
+    if (access->kind != NODE_STORE || place->atomic || place->plane.role != PLANE_VALUES)
+        return shared;
+    for (const Region *region = access->site.region; region; region = region->parent)
+        shared |= region->op->kind == OP_FOR && !indexes_window(access, region->op->window);
+    return shared;
+}
+
+static bool races(const Node *node, const Pending *pending) {
+    const Buffer *buffer = node->buffer;
+    if (node->place && node->place->ordered) {
+        uint64_t touched = pending->stored | (node->kind == NODE_STORE ? pending->loaded : 0);
+        if (touched >> node->place->param->index % 64 & 1)
+            return true;
+    }
+    if (node->kind == NODE_FETCH)
+        return !buffer->ring && (pending->written || pending->copying);
+    if (node->kind == NODE_LOOP)
+        return is_being_read(pending, node->loop->ring_offset,
+                             node->loop->stage_bytes * node->loop->stages);
+    return buffer && is_being_read(pending, buffer->offset, buffer->bytes);
+}
+
+static void walk_region(const GridPlan *grid, const Region *region, Pending *pending);
+
+// Walking the body twice lets its end meet its beginning.
+static void walk_loop(const GridPlan *grid, const Node *node, Pending *pending) {
+    const Loop *loop = node->loop;
+    Pending inside = *pending;
+    for (int pass = 0; pass < 2; pass++) {
+        if (loop->stage_bytes)
+            pass_barrier(&inside);
+        walk_region(grid, node->body, &inside);
+        merge(&inside, pending);
+    }
+    *pending = inside;
+    if (loop->stage_bytes)
+        note_read(pending, loop->ring_offset, loop->stage_bytes * loop->stages);
+}
+
+static void note_effects(const GridPlan *grid, const Node *node, Pending *pending) {
+    if (node->place && node->place->ordered)
+        *(node->kind == NODE_STORE ? &pending->stored : &pending->loaded) |=
+            (uint64_t)1 << node->place->param->index % 64;
+    if (node->kind == NODE_STAGE) {
+        pending->written = true;
+        pending->copying |= node->place != NULL;
+    } else if (node->kind == NODE_RELAYOUT) {
+        pass_barrier(pending);
+    } else if (node->kind == NODE_LOOP) {
+        walk_loop(grid, node, pending);
+    } else if (node->kind == NODE_IF) {
+        Pending otherwise = *pending;
+        walk_region(grid, node->body, pending);
+        walk_region(grid, node->otherwise, &otherwise);
+        merge(pending, &otherwise);
+    }
+    // A buffer is read for the last time here; before this nobody else may write its bytes.
+    VEC_FOR (buffer, &grid->buffers)
+        if (!(*buffer)->ring && (*buffer)->last_use == node->order)
+            note_read(pending, (*buffer)->offset, (*buffer)->bytes);
+}
+
+static void walk_region(const GridPlan *grid, const Region *region, Pending *pending) {
+    VEC_FOR (item, &region->nodes) {
+        Node *node = *item;
+        node->barrier |= races(node, pending);
+        node->await_copies |= node->kind == NODE_FETCH && node->barrier && pending->copying;
+        pending->copying &= !node->await_copies;
+        if (node->barrier)
+            pass_barrier(pending);
+        note_effects(grid, node, pending);
+    }
+}
+
+void place_barriers(Planner *planner) {
+    const GridPlan *grid = planner->grid;
+    VEC_FOR (node, &grid->instances)
+        if ((*node)->place)
+            (*node)->place->ordered |= needs_order(grid, *node);
+    walk_region(grid, grid->body, &(Pending){0});
+}

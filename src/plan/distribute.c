@@ -1,0 +1,247 @@
+// Makes the instances, from the effects down. Each asks its inputs for the layout that it needs.
+// An input that is free to be computed anywhere simply is, again if need be; one that is tied to
+// another layout goes through shared memory.
+#include "plan/planner.h"
+
+enum {
+    SECTOR_BYTES = 32,
+    // A thread has 255 registers. Past twice that, a tile could only live in spills.
+    MOST_HELD_VALUES = 512,
+    MOST_STREAMED_VALUES = 4096,
+    MOST_PRODUCT_STEPS = 16384,
+};
+
+static int64_t count_values(const Shape *shape, Coord bits) {
+    int64_t count = 1;
+    for (int i = 0; i < shape->rank; i++) {
+        const TileAxis *axis = shape->axes[i];
+        Coord repeats = axis->bits & ~axis->core;
+        int64_t along = (int64_t)1 << bit_count(bits & axis->bits);
+        if (repeats && (bits & repeats) == repeats)
+            along = (along >> bit_count(repeats)) * (axis->span >> bit_count(axis->core));
+        count = size_mul(count, along);
+    }
+    return count;
+}
+
+static void check_size(Planner *planner, Span span, int64_t count, int64_t most, const char *what) {
+    if (count <= most || planner->diags->error_count > planner->errors_before)
+        return;
+    Diagnostic *error = diag_report(
+        planner->diags, DIAG_TILE_TOO_LARGE, span, "this tile gives each of %d threads %s %s",
+        1 << planner->grid->thread_bits, format_count(planner->arena, count), what);
+    diag_note(error, "the limit is %s", format_count(planner->arena, most));
+    diag_help(error, "use shorter windows and walk the rest with `for`, or use more `warps`");
+}
+
+Node *add_instance(Planner *planner, Node *instance, const Layout *layout) {
+    instance->layout = layout_project(layout, instance->shape.mask);
+    instance->instances = (Nodes){0};
+    VEC_PUSH(planner->arena, &planner->grid->instances, instance);
+    bool streamed =
+        node_is_pure(instance) || instance->kind == NODE_FETCH || instance->kind == NODE_STAGE;
+    check_size(planner, instance->span,
+               count_values(&instance->shape, node_register_bits(instance)),
+               streamed ? MOST_STREAMED_VALUES : MOST_HELD_VALUES, "values");
+    return instance;
+}
+
+// Instances are numbered after their inputs, which makes their ids an order to emit them in.
+static Node *instance_from(Planner *planner, const Node *node, Node *const *inputs,
+                           const Layout *layout) {
+    Node *instance = node_clone(&planner->graph, node);
+    for (int i = 0; i < node->input_count; i++)
+        instance->inputs[i] = inputs[i];
+    return add_instance(planner, instance, layout);
+}
+
+Node *instance_like(Planner *planner, const Node *node, const Layout *layout) {
+    Node **inputs = ARENA_ARRAY(planner->arena, Node *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = instance_of(planner, node->inputs[i], layout);
+    return instance_from(planner, node, inputs, layout);
+}
+
+Runs runs_in(const Node *node, const Layout *layout) {
+    const Place *place = node->place;
+    const TileAxis *inner = place_inner(place);
+    int bits = node->format->bits;
+    Coord run = inner ? layout_run(layout, shape_core(&node->shape) & inner->bits) : 0;
+    int longest = min_i64(place->longest_run, VECTOR_BYTES * 8 / slot_bits(node->format));
+    for (run = low_bits(run, floor_log2(longest));; run ^= highest_bit(run)) {
+        int run_bits = bits << bit_count(run), piece = (int)lowest_bit(run_bits) / 8;
+        if (piece == 0)
+            return (Runs){0};
+        if (piece <= place->alignment || !run)
+            return (Runs){run, piece};
+    }
+}
+
+void settle_runs(Planner *planner, Node *instance) {
+    const Place *place = instance->place;
+    Argument *arguments = planner->interface->arguments.items;
+    instance->runs = place->atomic ? (Runs){0, instance->format->bits / 8}
+                                   : runs_in(instance, &instance->layout);
+    int alignment = instance->runs.piece_bytes;
+    arguments[place->pointer].alignment = max_i64(arguments[place->pointer].alignment, alignment);
+    for (int d = 0; d < place->plane.rank; d++) {
+        int stride = place->at[d].stride;
+        if (stride >= 0)
+            arguments[stride].alignment = max_i64(arguments[stride].alignment, alignment);
+    }
+}
+
+// Small tiles and planes of scales are not worth a trip through shared memory.
+static bool is_bulky(const Planner *planner, const Node *node) {
+    return node->place->plane.role == PLANE_VALUES && !node->place->atomic &&
+           bit_count(node->shape.mask) >= planner->grid->thread_bits + 2;
+}
+
+// Whether one request of a warp uses whole sectors.
+static bool is_coalesced(const Node *node, const Layout *layout) {
+    const TileAxis *inner = place_inner(node->place);
+    Coord along = inner ? shape_core(&node->shape) & inner->bits : 0;
+    Coord covered = layout_run(layout, along) | layout_lane_bits(layout);
+    Coord contiguous = along & (lowest_bit(along & ~covered) - 1);
+    return contiguous == along || node->format->bits << bit_count(contiguous) >= SECTOR_BYTES * 8;
+}
+
+static bool is_uniform(const Node *node) {
+    return node->kind == NODE_BROADCAST ? is_uniform(node->inputs[0]) : !node->shape.mask;
+}
+
+static bool must_move(const Planner *planner, const Node *node, const Layout *layout) {
+    if (layout_equal(&node->layout, layout) || node->kind == NODE_RENAME || !node->shape.mask)
+        return false;
+    if (node->strength >= FIXED)
+        return true;
+    if (layout->opaque)
+        return node->kind != NODE_SHARED && !is_uniform(node);
+    return node->kind == NODE_LOAD && is_bulky(planner, node) && !is_coalesced(node, layout);
+}
+
+static Node *moved(Planner *planner, Node *node, const Layout *layout) {
+    bool stays_opaque = node->layout.opaque && layout->opaque;
+    Layout home =
+        node->strength == FREE || stays_opaque ? plain_layout(planner, node) : node->layout;
+    return move_relayout(planner, instance_of(planner, node, &home), layout, node->origin);
+}
+
+static Node *reduced(Planner *planner, Node *source, int math, Coord bits) {
+    Node *node = node_reduce(&planner->graph, math, source, bits);
+    return add_instance(planner, node, &source->layout);
+}
+
+// Warps reduce what they hold; their results then become registers of every thread that needs them.
+static Node *instance_of_reduce(Planner *planner, const Node *node) {
+    Layout layout = plain_layout(planner, node->inputs[0]);
+    Node *source = instance_of(planner, node->inputs[0], &layout);
+    Coord bits = source->shape.mask & ~node->shape.mask;
+    Coord across_warps = bits & layout_thread_bits(&layout) & ~layout_lane_bits(&layout);
+    planner->graph.site = node->site;
+    planner->graph.span = node->span;
+    Node *partial = reduced(planner, source, node->math, bits & ~across_warps);
+    if (!across_warps)
+        return partial;
+    Node *gathered = move_relayout(planner, partial, &node->layout, NULL);
+    return reduced(planner, gathered, node->math, across_warps);
+}
+
+static Node *instance_of_product(Planner *planner, const Node *node) {
+    Product *product = node->product;
+    Node *inputs[4];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] =
+            instance_of(planner, node->inputs[i], i < 2 ? &product->operands[i] : &node->layout);
+    Node *instance = instance_from(planner, node, inputs, &node->layout);
+    product->instance = instance;
+    check_size(planner, node->span, product_steps(instance), MOST_PRODUCT_STEPS,
+               "multiply instructions");
+    return instance;
+}
+
+int64_t product_steps(const Node *instance) {
+    const Product *product = instance->product;
+    Coord in_box = product_coord(product, (1 << BOX_BITS) - 1);
+    return size_mul(count_values(&instance->shape, node_register_bits(instance) & ~in_box),
+                    product->contracted->span / product->instruction->k);
+}
+
+static Node *computed(Planner *planner, Node *node, const Layout *layout) {
+    if (node->kind == NODE_SHARED)
+        return move_fetch(planner, node, layout);
+    if (node->kind == NODE_REDUCE)
+        return instance_of_reduce(planner, node);
+    if (node->kind == NODE_PRODUCT)
+        return instance_of_product(planner, node);
+    if (node->kind == NODE_RENAME) {
+        Layout before = layout_rename(layout, &node->shape, &node->inputs[0]->shape);
+        Node *input = instance_of(planner, node->inputs[0], &before);
+        return instance_from(planner, node, &input, layout);
+    }
+    Node *instance = instance_like(planner, node, layout);
+    if (node->kind == NODE_LOAD)
+        settle_runs(planner, instance);
+    return instance;
+}
+
+Node *instance_of(Planner *planner, Node *node, const Layout *layout) {
+    Layout wanted = layout_project(layout, node->shape.mask);
+    VEC_FOR (instance, &node->instances)
+        if (layout_equal(&(*instance)->layout, &wanted))
+            return *instance;
+    Node *instance = must_move(planner, node, &wanted) ? moved(planner, node, &wanted)
+                                                       : computed(planner, node, &wanted);
+    VEC_PUSH(planner->arena, &node->instances, instance);
+    return instance;
+}
+
+// A value is stored from where it is, unless moving it first makes the stores wider.
+static Layout layout_for_store(const Planner *planner, const Node *store) {
+    const Node *value = store->inputs[0];
+    Layout best = layout_for_place(planner, store);
+    if (value->strength == FREE || value->layout.opaque || value->shape.mask != store->shape.mask)
+        return best;
+    Runs runs = runs_in(store, &value->layout);
+    bool as_wide = runs.piece_bytes >= runs_in(store, &best).piece_bytes &&
+                   is_coalesced(store, &value->layout);
+    bool stated = value->origin && value->origin->source->clauses.store == STORE_STMATRIX;
+    return runs.piece_bytes && !stated && (as_wide || !is_bulky(planner, store)) ? value->layout
+                                                                                 : best;
+}
+
+static void check_store_methods(Planner *planner) {
+    VEC_FOR (item, &planner->registers) {
+        const Variable *variable = (*item)->source;
+        bool used = false;
+        if (!variable || variable->clauses.store != STORE_STMATRIX)
+            continue;
+        VEC_FOR (instance, &planner->grid->instances)
+            used |= (*instance)->kind == NODE_RELAYOUT && (*instance)->origin == *item &&
+                    (*instance)->buffer->write.kind != MOVE_VECTOR &&
+                    (*instance)->buffer->write.kind != MOVE_OPAQUE;
+        if (used)
+            continue;
+        Diagnostic *error =
+            diag_report(planner->diags, DIAG_NO_INSTRUCTION, variable->clauses.store_span,
+                        "`%s` cannot be stored with stmatrix", variable->name);
+        diag_note(error, "stmatrix stores the result of the `mma` leaf, as a 16-bit format");
+        diag_help(error, "store it `as f16` or `as bf16`, or use `store: manual`");
+    }
+}
+
+void distribute(Planner *planner) {
+    VEC_FOR (item, &planner->effects) {
+        const Node *effect = *item;
+        Layout layout = {0};
+        if (effect->kind == NODE_WRITE)
+            layout = effect->variable->layout;
+        if (effect->kind == NODE_STORE)
+            layout = layout_for_store(planner, effect);
+        Node *instance = instance_like(planner, effect, &layout);
+        if (effect->kind == NODE_STORE)
+            settle_runs(planner, instance);
+        VEC_PUSH(planner->arena, &planner->roots, instance);
+    }
+    check_store_methods(planner);
+}

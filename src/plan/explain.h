@@ -1,0 +1,11 @@
+// `tensorc explain`: the bytes in each memory and plane, and each operand's path.
+#pragma once
+
+#include "plan/plan.h"
+
+#include <jansson.h>
+
+// What both forms are written from. The caller releases it.
+json_t *explain_document(Arena *arena, const Program *program, const Plan *const *plans, int count);
+void explain_text(const Program *program, const Plan *const *plans, int count, Text *out);
+void explain_json(const Program *program, const Plan *const *plans, int count, Text *out);

@@ -1,0 +1,131 @@
+// The explanation as people read it.
+#include "plan/explain.h"
+
+#include <string.h>
+
+static const char *string_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static int64_t integer_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static const char *count_at(Text *out, const json_t *object, const char *key) {
+    return format_count(out->arena, integer_at(object, key));
+}
+
+static void write_each(Text *out, const json_t *object, const char *key,
+                       void (*write)(Text *out, const json_t *item)) {
+    const json_t *items = json_object_get(object, key);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        write(out, json_array_get(items, i));
+}
+
+static void write_plane(Text *out, const json_t *plane) {
+    text_printf(out, "      %-13s %-7s %15s bytes\n", string_at(plane, "name"),
+                string_at(plane, "format"), count_at(out, plane, "bytes"));
+}
+
+static void write_tensor(Text *out, const json_t *tensor) {
+    text_printf(out, "  %s: %s\n", string_at(tensor, "name"), string_at(tensor, "type"));
+    if (json_is_null(json_object_get(tensor, "bytes")))
+        return;
+    text_printf(out, "    %s bytes (%s)\n", count_at(out, tensor, "bytes"),
+                format_bytes(out->arena, integer_at(tensor, "bytes")));
+    if (json_array_size(json_object_get(tensor, "planes")) > 1)
+        write_each(out, tensor, "planes", write_plane);
+}
+
+static void write_argument(Text *out, const json_t *argument) {
+    text_printf(out, "    %-24s %s", string_at(argument, "name"), string_at(argument, "type"));
+    if (integer_at(argument, "alignment") > 1)
+        text_printf(out, ", a multiple of %s", count_at(out, argument, "alignment"));
+    text_printf(out, "\n");
+}
+
+static void write_window(Text *out, const json_t *window) {
+    text_printf(out, " %s by %s,", string_at(window, "name"), count_at(out, window, "length"));
+}
+
+static void write_loop(Text *out, const json_t *loop) {
+    text_printf(out, "    line %d: for %s by %s", (int)integer_at(loop, "line"),
+                string_at(loop, "name"), count_at(out, loop, "length"));
+    if (integer_at(loop, "stage_bytes"))
+        text_printf(out, ", %s stage%s of %s bytes", count_at(out, loop, "stages"),
+                    integer_at(loop, "stages") == 1 ? "" : "s", count_at(out, loop, "stage_bytes"));
+    text_printf(out, "\n");
+}
+
+static void write_buffer(Text *out, const json_t *buffer) {
+    text_printf(out, "      %-16s %-7s %s x %7s bytes at %7s, by %s (line %d)\n",
+                string_at(buffer, "name"), string_at(buffer, "format"),
+                count_at(out, buffer, "stages"), count_at(out, buffer, "bytes"),
+                count_at(out, buffer, "offset"), string_at(buffer, "filled_by"),
+                (int)integer_at(buffer, "line"));
+}
+
+static void write_operand(Text *out, const json_t *operand) {
+    const char *tensor = string_at(operand, "tensor"), *until = string_at(operand, "until");
+    text_printf(out, "      %s: %s", tensor ? tensor : "computed", string_at(operand, "stored"));
+    if (!string_at(operand, "delivery"))
+        text_printf(out, ", stays in registers");
+    else
+        text_printf(out, ", delivery: %s, read: %s", string_at(operand, "delivery"),
+                    string_at(operand, "read"));
+    if (integer_at(operand, "read_bytes"))
+        text_printf(out, " (%s bytes at a time)", count_at(out, operand, "read_bytes"));
+    text_printf(out, "\n");
+    if (until && strcmp(until, "mma") == 0)
+        text_printf(out, "        until: mma, so nothing decodes; %s bytes stored\n",
+                    count_at(out, operand, "stored_bytes"));
+    else if (until)
+        text_printf(out, "        until: %s, which decodes to %s; %s bytes stored, %s served\n",
+                    until, string_at(operand, "served"), count_at(out, operand, "stored_bytes"),
+                    count_at(out, operand, "served_bytes"));
+    if (string_at(operand, "block_scale"))
+        text_printf(out, "        block scales are applied %s\n",
+                    string_at(operand, "block_scale"));
+    if (string_at(operand, "tensor_scale"))
+        text_printf(out, "        the tensor scale is applied %s\n",
+                    string_at(operand, "tensor_scale"));
+}
+
+static void write_product(Text *out, const json_t *product) {
+    text_printf(out, "    line %d: product at leaf %s, by %s\n", (int)integer_at(product, "line"),
+                string_at(product, "leaf"), string_at(product, "instruction"));
+    write_each(out, product, "operands", write_operand);
+}
+
+static void write_launch(Text *out, const json_t *launch) {
+    const char *general = string_at(launch, "general_entry");
+    text_printf(out, "  launch %s%s%s\n    grid", string_at(launch, "fast_entry"),
+                general ? " or " : "", general ? general : "");
+    write_each(out, launch, "grid", write_window);
+    text_printf(out, " with %s threads in each block\n", count_at(out, launch, "threads"));
+    write_each(out, launch, "loops", write_loop);
+    write_each(out, launch, "products", write_product);
+    text_printf(out, "    shared memory: %s bytes\n", count_at(out, launch, "shared_bytes"));
+    write_each(out, launch, "buffers", write_buffer);
+}
+
+static void write_kernel(Text *out, const json_t *kernel) {
+    text_printf(out, "\nkernel %s\n", string_at(kernel, "name"));
+    write_each(out, kernel, "tensors", write_tensor);
+    text_printf(out, "  arguments, with what the fast entry needs of them\n");
+    write_each(out, kernel, "arguments", write_argument);
+    write_each(out, kernel, "launches", write_launch);
+}
+
+void explain_text(const Program *program, const Plan *const *plans, int count, Text *out) {
+    json_t *document = explain_document(out->arena, program, plans, count);
+    text_printf(out, "target %s: %s of global memory, and %s bytes of shared memory for a block\n",
+                program->target->name, format_bytes(out->arena, program->global_capacity),
+                format_count(out->arena, program->shared_capacity));
+    if (program->globals.count > 0) {
+        text_printf(out, "\nglobal memory: %s bytes\n", count_at(out, document, "global_bytes"));
+        write_each(out, document, "tensors", write_tensor);
+    }
+    write_each(out, document, "kernels", write_kernel);
+    json_decref(document);
+}

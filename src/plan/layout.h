@@ -1,0 +1,126 @@
+// The layout algebra.
+//
+// Each axis owns a field of bits in a word, so an element's coordinate is a vector over GF(2), and
+// a tile's shape is the mask of the bits that it varies over. Transposing then costs nothing, and
+// broadcasting or reducing only changes the mask. So does a scale plane: with blocks of 16 along k
+// it is the values' mask without k's low four bits.
+//
+// A Layout is the linear map from a thread's number to a coordinate; the bits of the mask that no
+// thread bit reaches number that thread's registers. The accumulator of one 16x8 mma.sync is
+//
+//     lane bits -> n1 n2 m0 m1 m2        and so        registers -> n0 m3
+//
+// An axis of 96 is three repeats of 32. It has seven bits, and registers past its span do not
+// exist.
+#pragma once
+
+#include "sema/tile.h"
+#include "support/checked.h"
+
+typedef uint64_t Coord;
+
+enum {
+    COORD_BITS = 64,
+    LANE_BITS = 5,
+    THREAD_BITS = 10,
+    MAX_SHAPE_RANK = 2 * MAX_RANK, // both operands of a product together
+    VECTOR_BYTES = 16,             // the widest access
+};
+
+static inline Coord lowest_bit(Coord set) {
+    return set & -set;
+}
+
+static inline Coord highest_bit(Coord set) {
+    return set ? (Coord)1 << (COORD_BITS - 1 - __builtin_clzll(set)) : 0;
+}
+
+static inline int bit_count(Coord set) {
+    return __builtin_popcountll(set);
+}
+
+static inline int bit_index(Coord bit) {
+    return __builtin_ctzll(bit);
+}
+
+// Steps through the subsets of `set` in order, from 0 back to 0.
+static inline Coord next_subset(Coord subset, Coord set) {
+    return (subset - set) & set;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is the name being declared.
+#define FOR_BITS(bit, set)                                                                         \
+    for (Coord bit##_rest = (set), bit = lowest_bit(bit##_rest); bit;                              \
+         bit##_rest ^= bit, bit = lowest_bit(bit##_rest))
+#define FOR_SUBSETS(subset, set)                                                                   \
+    for (Coord subset##_set = (set), subset = 0, subset##_more = 1; subset##_more;                 \
+         subset##_more = subset = next_subset(subset, subset##_set))
+// NOLINTEND(bugprone-macro-parentheses)
+
+// The lowest `count` bits of `set`.
+Coord low_bits(Coord set, int count);
+// The number that the bits of `coord` within `set` spell, and its inverse.
+int pack_bits(Coord coord, Coord set);
+Coord spread_bits(int number, Coord set);
+
+// An axis, and its place in a coordinate.
+typedef struct TileAxis {
+    const Axis *source;
+    int span;       // the length, padded to an odd count of repeats of a power of two
+    int first;      // the field's lowest bit
+    Coord bits;     // the whole field
+    Coord core;     // the bits within one repeat
+    bool crossed;   // some reduction or contraction runs along it
+    int store_bits; // the narrowest element that is stored along it, or 0
+} TileAxis;
+
+static inline int axis_position(const TileAxis *axis, Coord coord) {
+    return (int)((coord & axis->bits) >> axis->first);
+}
+
+typedef struct Shape {
+    Coord mask;
+    int rank;
+    const TileAxis *axes[MAX_SHAPE_RANK];
+} Shape;
+
+void shape_add(Shape *shape, const TileAxis *axis, Coord bits);
+Shape shape_union(const Shape *a, const Shape *b);
+bool shape_has(const Shape *shape, const TileAxis *axis);
+const TileAxis *shape_axis_of(const Shape *shape, Coord bit);
+// The bits of the mask that lie within one repeat of their axis.
+Coord shape_core(const Shape *shape);
+// False for a coordinate past the span of an axis.
+bool shape_holds(const Shape *shape, Coord coord);
+
+// wmma does not say where its elements are, so such a tile can only be multiplied, or moved
+// through shared memory whole.
+typedef enum Opaque { OPAQUE_NONE, OPAQUE_A, OPAQUE_B, OPAQUE_C } Opaque;
+
+typedef struct Layout {
+    Coord thread[THREAD_BITS]; // one bit each, or 0 where threads hold copies
+    Opaque opaque;
+    Coord rows, columns; // the four bits each of an opaque 16x16 fragment
+    // What an instruction asks of a load into this layout: the method, and the register bits in the
+    // order in which it wants them next to each other. They do not change where anything is.
+    LoadMethod method;
+    Coord order[6];
+} Layout;
+
+Coord layout_thread_bits(const Layout *layout);
+Coord layout_lane_bits(const Layout *layout);
+// The same layout for a tile that has only the bits of `mask`.
+Layout layout_project(const Layout *layout, Coord mask);
+bool layout_equal(const Layout *a, const Layout *b);
+// Moves the bits of each axis of `from` to those of the same axis of `to`.
+Coord coord_rename(Coord coord, const Shape *from, const Shape *to);
+Layout layout_rename(const Layout *layout, const Shape *from, const Shape *to);
+
+// The longest run of the lowest bits of `bits` that are all register bits.
+Coord layout_run(const Layout *layout, Coord bits);
+
+// The layout that suits memory: each thread holds a run of up to `run_length` neighbours along
+// `inner`, and neighbouring lanes hold the next runs. Runs shrink, but not below `least_run`,
+// rather than leave threads idle.
+Layout layout_coalesced(const Shape *shape, const TileAxis *inner, int run_length, int least_run,
+                        int thread_bits);

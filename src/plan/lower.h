@@ -1,0 +1,85 @@
+// Lowering: from the tile program to the planner's graph.
+#pragma once
+
+#include "plan/planner.h"
+
+// How a load reaches registers.
+typedef enum Via { VIA_DIRECT, VIA_SHARED, VIA_COUNT } Via;
+
+typedef struct OpInfo {
+    Site site;
+    int end; // for a loop or an `if`: the position just after it
+    int use_count;
+    bool held;         // it depends on a variable, a product or a reduction
+    bool stages_loads; // for a loop: it states `stages` and has no product to spend them on
+    Node *lowered[VIA_COUNT];
+    Node *planes[VIA_COUNT][MAX_PLANES]; // of a load
+    Region *body, *otherwise;
+} OpInfo;
+
+typedef struct VariableInfo {
+    Register *home;
+    Vec(const Op *) writes, reads;
+} VariableInfo;
+
+typedef struct Lowering {
+    Planner *planner;
+    const Kernel *kernel;
+    Graph *graph;
+    OpInfo *ops;
+    VariableInfo *variables;
+    Site *window_sites;
+    int position;
+} Lowering;
+
+// lower.c
+Node *lower_value(Lowering *lowering, const Op *op, Via via);
+Node *lower_extent(Lowering *lowering, const Extent *extent);
+Node *lower_start(Lowering *lowering, const Window *window);
+Shape lower_shape(const Lowering *lowering, const TileType *type);
+const TileAxis *lower_axis(const Lowering *lowering, const Axis *axis);
+Register *new_register(Lowering *lowering, const Format *format, const Shape *shape);
+void lower_write(Lowering *lowering, Register *variable, Node *value);
+// `value`, with `filler` at the dead positions of `axis`.
+Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *filler);
+Node *zero_dead(Lowering *lowering, Node *value, const TileAxis *axis);
+
+// access.c. `plane` indexes tensor_planes().
+// A new load of the entries of a plane that an operation's access reaches.
+Node *load_plane(Lowering *lowering, const Op *op, int plane);
+// A store of `value` to those entries, where `guard` is true or NULL.
+void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard);
+// The index along one dimension, for each position of the tile.
+Node *index_positions(Lowering *lowering, const Index *index);
+Node *index_first(Lowering *lowering, const Index *index);
+// Whether each position is inside the tensor; NULL if every live one is.
+Node *access_inside(Lowering *lowering, const Op *op);
+// Whether a load leaves nothing but zero bits at the dead positions of `axis`.
+bool load_is_clean(const Node *load, const TileAxis *axis);
+
+// dequantize.c. `op` is a load, perhaps seen through views, renames and transfers.
+const Op *underlying_load(const Op *op);
+// NULL if the tensor has no such plane.
+Node *plane_tile(Lowering *lowering, const Op *op, PlaneRole role, Via via);
+// The same as an f32 factor, loaded anew at the graph's site if `via` is VIA_COUNT.
+Node *scale_factor(Lowering *lowering, const Op *op, PlaneRole role, Via via);
+// (value - zero) in `format`, times the block scale if `scaled`. `exponent`, if not NULL, may be
+// set to say that the result is too small by that power of two.
+Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool scaled, Via via,
+                    int *exponent);
+// What `op as format` is.
+Node *lower_meaning(Lowering *lowering, const Op *op, const Format *format, Via via);
+
+// quantize.c
+void lower_quantize(Lowering *lowering, const Op *op);
+
+// route.c: settles what the source leaves open about an `@`. NULL after an error.
+Route *choose_route(Lowering *lowering, const Op *op);
+
+// product.c
+// `op`, added to `accumulator` unless that is NULL.
+Node *lower_product(Lowering *lowering, const Op *op, Node *accumulator);
+// The product that an ADD can accumulate into, or NULL.
+const Op *fusable_product(const Lowering *lowering, const Op *add);
+// Lowers `acc += a @ b` with its scales left for after the loop, if that is possible and useful.
+bool lower_drained_write(Lowering *lowering, const Op *write);

@@ -1,0 +1,189 @@
+// Shared memory. Rings and stages go first, each at the lowest place that is free for its lifetime.
+// A change of layout then borrows what is idle, and takes several rounds if that is too little.
+#include "plan/planner.h"
+
+enum {
+    BANK_ROW_BYTES = 128,
+    RESERVED_BYTES_PER_BLOCK = 1024,
+    SCRATCH_BYTES = 16 * 1024, // a change of layout may always have this much
+    DEEPEST_RING = 5,
+    SHALLOW_RING = 3,
+};
+
+typedef struct Claim {
+    int64_t offset, bytes;
+    int first_use, last_use;
+} Claim;
+
+typedef struct Memory {
+    Planner *planner;
+    int64_t capacity, peak;
+    Vec(Claim) claims;
+    int peak_order; // when the peak is reached
+} Memory;
+
+static int64_t padded(int64_t bytes) {
+    return round_up(bytes, BANK_ROW_BYTES);
+}
+
+static int64_t first_fit(const Memory *memory, const Claim *claim) {
+    int64_t offset = 0;
+    for (bool clashed = true; clashed;) {
+        clashed = false;
+        VEC_FOR (other, &memory->claims) {
+            int64_t other_end = size_add(other->offset, other->bytes);
+            if (other->first_use <= claim->last_use && claim->first_use <= other->last_use &&
+                other->offset < size_add(offset, claim->bytes) && offset < other_end) {
+                offset = other_end;
+                clashed = true;
+            }
+        }
+    }
+    return offset;
+}
+
+static int64_t take(Memory *memory, Claim claim) {
+    claim.offset = first_fit(memory, &claim);
+    VEC_PUSH(memory->planner->arena, &memory->claims, claim);
+    if (size_add(claim.offset, claim.bytes) > memory->peak) {
+        memory->peak = size_add(claim.offset, claim.bytes);
+        memory->peak_order = claim.first_use;
+    }
+    return claim.offset;
+}
+
+static Claim claim_for(const Buffer *buffer) {
+    return (Claim){0, padded(buffer->bytes), buffer->first_use, buffer->last_use};
+}
+
+// The bits that both sides of a change of layout hold in registers, and no one move covers.
+static Coord possible_rounds(const Node *relayout) {
+    const Buffer *buffer = relayout->buffer;
+    const Layout *from = &relayout->inputs[0]->layout, *to = &relayout->layout;
+    Coord bits = node_register_bits(relayout) & node_register_bits(relayout->inputs[0]);
+    for (int i = 0; i < buffer->chunk_bits; i++)
+        bits &= ~buffer->chunk[i];
+    return bits & ~(move_value_bits(&buffer->write) | move_value_bits(&buffer->read) | from->rows |
+                    from->columns | to->rows | to->columns);
+}
+
+static void place_scratch(Memory *memory, const Node *relayout) {
+    Buffer *buffer = relayout->buffer;
+    Coord possible = possible_rounds(relayout);
+    for (buffer->rounds = 0;; buffer->rounds |= highest_bit(possible & ~buffer->rounds)) {
+        buffer_arrange(buffer);
+        Claim claim = claim_for(buffer);
+        int64_t end = size_add(first_fit(memory, &claim), claim.bytes);
+        bool fits =
+            end <= memory->peak || (end <= memory->capacity && claim.bytes <= SCRATCH_BYTES);
+        if (fits || buffer->rounds == possible) {
+            buffer->offset = take(memory, claim);
+            return;
+        }
+    }
+}
+
+static Memory place_all(Planner *planner) {
+    Memory memory = {planner, planner->program->shared_capacity};
+    VEC_FOR (node, &planner->grid->loops) {
+        Loop *loop = (*node)->loop;
+        Claim claim = {0, size_mul(loop->stage_bytes, loop->stages), (*node)->order,
+                       (*node)->last_use};
+        loop->ring_offset = loop->stage_bytes ? take(&memory, claim) : 0;
+    }
+    VEC_FOR (node, &planner->grid->instances)
+        if ((*node)->kind == NODE_STAGE && !(*node)->buffer->ring)
+            (*node)->buffer->offset = take(&memory, claim_for((*node)->buffer));
+    VEC_FOR (node, &planner->grid->instances)
+        if ((*node)->kind == NODE_RELAYOUT)
+            place_scratch(&memory, *node);
+    return memory;
+}
+
+// As deep as leaves room for a second block on the SM, or else a shallow ring.
+static int automatic_depth(const Planner *planner, int64_t stage_bytes) {
+    int64_t half = planner->program->target->shared_bytes_per_sm / 2 - RESERVED_BYTES_PER_BLOCK;
+    return stage_bytes ? max_i64(SHALLOW_RING, min_i64(DEEPEST_RING, half / stage_bytes)) : 1;
+}
+
+// The deepest ring that may still shrink, or NULL.
+static Node *deepest_ring(const Planner *planner, bool stated) {
+    Node *deepest = NULL;
+    VEC_FOR (node, &planner->grid->loops)
+        if ((*node)->loop->stages > (deepest ? deepest->loop->stages : 1) &&
+            ((*node)->body->op->stages > 0) == stated)
+            deepest = *node;
+    return deepest;
+}
+
+static void itemize(const Memory *memory, Diagnostic *error) {
+    Arena *arena = memory->planner->arena;
+    VEC_FOR (item, &memory->planner->grid->buffers) {
+        const Buffer *buffer = *item;
+        int stages = buffer->ring ? buffer->ring->loop->stages : 1;
+        if (buffer->first_use > memory->peak_order || buffer->last_use < memory->peak_order)
+            continue;
+        const char *each = format_count(arena, padded(buffer->bytes));
+        if (stages == 1)
+            diag_note(error, "%s: %s bytes", buffer->name, each);
+        else
+            diag_note(error, "%s: %d stages of %s bytes = %s", buffer->name, stages, each,
+                      format_count(arena, size_mul(padded(buffer->bytes), stages)));
+    }
+}
+
+static void suggest_depth(Planner *planner, Node *ring, Diagnostic *error) {
+    while (ring && --ring->loop->stages > 0) {
+        if (place_all(planner).peak <= planner->program->shared_capacity) {
+            diag_help(error, "`stages: %d` fits", ring->loop->stages);
+            return;
+        }
+    }
+    diag_help(error, "use shorter windows");
+}
+
+static void report_overflow(const Memory *memory) {
+    Planner *planner = memory->planner;
+    const char *target = planner->program->target->name;
+    const char *capacity = format_count(planner->arena, memory->capacity);
+    VEC_FOR (item, &planner->grid->buffers) {
+        if ((*item)->bytes <= memory->capacity)
+            continue;
+        Diagnostic *error =
+            diag_report(planner->diags, DIAG_TENSOR_OVER_CAPACITY, (*item)->span,
+                        "this tile needs %s bytes of shared memory, but a block on %s has %s",
+                        format_count(planner->arena, (*item)->bytes), target, capacity);
+        diag_help(error, "use shorter windows");
+        return;
+    }
+    Node *ring = deepest_ring(planner, true);
+    Diagnostic *error =
+        diag_report(planner->diags, DIAG_TENSORS_OVER_CAPACITY,
+                    ring ? ring->body->op->clause_span : planner->grid->op->span,
+                    "these tiles need %s bytes of shared memory together, but a block on %s has %s",
+                    format_count(planner->arena, memory->peak), target, capacity);
+    itemize(memory, error);
+    suggest_depth(planner, ring, error);
+}
+
+void allocate_shared(Planner *planner) {
+    VEC_FOR (item, &planner->grid->buffers) {
+        Buffer *buffer = *item;
+        buffer_arrange(buffer);
+        if (buffer->ring) {
+            buffer->offset = buffer->ring->loop->stage_bytes;
+            buffer->ring->loop->stage_bytes = size_add(buffer->offset, padded(buffer->bytes));
+        }
+    }
+    VEC_FOR (node, &planner->grid->loops)
+        if (!(*node)->loop->stages)
+            (*node)->loop->stages = automatic_depth(planner, (*node)->loop->stage_bytes);
+    Memory memory = place_all(planner);
+    for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
+        ring->loop->stages--;
+        memory = place_all(planner);
+    }
+    planner->grid->shared_bytes = memory.peak;
+    if (memory.peak > memory.capacity)
+        report_overflow(&memory);
+}

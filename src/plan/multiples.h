@@ -1,0 +1,15 @@
+// What integers are known to be multiples of. Zero is a multiple of everything, and is written 0.
+#pragma once
+
+#include "sema/tile.h"
+
+int64_t extent_multiple(const Kernel *kernel, const Extent *extent);
+int64_t op_multiple(const Kernel *kernel, const Op *op);
+// Of every step's first position.
+int64_t start_multiple(const Kernel *kernel, const Window *window);
+// Of every step's count of live positions.
+int64_t count_multiple(const Kernel *kernel, const Window *window);
+// Of the first position that an index gives.
+int64_t index_multiple(const Kernel *kernel, const Index *index);
+// Whether the positions that an index gives end on a multiple of `unit`, or where `extent` does.
+bool index_ends_on(const Kernel *kernel, const Index *index, int64_t unit, const Extent *extent);

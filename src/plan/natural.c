@@ -1,0 +1,142 @@
+// Finds each node's natural layout, from the leaves up: a load is best coalesced, a product is
+// where its instruction leaves it, and an elementwise operation follows its most insistent input.
+// A variable follows what is written to it, which takes a few passes to settle.
+#include "plan/planner.h"
+
+enum { SETTLING_PASSES = 3 };
+
+int slot_bits(const Format *format) {
+    return is_power_of_two(format->bits) ? format->bits : 8;
+}
+
+static const TileAxis *last_axis(const Shape *shape) {
+    return shape->rank ? shape->axes[shape->rank - 1] : NULL;
+}
+
+// Runs are long enough for the narrowest tensor stored along the axis too, so that what is loaded
+// can be stored without changing threads.
+static Layout layout_for_memory(const Planner *planner, const Shape *shape, const TileAxis *inner,
+                                int bits, int longest_run) {
+    int narrowest = inner && inner->store_bits ? min_i64(bits, inner->store_bits) : bits;
+    int run = VECTOR_BYTES * 8 / (is_power_of_two(narrowest) ? narrowest : 8);
+    int least_run = max_i64(whole_byte_run(bits), whole_byte_run(narrowest));
+    return layout_coalesced(shape, inner ? inner : last_axis(shape), min_i64(run, longest_run),
+                            min_i64(least_run, longest_run), planner->grid->thread_bits);
+}
+
+Layout layout_for_place(const Planner *planner, const Node *node) {
+    return layout_for_memory(planner, &node->shape, place_inner(node->place), node->format->bits,
+                             node->place->longest_run);
+}
+
+static Layout any_layout(const Planner *planner, const Shape *shape, const TileAxis *inner,
+                         int bits) {
+    return layout_for_memory(planner, shape, inner ? inner : last_axis(shape), bits, INT32_MAX);
+}
+
+Layout plain_layout(const Planner *planner, const Node *node) {
+    if (node->strength != FREE && !node->layout.opaque)
+        return node->layout;
+    return any_layout(planner, &node->shape, node->inner, node->format->bits);
+}
+
+static bool insists_more(const Node *a, const Node *b) {
+    if (a->strength != b->strength)
+        return a->strength > b->strength;
+    return a->strength == PREFERRED && a->stored_bits < b->stored_bits;
+}
+
+static void follow_inputs(Node *node) {
+    const Node *leader = NULL, *largest = NULL;
+    for (int i = 0; i < node->input_count; i++) {
+        const Node *input = node->inputs[i];
+        if (input->shape.mask == node->shape.mask && !input->layout.opaque &&
+            (!leader || insists_more(input, leader)))
+            leader = input;
+        if (input->inner &&
+            (!largest || bit_count(input->shape.mask) > bit_count(largest->shape.mask)))
+            largest = input;
+        if (input->origin && input->shape.mask == node->shape.mask)
+            node->origin = input->origin;
+    }
+    node->strength = leader ? leader->strength : FREE;
+    node->layout = leader ? leader->layout : (Layout){0};
+    node->inner = largest ? largest->inner : NULL;
+    node->stored_bits = largest ? largest->stored_bits : 0;
+}
+
+static void follow_rename(Node *node) {
+    const Node *input = node->inputs[0];
+    node->strength = input->strength;
+    node->layout = layout_rename(&input->layout, &input->shape, &node->shape);
+    node->stored_bits = input->stored_bits;
+    node->origin = input->origin;
+    for (int i = 0; i < node->shape.rank; i++)
+        if (input->shape.axes[i] == input->inner)
+            node->inner = node->shape.axes[i];
+}
+
+static void follow_memory(const Planner *planner, Node *node) {
+    node->stored_bits = node->format->bits;
+    node->strength = PREFERRED;
+    if (node->kind == NODE_LOAD) {
+        node->inner = place_inner(node->place);
+        node->layout = layout_for_place(planner, node);
+    } else {
+        node->inner = node->inputs[0]->inner ? node->inputs[0]->inner : last_axis(&node->shape);
+        node->layout = any_layout(planner, &node->shape, node->inner, node->format->bits);
+    }
+}
+
+static void follow_variable(Node *node) {
+    const Register *variable = node->variable;
+    node->strength = variable->strength == FREE ? FREE : max_i64(variable->strength, FIXED);
+    node->layout = variable->layout;
+    node->origin = variable->source && variable->source->clauses.store ? variable : NULL;
+}
+
+static void settle_variable(const Node *write) {
+    Register *variable = write->variable;
+    const Node *value = write->inputs[0];
+    if (value->strength > variable->strength || value->kind == NODE_PRODUCT) {
+        variable->strength = value->strength;
+        variable->layout = value->layout;
+    }
+}
+
+static void choose_layout(const Planner *planner, Node *node) {
+    if (node->kind == NODE_RENAME) {
+        follow_rename(node);
+    } else if (node_is_pure(node)) {
+        follow_inputs(node);
+    } else if (node->kind == NODE_LOAD || node->kind == NODE_SHARED) {
+        follow_memory(planner, node);
+    } else if (node->kind == NODE_READ) {
+        follow_variable(node);
+    } else if (node->kind == NODE_REDUCE) {
+        Layout source = plain_layout(planner, node->inputs[0]);
+        node->layout = layout_project(&source, node->shape.mask);
+        node->strength = max_i64(node->inputs[0]->strength, FIXED);
+    } else if (node->kind == NODE_PRODUCT) {
+        choose_fragments(planner, node);
+        node->strength = FRAGMENT;
+    } else if (node->kind == NODE_WRITE) {
+        settle_variable(node);
+    }
+}
+
+void choose_layouts(Planner *planner) {
+    for (int pass = 0; pass < SETTLING_PASSES; pass++)
+        VEC_FOR (node, &planner->graph.nodes)
+            choose_layout(planner, *node);
+    VEC_FOR (item, &planner->registers) {
+        Register *variable = *item;
+        if (variable->strength == FREE) {
+            variable->layout = any_layout(planner, &variable->shape, NULL, variable->format->bits);
+            variable->strength = FIXED;
+        }
+    }
+    VEC_FOR (node, &planner->graph.nodes)
+        if ((*node)->kind != NODE_WRITE)
+            choose_layout(planner, *node);
+}

@@ -1,0 +1,224 @@
+// The planner's graph. Lowering builds it from the tile program, with quantization spelled out as
+// plain operations on planes. Distribution then makes an instance of each node for every layout
+// that it is needed in, and those instances, in order, are what codegen emits.
+#pragma once
+
+#include "plan/shared.h"
+#include "target/instruction.h"
+
+typedef Vec(Node *) Nodes;
+
+// The body of a grid or a loop, or one arm of an `if`.
+typedef struct Region {
+    struct Region *parent;
+    int depth;
+    const Op *op; // the grid, loop or `if`
+    Node *owner;  // the instance of that loop or `if`
+    Nodes nodes;  // the instances, in order
+} Region;
+
+// A place in program order.
+typedef struct Site {
+    Region *region;
+    int position;
+} Site;
+
+// How strongly a node is tied to its natural layout.
+typedef enum Strength {
+    FREE,      // it costs the same in any
+    PREFERRED, // it is loaded best in this one
+    FIXED,     // it is computed in this one, and another takes shared memory
+    FRAGMENT,  // the same, because an instruction says so
+} Strength;
+
+// A variable: a tile that stays in registers, in one layout.
+typedef struct Register {
+    int id;
+    const Format *format;
+    Shape shape;
+    const Variable *source;
+    Layout layout;
+    Strength strength;
+} Register;
+
+// The index along one dimension of a plane: inputs[base] + (position along `axis` >> shift).
+typedef struct Subscript {
+    int base;   // a scalar or, for a gather, a tile
+    int extent; // the input to test the index against, or -1 if a live index is always inside
+    const TileAxis *axis;
+    int shift;
+    int stride; // the argument that holds it, or -1
+} Subscript;
+
+// Part of a plane in global memory.
+typedef struct Place {
+    const Param *param;
+    Plane plane;
+    int pointer; // the argument that holds it
+    Subscript at[MAX_RANK];
+    int columns;        // input: the last dimension of a swizzled plane
+    int guard;          // input: a store happens only where it is true; or -1
+    int longest_run;    // along the last dimension, given where tiles may start
+    int alignment;      // that dense rows have, at most 16
+    int limit_multiple; // divides the count of a tile's live entries along the last dimension
+    bool atomic;
+    bool ordered; // threads may touch the same element, so barriers must order its accesses
+} Place;
+
+// How each thread reaches a Place: runs of neighbours, each one aligned piece, or three for FP6.
+typedef struct Runs {
+    Coord bits;
+    int piece_bytes; // 0 when no run is whole bytes, and elements are cut out one by one
+} Runs;
+
+typedef struct Product {
+    const Instruction *instruction;
+    const TileAxis *contracted;
+    LoadMethod methods[2];
+    bool decoded[2];
+    // Whether the product is summed in parts, and the contracted bits within one. Each part is
+    // converted, scaled by the fourth input if there is one, and then added to the accumulator.
+    bool in_parts;
+    Coord part;
+    // Chosen with the layout:
+    bool swapped;        // the right operand takes the instruction's A side
+    Coord box[BOX_BITS]; // the tile's bit for each bit of the instruction's box, or 0
+    Layout operands[2];
+    const Node *instance;
+} Product;
+
+// The tile's coordinate for one in the instruction's box.
+static inline Coord product_coord(const Product *product, BoxCoord box) {
+    Coord coord = 0;
+    FOR_BITS (bit, box)
+        coord |= product->box[bit_index(bit)];
+    return coord;
+}
+
+// Operations that only lowering makes.
+enum { MATH_MAX_OR_NAN = MATH_COUNT, MATH_DIV_EXACT, NODE_MATH_COUNT };
+
+typedef enum NodeKind {
+    // These depend on their inputs alone, so codegen computes each register where it is first used.
+    NODE_CONSTANT,
+    NODE_ARGUMENT,
+    NODE_START,    // of `window`'s current step
+    NODE_COUNT,    // of its live positions
+    NODE_POSITION, // along the shape's one axis
+    NODE_MATH,
+    NODE_CONVERT,
+    // Narrow codes to 16-bit floats, exactly: (code - zero) * 2^-exponent. The zero point is
+    // `zero_offset`, plus a second input if there is one.
+    NODE_DECODE,
+    NODE_BROADCAST,
+    NODE_RENAME,
+
+    NODE_LOAD,
+    NODE_READ,
+    NODE_REDUCE,   // over the bits that its input has and it lacks; never across warps
+    NODE_PRODUCT,  // inputs: left, right, accumulator, and perhaps a scale for each part
+    NODE_SHARED,   // its input, by way of shared memory; distribution makes it the next two
+    NODE_STAGE,    // writes its input to `buffer`; or copies `place` there, if it has one
+    NODE_FETCH,    // reads the buffer of its input
+    NODE_RELAYOUT, // moves its input between threads, through `buffer`
+
+    NODE_WRITE,
+    NODE_STORE, // the first input, to `place`
+    NODE_IF,
+    NODE_LOOP, // inputs: the range's beginning and end
+    NODE_GRID, // the same for each window; it finds this block's steps
+} NodeKind;
+
+typedef struct Loop {
+    const Window *window;
+    int stages;
+    Nodes fill; // what fills one stage; it runs `stages - 1` steps ahead
+    int64_t ring_offset, stage_bytes;
+    bool split; // steps known to be whole run in a copy of the loop that has no masks
+} Loop;
+
+struct Node {
+    NodeKind kind;
+    int id;
+    Span span;
+    Site site;
+    const Format *format;
+    Shape shape;
+    Layout layout;
+    Node **inputs;
+    int input_count;
+
+    int math;
+    double real;
+    int64_t integer; // a constant, or an argument's index
+    int zero_offset, exponent;
+    bool toward_zero; // a conversion to f8e8m0 otherwise rounds up
+    const Window *window;
+    Register *variable;
+    Place *place;
+    Runs runs;
+    Product *product;
+    Buffer *buffer;
+    Move move; // out of the buffer; the way in is the buffer's `write`
+    Loop *loop;
+    Region *body, *otherwise;
+
+    // Of a lowered node:
+    Strength strength;
+    const TileAxis *inner;     // the axis along which its source is dense
+    int stored_bits;           // the width of that source's elements
+    const Register *origin;    // the accumulator that it comes from, if that states a store method
+    Nodes instances, stagings; // the latter are the NODE_STAGEs of a NODE_SHARED
+
+    // Of an instance:
+    int order, last_use;
+    bool escapes;      // a nested region uses it
+    bool lazy;         // a fetch that happens where its values are first used
+    bool await_copies; // before it, and before its barrier
+    bool barrier;      // before it
+};
+
+// Whatever makes nodes.
+typedef struct Graph {
+    Arena *arena;
+    Nodes nodes;
+    Site root, site; // `site` is where the next node that touches memory goes
+    Span span;
+} Graph;
+
+static inline bool node_is_pure(const Node *node) {
+    return node->kind < NODE_LOAD;
+}
+
+static inline Coord node_register_bits(const Node *node) {
+    return node->shape.mask & ~layout_thread_bits(&node->layout);
+}
+
+bool region_within(const Region *inner, const Region *outer);
+
+// A pure node takes the site of its latest input, and any other takes the graph's.
+Node *node_new(Graph *graph, NodeKind kind, const Format *format, const Shape *shape,
+               int input_count, Node *const *inputs);
+// A copy with its own list of inputs.
+Node *node_clone(Graph *graph, const Node *node);
+
+Node *node_real(Graph *graph, const Format *format, double value);
+Node *node_integer(Graph *graph, const Format *format, int64_t value);
+Node *node_i32(Graph *graph, int64_t value);
+Node *node_zero(Graph *graph, const Format *format);
+// The position along `axis`, counting only its `bits`.
+Node *node_position(Graph *graph, const TileAxis *axis, Coord bits);
+// `b` is NULL for an operation with one operand.
+Node *node_math(Graph *graph, int math, Node *a, Node *b);
+Node *node_select(Graph *graph, Node *condition, Node *yes, Node *no);
+Node *node_convert(Graph *graph, Node *value, const Format *format);
+Node *node_decode(Graph *graph, Node *codes, const Format *format, Node *zeros, int zero_offset);
+Node *node_broadcast(Graph *graph, Node *value, const Shape *shape);
+// Renames whichever axes of `from` the value has to the same axes of `to`.
+Node *node_rename(Graph *graph, Node *value, const Shape *from, const Shape *to);
+Node *node_reduce(Graph *graph, int math, Node *value, Coord bits);
+Node *node_share(Graph *graph, Node *value);
+Node *node_read(Graph *graph, Register *variable);
+
+// Whether NODE_DECODE can turn `codes` into `format`.
+bool can_decode(const Format *codes, const Format *format);

@@ -1,0 +1,144 @@
+// Puts the instances in order, region by region. A stage in a loop whose contents depend only on
+// the window and on memory that nobody writes joins the loop's ring, and is filled steps ahead.
+#include "plan/planner.h"
+
+#include <stdlib.h>
+
+// A loop with more multiply instructions than this is not worth emitting twice.
+enum { MOST_STEPS_TO_SPLIT = 1024 };
+
+typedef enum Mark { IN_BODY = 1, IN_FILL = 2, CHECKED = 4, CANNOT_RUN_AHEAD = 8 } Mark;
+
+typedef struct Ordering {
+    Planner *planner;
+    uint8_t *marks; // by node id
+    Nodes in_order;
+} Ordering;
+
+static bool can_run_ahead(Ordering *ordering, const Node *node, const Region *body) {
+    uint8_t *mark = &ordering->marks[node->id];
+    if (node->site.region != body)
+        return true;
+    if (!(*mark & CHECKED)) {
+        bool reads = node->kind == NODE_LOAD || node->kind == NODE_STAGE;
+        bool can = node_is_pure(node) || (reads && !(node->place && node->place->param->is_mut));
+        for (int i = 0; i < node->input_count && can; i++)
+            can = can_run_ahead(ordering, node->inputs[i], body);
+        *mark |= CHECKED | (can ? 0 : CANNOT_RUN_AHEAD);
+    }
+    return !(*mark & CANNOT_RUN_AHEAD);
+}
+
+static void mark_needed(Ordering *ordering, const Node *node, Mark mark, const Region *region) {
+    if (node->site.region != region)
+        mark = IN_BODY;
+    if (node->kind == NODE_STAGE && node->buffer->ring)
+        mark = IN_FILL;
+    if (ordering->marks[node->id] & mark)
+        return;
+    ordering->marks[node->id] |= mark;
+    for (int i = 0; i < node->input_count; i++)
+        mark_needed(ordering, node->inputs[i], mark, node->site.region);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const Node *a = *(Node *const *)left, *b = *(Node *const *)right;
+    return a->site.position != b->site.position ? a->site.position - b->site.position
+                                                : a->id - b->id;
+}
+
+static void number_region(Ordering *ordering, const Region *region) {
+    VEC_FOR (item, &region->nodes) {
+        Node *node = *item;
+        node->order = ordering->in_order.count;
+        VEC_PUSH(ordering->planner->arena, &ordering->in_order, node);
+        if (node->body)
+            number_region(ordering, node->body);
+        if (node->otherwise)
+            number_region(ordering, node->otherwise);
+        node->last_use = ordering->in_order.count - 1;
+    }
+}
+
+static void note_use(Node *input, const Node *user) {
+    bool passes_on = node_is_pure(user);
+    input->escapes |= input->site.region != user->site.region || (passes_on && user->escapes);
+    if (node_is_pure(input) || input->kind == NODE_FETCH)
+        input->last_use = max_i64(input->last_use, passes_on ? user->last_use : user->order);
+}
+
+// A fetch is left until its values are needed, which keeps few of them in registers at once. It
+// cannot be when they are needed inside a nested region.
+static void find_lifetimes(Ordering *ordering) {
+    VEC_FOR (loop, &ordering->planner->grid->loops)
+        VEC_FOR (node, &(*loop)->loop->fill)
+            for (int i = 0; i < (*node)->input_count; i++)
+                (*node)->inputs[i]->escapes |= (*node)->inputs[i]->site.region != (*loop)->body;
+    for (int at = ordering->in_order.count - 1; at >= 0; at--) {
+        Node *node = ordering->in_order.items[at];
+        for (int i = 0; i < node->input_count; i++)
+            note_use(node->inputs[i], node);
+        Buffer *buffer = node->buffer;
+        if (!buffer)
+            continue;
+        node->lazy = node->kind == NODE_FETCH && !node->escapes;
+        buffer->first_use = buffer->ring ? buffer->ring->order : node->order;
+        buffer->last_use = max_i64(buffer->last_use, buffer->ring ? buffer->ring->last_use
+                                                     : node->lazy ? node->last_use
+                                                                  : node->order);
+    }
+}
+
+static void finish_loop(Planner *planner, const Node *node) {
+    Loop *loop = node->loop;
+    int64_t steps = 0;
+    bool innermost = true;
+    VEC_FOR (inner, &planner->grid->loops)
+        innermost &= !region_within((*inner)->site.region, node->body);
+    VEC_FOR (instance, &planner->grid->instances)
+        if ((*instance)->kind == NODE_PRODUCT &&
+            region_within((*instance)->site.region, node->body))
+            steps = size_add(steps, product_steps(*instance));
+    bool masked = planner->grid->count_multiple[loop->window->id] != loop->window->length;
+    loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT && (masked || loop->fill.count > 0);
+    if (loop->stages <= 1 || loop->fill.count > 0 || node->body->nodes.count == 0)
+        return;
+    Diagnostic *error =
+        diag_report(planner->diags, DIAG_CANNOT_PIPELINE, node->body->op->clause_span,
+                    "this loop has no load that can run ahead");
+    diag_note(error, "a pipelined load is a tile that the loop itself reads from a tensor that is "
+                     "not `mut`, at indices that depend on no `var`");
+    diag_help(error, "remove `stages`, or state it on the loop that loads");
+}
+
+void order_instances(Planner *planner) {
+    Arena *arena = planner->arena;
+    GridPlan *grid = planner->grid;
+    Ordering ordering = {planner, ARENA_ARRAY(arena, uint8_t, planner->graph.nodes.count)};
+    VEC_FOR (root, &planner->roots) {
+        if ((*root)->body)
+            (*root)->body->owner = *root;
+        if ((*root)->loop)
+            VEC_PUSH(arena, &grid->loops, *root);
+    }
+    VEC_FOR (item, &grid->instances) {
+        const Region *region = (*item)->site.region;
+        if ((*item)->kind == NODE_STAGE && region->op->kind == OP_FOR &&
+            can_run_ahead(&ordering, *item, region))
+            (*item)->buffer->ring = region->owner;
+    }
+    VEC_FOR (root, &planner->roots)
+        mark_needed(&ordering, *root, IN_BODY, (*root)->site.region);
+    qsort(grid->instances.items, grid->instances.count, sizeof(Node *), compare_places);
+    VEC_FOR (item, &grid->instances) {
+        Region *region = (*item)->site.region;
+        if (ordering.marks[(*item)->id] & IN_BODY)
+            VEC_PUSH(arena, &region->nodes, *item);
+        if (ordering.marks[(*item)->id] & IN_FILL)
+            VEC_PUSH(arena, &region->owner->loop->fill, *item);
+    }
+    number_region(&ordering, grid->body);
+    find_lifetimes(&ordering);
+    VEC_FOR (loop, &grid->loops)
+        finish_loop(planner, *loop);
+}

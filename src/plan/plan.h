@@ -1,0 +1,14 @@
+// The planner settles everything about a kernel but its instructions' text: layouts, instructions,
+// stages, barriers, and each buffer's bytes and lifetime. `check` runs it, and codegen only emits
+// what it says, so a kernel that plans also builds.
+#pragma once
+
+#include "plan/interface.h"
+#include "syntax/diag.h"
+
+typedef struct Plan Plan;
+
+// NULL after an error.
+const Plan *plan_kernel(Arena *arena, const Program *program, const Kernel *kernel,
+                        Diagnostics *diags);
+const Interface *plan_interface(const Plan *plan);

@@ -1,0 +1,72 @@
+// The planner's passes over one grid, in the order in which plan.c runs them.
+#pragma once
+
+#include "plan/schedule.h"
+
+typedef struct Planner {
+    Arena *arena;
+    Diagnostics *diags;
+    const Program *program;
+    const Kernel *kernel;
+    Interface *interface;
+    GridPlan *grid;
+    TileAxis *axes; // by id
+    Graph graph;
+    Nodes effects; // the lowered nodes that must happen
+    Vec(Register *) registers;
+    Nodes roots; // the effects' instances
+    int errors_before;
+} Planner;
+
+// axes.c: gives each axis its span and its bits, and the grid its threads.
+void place_axes(Planner *planner);
+// lower.c: builds the graph.
+void lower_grid(Planner *planner);
+// natural.c: finds the layout that suits each node and variable.
+void choose_layouts(Planner *planner);
+// distribute.c: makes the instances, with the moves between their layouts.
+void distribute(Planner *planner);
+// order.c: sorts the instances into regions, and finds what loops can run ahead.
+void order_instances(Planner *planner);
+// memory.c: settles each ring's depth, and each buffer's place.
+void allocate_shared(Planner *planner);
+// barriers.c
+void place_barriers(Planner *planner);
+
+// Calls `visit` on every operation in the block, outer ones first.
+void walk_ops(const Block *block, void (*visit)(void *context, const Op *op), void *context);
+
+// The index of an argument of the kernel, or -1 if there is none such.
+int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,
+                  int dimension);
+
+// The layout in which threads best load or store a node's place.
+Layout layout_for_place(const Planner *planner, const Node *node);
+// A node's natural layout, or any good one if it has none that can be computed in.
+Layout plain_layout(const Planner *planner, const Node *node);
+// The longest runs in which `layout` can reach a node's place.
+Runs runs_in(const Node *node, const Layout *layout);
+// The slot that an element takes in a vector or in shared memory: FP6 is counted as a byte.
+int slot_bits(const Format *format);
+// The axis along which a place's runs lie, or NULL.
+const TileAxis *place_inner(const Place *place);
+// The fewest neighbours that make whole bytes.
+int whole_byte_run(int element_bits);
+
+// fragments.c: lays a NODE_PRODUCT's operands and result out as its instruction wants.
+void choose_fragments(const Planner *planner, Node *node);
+
+// moves.c: instances that pass through shared memory.
+Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin);
+// `shared` is a NODE_SHARED.
+Node *move_fetch(Planner *planner, Node *shared, const Layout *layout);
+
+// distribute.c
+Node *instance_of(Planner *planner, Node *node, const Layout *layout);
+// A copy of `node` in `layout`, whose inputs are instances in the same layout.
+Node *instance_like(Planner *planner, const Node *node, const Layout *layout);
+Node *add_instance(Planner *planner, Node *instance, const Layout *layout);
+// How many instructions each thread executes for an instance of a NODE_PRODUCT.
+int64_t product_steps(const Node *instance);
+// Gives a load, a store or a copy its runs, and notes the alignment that those need.
+void settle_runs(Planner *planner, Node *instance);

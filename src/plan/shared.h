@@ -1,0 +1,64 @@
+// Tiles in shared memory: where each element goes, and how a layout moves in and out.
+#pragma once
+
+#include "plan/layout.h"
+
+typedef struct Node Node;
+
+typedef enum MoveKind {
+    MOVE_VECTOR,           // each thread moves its own runs
+    MOVE_MATRIX,           // ldmatrix or stmatrix
+    MOVE_MATRIX_TRANSPOSE, // the same, with .trans
+    MOVE_OPAQUE,           // wmma.load or wmma.store
+} MoveKind;
+
+// How one instruction moves part of a tile between registers and a buffer.
+typedef struct Move {
+    MoveKind kind;
+    // The register bits that one instruction covers, in the order of its registers' contents.
+    Coord values[8];
+    int value_count;
+    Coord address[THREAD_BITS]; // the coordinate whose address each thread supplies
+} Move;
+
+// Element `coord` is at slot  XOR of mix[b]  +  SUM of stride[b]  over its bits b. The first part
+// is a swizzled power-of-two atom; the second counts repeats, and the padded rows of wmma.
+typedef struct Buffer {
+    const char *name; // such as "w.scales"
+    Span span;
+    const Format *format;
+    Shape shape;
+    // The planes' bytes as they are in global memory. Otherwise each element has whole bytes.
+    bool packed;
+    int slot_bits;  // 16 packed FP6 elements take the first 12 bytes of 16 slots of 8 bits
+    Coord chunk[7]; // the bits that count slots within an unswizzled chunk, lowest first
+    int chunk_bits;
+    Coord rounds; // bits that are left out: the tile passes through once for each of their values
+    Coord padded; // axes whose positions past the span are stored too, because threads reach them
+    const TileAxis *opaque_rows; // for wmma: the axis along which rows are a plain stride apart
+    Move write, read;            // the two moves that the swizzle keeps free of bank conflicts
+    bool has_reader;
+
+    uint32_t mix[COORD_BITS], stride[COORD_BITS];
+    int64_t bytes;
+    int64_t offset; // within its stage if it is in a ring, otherwise within shared memory
+    Node *ring;     // the loop whose stages hold it, or NULL
+    int first_use, last_use;
+} Buffer;
+
+// Makes the lowest bits of `inner`, up to `length` elements and 16 bytes, the chunk.
+void buffer_set_chunk(Buffer *buffer, const TileAxis *inner, int length);
+// The widest way to move `layout`. Matrix instructions are tried only if `matrices`.
+Move buffer_move(const Buffer *buffer, const Layout *layout, bool matrices);
+// Records that `layout` reads or writes the buffer.
+void buffer_note_user(Buffer *buffer, const Layout *layout);
+// Chooses the swizzle, and so settles mix, stride and bytes.
+void buffer_arrange(Buffer *buffer);
+// Whether the buffer has a slot for this coordinate.
+bool buffer_holds(const Buffer *buffer, Coord coord);
+
+// Its values only number the registers of a fragment.
+Move opaque_move(const Layout *layout);
+Coord move_value_bits(const Move *move);
+// The coordinate of the move's value number `index`.
+Coord move_coord(const Move *move, int index);

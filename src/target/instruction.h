@@ -1,0 +1,48 @@
+// The instructions that multiply matrices: one row each, with the layouts of their operands.
+#pragma once
+
+#include "syntax/format.h"
+#include "target/target.h"
+
+// A coordinate in an instruction's m x n x k box, as one word: four bits of m, four of n, then k.
+typedef uint16_t BoxCoord;
+
+enum { BOX_M = 0, BOX_N = 4, BOX_K = 8, BOX_BITS = 14 };
+
+// Where an operand's elements sit: what each bit of a lane's number, and of a value's index in that
+// lane, adds to the coordinate. A lane bit that adds nothing holds a copy.
+typedef struct Fragment {
+    BoxCoord lane[5];
+    BoxCoord value[4]; // ends at the first zero
+} Fragment;
+
+typedef enum InstructionKind {
+    INSTRUCTION_FMA,  // a warp's plain multiply-adds, seen as one small matrix product
+    INSTRUCTION_WMMA, // its fragments are opaque: the layouts only count registers
+    INSTRUCTION_MMA,
+} InstructionKind;
+
+typedef struct Instruction {
+    const char *name;
+    InstructionKind kind;
+    FormatId operands[2]; // each operand may be either of these
+    FormatId accumulator;
+    int m, n, k;
+    const Fragment *a, *b, *c;
+    unsigned features;
+    int ptx_version;
+    // If not 0, it accumulates with few bits, so at most this many terms may be summed before they
+    // are added to a real f32.
+    int promote_every;
+} Instruction;
+
+extern const Instruction instructions[];
+extern const int instruction_count;
+
+// NULL if the target has none of that kind for these operands.
+const Instruction *instruction_find(const Target *target, InstructionKind kind, const Format *a,
+                                    const Format *b);
+
+// The bits of a value's index.
+int fragment_value_bits(const Fragment *fragment);
+BoxCoord fragment_coord(const Fragment *fragment, int lane, int value);
