@@ -1,0 +1,12 @@
+# tensorc_codegen is only a loader. Everything that needs MLIR is in the module that it opens.
+add_library(tensorc_codegen STATIC loader.c)
+target_link_libraries(tensorc_codegen PUBLIC tensorc_plan ${CMAKE_DL_LIBS})
+target_link_options(tensorc_codegen INTERFACE LINKER:--export-dynamic-symbol=formats)
+target_compile_definitions(tensorc_codegen PRIVATE MODULE_NAME="$<TARGET_FILE_NAME:tensorc_mlir>")
+
+include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
+file(GLOB sources CONFIGURE_DEPENDS mlir/*.c)
+add_library(tensorc_mlir MODULE ${sources})
+set_target_properties(tensorc_mlir PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(tensorc_mlir PRIVATE tensorc_plan mlir_c_api)
+add_dependencies(tensorc_codegen tensorc_mlir)

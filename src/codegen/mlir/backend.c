@@ -1,0 +1,98 @@
+#include "codegen/mlir/backend.h"
+
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char triple[] = "nvptx64-nvidia-cuda";
+
+// The builder has already folded, shared and hoisted, and ptxas optimizes again.
+static const char *const default_passes = "function(instsimplify,dce)";
+
+static void exit_on_fatal_error(const char *reason) {
+    fprintf(stderr, "tensorc: error: " INTERNAL_ERROR "%s\n", reason);
+    exit(1);
+}
+
+static bool needs_whole_warp(LLVMValueRef call) {
+    LLVMValueRef callee = LLVMGetCalledValue(call);
+    size_t length;
+    return !LLVMIsAInlineAsm(callee) && strstr(LLVMGetValueName2(callee, &length), "mma.");
+}
+
+// LLVM does not know that a whole warp must execute an mma together, and would copy one into the
+// arms of a divergent branch.
+static void mark_convergent(LLVMModuleRef module) {
+    unsigned kind = LLVMGetEnumAttributeKindForName("convergent", strlen("convergent"));
+    LLVMAttributeRef convergent = LLVMCreateEnumAttribute(LLVMGetModuleContext(module), kind, 0);
+    for (LLVMValueRef f = LLVMGetFirstFunction(module); f; f = LLVMGetNextFunction(f))
+        for (LLVMBasicBlockRef b = LLVMGetFirstBasicBlock(f); b; b = LLVMGetNextBasicBlock(b))
+            for (LLVMValueRef i = LLVMGetFirstInstruction(b); i; i = LLVMGetNextInstruction(i))
+                if (LLVMIsACallInst(i) && needs_whole_warp(i))
+                    LLVMAddCallSiteAttribute(i, LLVMAttributeFunctionIndex, convergent);
+}
+
+static bool keep_message(char *message, Text *messages) {
+    text_printf(messages, "%s", message);
+    LLVMDisposeMessage(message);
+    return false;
+}
+
+static bool optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, Text *messages) {
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetTarget(module, triple);
+    LLVMSetModuleDataLayout(module, layout);
+    LLVMDisposeTargetData(layout);
+    mark_convergent(module);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    const char *passes = getenv("TP") ? getenv("TP") : default_passes;
+    LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (error) {
+        char *message = LLVMGetErrorMessage(error);
+        text_printf(messages, "%s", message);
+        LLVMDisposeErrorMessage(message);
+    }
+    return !error;
+}
+
+static bool write_module(LLVMModuleRef module, LLVMTargetMachineRef machine, Emit emit, Text *out,
+                         Text *messages) {
+    char *message = NULL;
+    LLVMMemoryBufferRef buffer;
+    if (emit == EMIT_LLVM) {
+        keep_message(LLVMPrintModuleToString(module), out);
+        return true;
+    }
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile, &message, &buffer))
+        return keep_message(message, messages);
+    text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    return true;
+}
+
+bool backend_emit(LLVMModuleRef module, const Target *target, int ptx_version, Emit emit, Text *out,
+                  Text *messages) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    LLVMResetFatalErrorHandler();
+    LLVMInstallFatalErrorHandler(exit_on_fatal_error);
+    LLVMTargetRef nvptx;
+    char *message = NULL;
+    if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
+        return keep_message(message, messages);
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
+        nvptx, triple, target->name, arena_printf(messages->arena, "+ptx%d", ptx_version),
+        getenv("TO") ? atoi(getenv("TO")) : LLVMCodeGenLevelNone, LLVMRelocDefault,
+        LLVMCodeModelDefault);
+    bool done =
+        optimize(module, machine, messages) && write_module(module, machine, emit, out, messages);
+    LLVMDisposeTargetMachine(machine);
+    return done;
+}

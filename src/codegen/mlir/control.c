@@ -1,0 +1,78 @@
+// Loops and branches, as scf operations. Each is appended only once its body is complete, so what
+// the body hoists lands before it.
+#include "codegen/mlir/ir.h"
+
+void ir_open(Ir *ir, MlirBlock block, bool sealed) {
+    Scope *scope = ARENA_NEW(ir->arena, Scope);
+    *scope = (Scope){ir->scope, ir->scope ? ir->scope->depth + 1 : 0, block, sealed};
+    ir->scope = scope;
+}
+
+void ir_close(Ir *ir) {
+    ir->scope->closed = true;
+    ir->scope = ir->scope->parent;
+}
+
+static MlirRegion open_region(Ir *ir, bool sealed) {
+    MlirRegion region = mlirRegionCreate();
+    MlirBlock block = mlirBlockCreate(0, NULL, NULL);
+    mlirRegionAppendOwnedBlock(region, block);
+    ir_open(ir, block, sealed);
+    return region;
+}
+
+static Val add_argument(Ir *ir, Type type) {
+    return ir_wrap(ir, mlirBlockAddArgument(ir->scope->block, ir->types[type], ir->location), type);
+}
+
+static void close_region(Ir *ir, int count, const Val *yielded) {
+    ir_effect(ir, VOID, (Spec){"scf.yield", NULL, count, yielded});
+    ir_close(ir);
+}
+
+static void finish(Ir *ir, IrControl *control, Spec spec, int region_count, const Val *like) {
+    MlirOperationState state = ir_state(ir, spec);
+    mlirOperationStateAddOwnedRegions(&state, region_count, control->regions);
+    for (int i = 0; i < control->count; i++)
+        mlirOperationStateAddResults(&state, 1, &ir->types[like[i]->type]);
+    MlirOperation operation = ir_append(ir, &state);
+    control->carried = ARENA_ARRAY(ir->arena, Val, control->count);
+    for (int i = 0; i < control->count; i++)
+        control->carried[i] = ir_wrap(ir, mlirOperationGetResult(operation, i), like[i]->type);
+}
+
+IrControl ir_for(Ir *ir, Val begin, Val end, int count, const Val *initial) {
+    IrControl loop = {{begin, end, ir_i32(ir, 1)}, {open_region(ir, false)}, count, initial};
+    loop.index = add_argument(ir, I32);
+    loop.carried = ARENA_ARRAY(ir->arena, Val, count);
+    for (int i = 0; i < count; i++)
+        loop.carried[i] = add_argument(ir, initial[i]->type);
+    return loop;
+}
+
+void ir_end_for(Ir *ir, IrControl *loop, const Val *next) {
+    close_region(ir, loop->count, next);
+    Val *operands = ARENA_ARRAY(ir->arena, Val, 3 + loop->count);
+    for (int i = 0; i < 3 + loop->count; i++)
+        operands[i] = i < 3 ? loop->operands[i] : loop->initial[i - 3];
+    // LLVM and ptxas would both unroll a loop that is already as long as it should be.
+    const char *rolled = "loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>";
+    finish(ir, loop, (Spec){"scf.for", rolled, 3 + loop->count, operands}, 1, next);
+}
+
+IrControl ir_if(Ir *ir, Val condition, bool sealed) {
+    return (IrControl){{condition}, {open_region(ir, sealed)}};
+}
+
+void ir_else(Ir *ir, IrControl *branch, int count, const Val *yielded, bool sealed) {
+    close_region(ir, count, yielded);
+    branch->count = count;
+    branch->regions[1] = open_region(ir, sealed);
+}
+
+void ir_end_if(Ir *ir, IrControl *branch, const Val *yielded) {
+    close_region(ir, branch->count, yielded);
+    if (mlirRegionIsNull(branch->regions[1]))
+        branch->regions[1] = mlirRegionCreate();
+    finish(ir, branch, (Spec){"scf.if", NULL, 1, branch->operands}, 2, yielded);
+}

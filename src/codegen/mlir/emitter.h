@@ -1,0 +1,151 @@
+// Emitting one entry of a plan. Everything here is what a single thread does.
+#pragma once
+
+#include "codegen/mlir/integer.h"
+#include "plan/schedule.h"
+
+// One element in a register: a value of its own type, or a field of a 32-bit word. Fields stay
+// packed until something needs them apart, so loaded words reach instructions untouched.
+typedef struct Element {
+    Val value;
+    int shift;    // the field's lowest bit, or UNPACKED
+    bool doubled; // a 16-bit field that is in both halves of its word
+} Element;
+
+enum { UNPACKED = -1, MOST_RUN_LENGTH = 64, MOST_RUN_WORDS = 8 };
+
+// The registers of one instance. A pure node's are computed when they are first asked for.
+typedef struct Tile {
+    const Node *node;
+    Coord registers;
+    struct Tile **inputs;
+    Element *elements;
+    MlirLocation location;
+    Val stage; // the byte offset of the stage that a node of a ring reads or writes
+} Tile;
+
+typedef struct WindowState {
+    Val start, count;
+} WindowState;
+
+// A cp.async whose operands are ready.
+typedef struct Copy {
+    Val to, from, size, guard;
+    int bytes;
+} Copy;
+
+typedef struct Emitter {
+    Ir *ir;
+    Arena *arena;
+    const Target *target;
+    const GridPlan *grid;
+    bool aligned; // this is the fast entry
+    int *ptx_version;
+    const Val *arguments;
+    Val thread, shared;
+    Tile **tiles, **variables; // by id
+    WindowState *windows;      // by id
+    Val stage;
+    // Copies that wait to be issued between the multiply instructions of `copy_scope`.
+    Vec(Copy) copies;
+    int copies_issued;
+    const Scope *copy_scope;
+    bool copies_urgent; // the very next step needs them
+} Emitter;
+
+// entry.c
+void emit_kernel(Ir *ir, const Plan *plan, int *ptx_version);
+void emit_at(Emitter *emitter, Span span);
+void emit_needs_ptx(Emitter *emitter, int version);
+
+// statement.c
+void emit_region(Emitter *emitter, const Region *region);
+// Makes the node's tile, without emitting anything.
+Tile *begin_node(Emitter *emitter, const Node *node);
+void emit_node(Emitter *emitter, Tile *tile);
+void emit_barrier(Emitter *emitter);
+// The variables that `node`'s regions write and that outlive them, as one list of values.
+typedef struct Carried {
+    Vec(int) ids;
+    Vec(Val) values;
+} Carried;
+Carried carried_by(Emitter *emitter, const Node *node);
+void carried_collect(Emitter *emitter, Carried *carried);
+void carried_install(Emitter *emitter, const Carried *carried, const Val *values);
+
+// loop.c
+void emit_loop(Emitter *emitter, Tile *tile);
+void emit_grid(Emitter *emitter, Tile *tile);
+
+// tile.c
+Type type_of_format(const Format *format);
+Tile *tile_new(Emitter *emitter, const Node *node);
+void tile_set(Tile *tile, Coord coord, Element element);
+Element tile_element(Emitter *emitter, Tile *tile, Coord coord);
+Val tile_value(Emitter *emitter, Tile *tile, Coord coord);
+// Two 16-bit elements as one word.
+Val tile_pair(Emitter *emitter, Tile *tile, Coord low, Coord high);
+// The move's values from `coord` on, as words that give each `bits` bits; and the other way.
+void tile_get_words(Emitter *emitter, Tile *tile, Coord coord, const Move *move, int bits,
+                    Val *words);
+void tile_set_words(Emitter *emitter, Tile *tile, Coord coord, const Move *move, int bits,
+                    const Val *words);
+// The sum, or the XOR, of `weights[b]` over the bits b of this thread's part of a coordinate.
+Val thread_sum(Emitter *emitter, const Coord *thread, const uint32_t *weights, bool exclusive);
+Val thread_position(Emitter *emitter, const Layout *layout, const TileAxis *axis, Coord coord);
+// Whether this thread is the first of those that hold the same elements.
+Val thread_is_first_copy(Emitter *emitter, const Layout *layout);
+
+// pack.c
+Val element_value(Ir *ir, Element element, const Format *format);
+// The element as a field, whose word may hold anything in its other bits.
+Element element_field(Ir *ir, Element element);
+// `count` fields of `bits` bits side by side, as one field of at most 32 bits.
+Element join_fields(Ir *ir, const Element *fields, int count, int bits);
+// Sign- or zero-extends the low bits of an i32 that the format has.
+Val wrap_integer(Ir *ir, Val value, const Format *format);
+
+// math.c
+Val emit_math(Emitter *emitter, int math, const Format *format, const Val *operands);
+// NULL if the operation has no form for two 16-bit floats at once.
+const char *paired_math(int math);
+Val emit_fma(Ir *ir, Val a, Val b, Val c);
+// series.c: an f64 function that PTX has no instruction for.
+Val emit_series(Ir *ir, Math math, Val x);
+
+// convert.c
+Val emit_convert(Emitter *emitter, Element element, const Format *from, const Format *to);
+// Two f32 values in a narrower float format.
+void emit_narrow_pair(Emitter *emitter, const Node *node, const Val *values, Element *results);
+// decode.c: two elements of a NODE_DECODE, as one word.
+Val emit_decode(Emitter *emitter, const Tile *tile, const Coord *coords);
+
+// global.c
+void emit_load(Emitter *emitter, Tile *tile);
+void emit_store(Emitter *emitter, Tile *tile);
+// Zeros where `condition` is false.
+void load_if(Ir *ir, Val condition, Val pointer, int bytes, bool invariant, Val *words);
+
+// copy.c
+// Queues the copies of a NODE_STAGE that has a place; the general entry makes them at once.
+void emit_copy(Emitter *emitter, Tile *tile);
+// Issues queued copies until `parts` in `whole` of them are out.
+void issue_copies(Emitter *emitter, int parts, int whole);
+void commit_copies(Emitter *emitter);
+// Waits until no more than `groups` are in flight.
+void await_copies(Emitter *emitter, int groups);
+
+// shared.c
+Val shared_address(Emitter *emitter, const Buffer *buffer, const Move *move, Val stage,
+                   Coord coord);
+void emit_stage(Emitter *emitter, Tile *tile);
+// Reads the part of a NODE_FETCH or a NODE_RELAYOUT that holds `coord`.
+void emit_fetch(Emitter *emitter, Tile *tile, Coord coord);
+void emit_relayout(Emitter *emitter, Tile *tile);
+// Plain accesses of 1, 2, 4, 8 or 16 bytes. Fewer than 4 are the low bits of a word.
+void load_words(Ir *ir, Val pointer, int bytes, bool invariant, Val *words);
+void store_words(Ir *ir, Val pointer, int bytes, const Val *words);
+
+// product.c, reduce.c
+void emit_product(Emitter *emitter, Tile *tile);
+void emit_reduce(Emitter *emitter, Tile *tile);

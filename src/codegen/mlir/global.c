@@ -1,0 +1,227 @@
+// Loads from and stores to global memory. A run moves as one vector where that is possible, and
+// element by element in the general entry and in a tile whose edge cuts through runs.
+#include "codegen/mlir/reach.h"
+
+// One way to move every run of a tile.
+typedef struct Pieces {
+    Move run;
+    int run_bytes, bytes;
+    bool careful; // a run may be cut short
+} Pieces;
+
+static const struct {
+    const char *type, *from_zero, *registers;
+} piece_rows[VECTOR_BYTES + 1] = {
+    [1] = {"u8", "mov.b32 $0, 0;", "$0"},
+    [2] = {"u16", "mov.b32 $0, 0;", "$0"},
+    [4] = {"b32", "mov.b32 $0, 0;", "$0"},
+    [8] = {"v2.b32", "mov.b32 $0, 0; mov.b32 $1, 0;", "{$0, $1}"},
+    [16] = {"v4.b32", "mov.b32 $0, 0; mov.b32 $1, 0; mov.b32 $2, 0; mov.b32 $3, 0;",
+            "{$0, $1, $2, $3}"},
+};
+
+// MLIR has no predicated load or store, and a branch around each would slow both compilers.
+void load_if(Ir *ir, Val condition, Val pointer, int bytes, bool invariant, Val *words) {
+    static const char *const outputs[] = {NULL, "=r,l,b", "=r,=r,l,b", NULL, "=r,=r,=r,=r,l,b"};
+    int count = (bytes + 3) / 4;
+    if (ir_is_true(condition)) {
+        load_words(ir, pointer, bytes, invariant, words);
+        return;
+    }
+    int64_t offset = ir_split_offset(&pointer);
+    const char *ptx =
+        arena_printf(ir->arena, "%s @$%d ld.global%s.%s %s, [$%d+%d];", piece_rows[bytes].from_zero,
+                     count + 1, invariant ? ".nc" : "", piece_rows[bytes].type,
+                     piece_rows[bytes].registers, count, (int)offset);
+    ir_effect_many(ir, I32, ir_assembly(ir, ptx, outputs[count], true, VALS(pointer, condition)),
+                   count, words);
+}
+
+static void store_if(Ir *ir, Val condition, Val pointer, int bytes, const Val *words) {
+    static const char *const inputs[] = {NULL, "r,l,b", "r,r,l,b", NULL, "r,r,r,r,l,b"};
+    int count = (bytes + 3) / 4;
+    if (ir_is_true(condition)) {
+        store_words(ir, pointer, bytes, words);
+        return;
+    }
+    int64_t offset = ir_split_offset(&pointer);
+    Val operands[MOST_RUN_WORDS];
+    for (int i = 0; i < count + 2; i++)
+        operands[i] = i < count ? words[i] : i == count ? pointer : condition;
+    const char *ptx =
+        arena_printf(ir->arena, "@$%d st.global.%s [$%d+%d], %s;", count + 1,
+                     piece_rows[bytes].type, count, (int)offset, piece_rows[bytes].registers);
+    ir_effect(ir, VOID, ir_assembly(ir, ptx, inputs[count], true, count + 2, operands));
+}
+
+static Pieces pieces_of(const Node *node, bool vectors) {
+    Pieces pieces = {.careful = !vectors};
+    FOR_BITS (bit, node->runs.bits)
+        pieces.run.values[pieces.run.value_count++] = bit;
+    pieces.run_bytes = (node->format->bits << pieces.run.value_count) / 8;
+    pieces.bytes = vectors ? node->runs.piece_bytes : (int)max_i64(node->format->bits / 8, 1);
+    return pieces;
+}
+
+// Whether the piece that starts `offset` bytes into a run holds anything valid.
+static Val piece_is_valid(Ir *ir, const Reach *reach, const Pieces *pieces, int offset, int bits) {
+    if (!reach->left || !pieces->careful || offset == 0)
+        return reach->valid;
+    return ir_and(ir, reach->valid,
+                  ir_compare(ir, SGT, reach->left, ir_i32(ir, offset * 8 / bits)));
+}
+
+static Val at_offset(Ir *ir, const Reach *reach, int offset) {
+    return ir_offset(ir, reach->pointer, ir_integer(ir, I64, offset));
+}
+
+static void load_run(Emitter *emitter, const Tile *tile, Coord coord, const Pieces *pieces,
+                     Val *words) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    Reach reach = reach_run(emitter, tile, coord, false);
+    Element parts[VECTOR_BYTES];
+    int count = 0, part_bytes = min_i64(pieces->bytes, 4);
+    for (int offset = 0; offset < pieces->run_bytes; offset += pieces->bytes) {
+        Val loaded[4];
+        load_if(ir, piece_is_valid(ir, &reach, pieces, offset, node->format->bits),
+                at_offset(ir, &reach, offset), pieces->bytes, !node->place->param->is_mut, loaded);
+        for (int i = 0; i < pieces->bytes / part_bytes; i++)
+            parts[count++] = (Element){loaded[i], 0};
+    }
+    int per_word = 4 / part_bytes;
+    for (int first = 0; first < count; first += per_word)
+        words[first / per_word] =
+            join_fields(ir, parts + first, min_i64(per_word, count - first), 8 * part_bytes).value;
+}
+
+static void store_run(Emitter *emitter, const Tile *tile, Coord coord, const Pieces *pieces,
+                      const Val *words) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    int bits = node->format->bits;
+    Reach reach = reach_run(emitter, tile, coord, false);
+    reach.valid = ir_and(ir, reach.valid, thread_is_first_copy(emitter, &node->layout));
+    if (node->place->guard >= 0)
+        reach.valid =
+            ir_and(ir, reach.valid, tile_value(emitter, tile->inputs[node->place->guard], coord));
+    for (int offset = 0; offset < pieces->run_bytes; offset += pieces->bytes) {
+        Val part = ir_shift(ir, words[offset / 4], -8 * (offset % 4));
+        if (bits < 8 && reach.left &&
+            pieces->careful) { // the bits past a row's end are written as 0
+            Val used = ir_plus(ir, ir_times(ir, reach.left, bits), -8 * offset);
+            used = ir_smax(ir, ir_smin(ir, used, ir_i32(ir, 8)), ir_i32(ir, 0));
+            part = ir_and(
+                ir, part,
+                ir_plus(ir, ir_pure(ir, I32, SPEC("llvm.shl", NULL, ir_i32(ir, 1), used)), -1));
+        }
+        store_if(ir, piece_is_valid(ir, &reach, pieces, offset, bits),
+                 at_offset(ir, &reach, offset), pieces->bytes,
+                 pieces->bytes > 4 ? words + offset / 4 : &part);
+    }
+}
+
+// Moves every run, from or to the next of `words`. Returns how many words it loaded.
+static int move_runs(Emitter *emitter, const Tile *tile, bool vectors, Val *words) {
+    const Node *node = tile->node;
+    Pieces pieces = pieces_of(node, vectors);
+    int count = 0;
+    FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
+        if (!shape_holds(&node->shape, coord))
+            continue;
+        if (node->kind == NODE_LOAD)
+            load_run(emitter, tile, coord, &pieces, words + count);
+        else
+            store_run(emitter, tile, coord, &pieces, words + count);
+        count += ceil_div(pieces.run_bytes, 4);
+    }
+    return node->kind == NODE_LOAD ? count : 0;
+}
+
+static Val *new_words(Emitter *emitter, const Tile *tile) {
+    return ARENA_ARRAY(emitter->arena, Val, (size_t)2 << bit_count(tile->registers));
+}
+
+// Returns what was loaded.
+static const Val *move_tile(Emitter *emitter, const Tile *tile, Val *words) {
+    Ir *ir = emitter->ir;
+    Val limit = reach_limit(emitter, tile);
+    if (!emitter->aligned || !limit) {
+        move_runs(emitter, tile, emitter->aligned, words);
+        return words;
+    }
+    Val cut = ir_mask(ir, limit, (1 << bit_count(tile->node->runs.bits)) - 1);
+    IrControl branch = ir_if(ir, ir_compare(ir, EQ, cut, ir_i32(ir, 0)), false);
+    int count = move_runs(emitter, tile, true, words);
+    ir_else(ir, &branch, count, words, true);
+    move_runs(emitter, tile, false, words);
+    ir_end_if(ir, &branch, words);
+    return branch.carried;
+}
+
+// An element that shares its bytes with other threads' elements.
+static Element load_field(Emitter *emitter, const Tile *tile, Coord coord) {
+    Ir *ir = emitter->ir;
+    int bits = tile->node->format->bits;
+    bool invariant = !tile->node->place->param->is_mut;
+    Reach reach = reach_run(emitter, tile, coord, false);
+    Val word, next;
+    load_if(ir, reach.valid, reach.pointer, 1, invariant, &word);
+    if (8 % bits != 0) {
+        Val spills = ir_compare(ir, SGT, reach.bit, ir_i32(ir, 8 - bits));
+        load_if(ir, ir_and(ir, reach.valid, spills), at_offset(ir, &reach, 1), 1, invariant, &next);
+        word = ir_or(ir, word, ir_shift(ir, next, 8));
+    }
+    return (Element){ir_pure(ir, I32, SPEC("llvm.lshr", NULL, word, reach.bit)), 0};
+}
+
+void emit_load(Emitter *emitter, Tile *tile) {
+    const Node *node = tile->node;
+    Pieces pieces = pieces_of(node, true);
+    const Val *words = pieces.bytes ? move_tile(emitter, tile, new_words(emitter, tile)) : NULL;
+    FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
+        if (!shape_holds(&node->shape, coord))
+            continue;
+        if (!words) {
+            tile_set(tile, coord, load_field(emitter, tile, coord));
+            continue;
+        }
+        tile_set_words(emitter, tile, coord, &pieces.run, node->format->bits, words);
+        words += ceil_div(pieces.run_bytes, 4);
+    }
+}
+
+static void emit_atomic_add(Emitter *emitter, const Tile *tile, Coord coord) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    const Format *format = node->format;
+    Reach reach = reach_run(emitter, tile, coord, false);
+    Val value = tile_value(emitter, tile->inputs[0], coord);
+    Val valid = ir_and(ir, reach.valid, thread_is_first_copy(emitter, &node->layout));
+    const char *ptx = arena_printf(ir->arena, "@$2 red.global.add.%s%c%d [$1], $0;",
+                                   format->bits == 16 ? "noftz." : "",
+                                   format_is_float(format) ? 'f' : 'u', format->bits);
+    Type bits = format->bits == 16 ? I16 : format->bits == 32 ? I32 : I64;
+    const char *constraints = bits == I16 ? "h,l,b" : bits == I32 ? "r,l,b" : "l,l,b";
+    ir_effect(ir, VOID,
+              ir_assembly(ir, ptx, constraints, true,
+                          VALS(ir_bitcast(ir, value, bits), reach.pointer, valid)));
+}
+
+void emit_store(Emitter *emitter, Tile *tile) {
+    const Node *node = tile->node;
+    Pieces pieces = pieces_of(node, true);
+    Val *words = new_words(emitter, tile), *next = words;
+    FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
+        if (!shape_holds(&node->shape, coord))
+            continue;
+        if (node->place->atomic) {
+            emit_atomic_add(emitter, tile, coord);
+            continue;
+        }
+        tile_get_words(emitter, tile->inputs[0], coord, &pieces.run, node->format->bits, next);
+        next += ceil_div(pieces.run_bytes, 4);
+    }
+    if (!node->place->atomic)
+        move_tile(emitter, tile, words);
+}

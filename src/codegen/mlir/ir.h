@@ -1,0 +1,136 @@
+// Builds MLIR operations. A pure one is built once, and goes in the outermost scope that has its
+// operands, so loop invariants leave their loops as they are made and LLVM has little left to do.
+#pragma once
+
+#include "support/arena.h"
+
+#include <mlir-c/IR.h>
+#include <stdint.h>
+
+typedef enum Type {
+    VOID,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    F64,
+    F16X2,
+    BF16X2,
+    F32X2,
+    I8X2,
+    I32X2,
+    I32X4,
+    GLOBAL_POINTER,
+    SHARED_POINTER,
+    TYPE_COUNT
+} Type;
+
+typedef struct Scope {
+    struct Scope *parent;
+    int depth;
+    MlirBlock block;
+    bool sealed; // it seldom runs, so what is built in it stays in it
+    bool closed;
+} Scope;
+
+typedef struct Value {
+    MlirValue handle;
+    Type type;
+    Scope *scope;
+    bool is_constant;
+    int64_t bits;  // of an integer constant, sign-extended
+    uint64_t most; // an integer's upper bound, as an unsigned number
+    // If not NULL, the value is this one plus `bits`, or a bitcast of it if their types differ.
+    const struct Value *base;
+} Value;
+
+typedef const Value *Val;
+
+typedef struct Memo Memo;
+
+typedef struct Ir {
+    Arena *arena;
+    MlirContext context;
+    MlirLocation location;
+    MlirType types[TYPE_COUNT];
+    Scope *scope;
+    Memo **memos;
+} Ir;
+
+// What to build. `attributes` is the inside of a dictionary in MLIR's syntax, or NULL.
+typedef struct Spec {
+    const char *name, *attributes;
+    int count;
+    const Val *operands;
+} Spec;
+
+#define VALS(...)                                                                                  \
+    (int)(sizeof((Val[]){__VA_ARGS__}) / sizeof(Val)), (Val[]) {                                   \
+        __VA_ARGS__                                                                                \
+    }
+#define SPEC(name, attributes, ...) ((Spec){name, attributes, VALS(__VA_ARGS__)})
+
+void ir_init(Ir *ir, Arena *arena, MlirContext context);
+MlirAttribute ir_attribute(Ir *ir, const char *text);
+// Starts an operation for the caller to finish with ir_append().
+MlirOperationState ir_state(Ir *ir, Spec spec);
+MlirOperation ir_append(Ir *ir, MlirOperationState *state);
+Value *ir_wrap(Ir *ir, MlirValue handle, Type type);
+
+Val ir_pure(Ir *ir, Type type, Spec spec);
+// The same, for an integer that is known to be at most `most`.
+Val ir_bounded(Ir *ir, Type type, Spec spec, uint64_t most);
+// Returns NULL for VOID.
+Val ir_effect(Ir *ir, Type type, Spec spec);
+// For an operation that yields `count` values of `type`, in a struct if there are several.
+void ir_effect_many(Ir *ir, Type type, Spec spec, int count, Val *results);
+// Specs for an LLVM intrinsic, and for inline PTX.
+Spec ir_intrinsic(Ir *ir, const char *name, int count, const Val *operands);
+Spec ir_assembly(Ir *ir, const char *ptx, const char *constraints, bool effects, int count,
+                 const Val *operands);
+
+Val ir_integer(Ir *ir, Type type, int64_t value);
+Val ir_real(Ir *ir, Type type, double value);
+
+static inline Val ir_i32(Ir *ir, int64_t value) {
+    return ir_integer(ir, I32, value);
+}
+
+static inline bool ir_is(Val value, int64_t constant) {
+    return value->is_constant && value->bits == constant;
+}
+
+static inline bool ir_is_true(Val condition) {
+    return condition->is_constant && condition->bits;
+}
+
+// Whether a value may still be used: the scope that it was built in has not ended.
+static inline bool ir_in_reach(Val value) {
+    return value && !value->scope->closed;
+}
+
+// Scopes, and the structured operations that own them.
+
+void ir_open(Ir *ir, MlirBlock block, bool sealed);
+void ir_close(Ir *ir);
+
+typedef struct IrControl {
+    Val operands[3];
+    MlirRegion regions[2];
+    int count;
+    const Val *initial;
+    Val index;    // of a loop
+    Val *carried; // a loop's values in the body; the results once the operation has ended
+} IrControl;
+
+// for (index = begin; index < end; index++), never unrolled.
+IrControl ir_for(Ir *ir, Val begin, Val end, int count, const Val *initial);
+void ir_end_for(Ir *ir, IrControl *loop, const Val *next);
+IrControl ir_if(Ir *ir, Val condition, bool sealed);
+// May be left out when nothing is yielded.
+void ir_else(Ir *ir, IrControl *branch, int count, const Val *yielded, bool sealed);
+void ir_end_if(Ir *ir, IrControl *branch, const Val *yielded);

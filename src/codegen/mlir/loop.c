@@ -1,0 +1,198 @@
+// Windows: the grid's, and loops with their rings.
+//
+// A ring of S stages is filled S - 1 steps ahead. Each step waits for its own stage, meets at one
+// barrier, and refills the stage that the step before it has just left. In the fast entry a loop
+// comes twice: once without masks, for the steps whose own tile and whose refill are both whole,
+// and once with them for the rest.
+#include "codegen/mlir/emitter.h"
+
+typedef struct Range {
+    const Window *window;
+    Val begin, size; // the size is unsigned
+    Val steps;
+} Range;
+
+typedef struct Walk {
+    Emitter *emitter;
+    const Node *node;
+    const Loop *loop;
+    Range range;
+    int ahead;
+    bool copies; // some stage is filled asynchronously
+    Carried carried;
+    Val stages[2]; // the byte offsets of the stage to read, and of the stage to refill
+} Walk;
+
+static Range range_of(Emitter *emitter, const Window *window, Tile *const *bounds) {
+    Ir *ir = emitter->ir;
+    Val begin = tile_value(emitter, bounds[0], 0), end = tile_value(emitter, bounds[1], 0);
+    Val size = ir_sub(ir, ir_smax(ir, end, begin), begin);
+    Val steps = ir_udiv(ir, ir_plus(ir, size, window->length - 1), ir_i32(ir, window->length));
+    return (Range){window, begin, size, steps};
+}
+
+static void enter_step(Emitter *emitter, const Range *range, Val step, bool whole) {
+    Ir *ir = emitter->ir;
+    const Window *window = range->window;
+    Val done = ir_times(ir, step, window->length), count = ir_i32(ir, window->length);
+    if (!whole && emitter->grid->count_multiple[window->id] != window->length)
+        count =
+            ir_bounded(ir, I32, SPEC("llvm.intr.umin", NULL, ir_sub(ir, range->size, done), count),
+                       window->length);
+    emitter->windows[window->id] = (WindowState){ir_add(ir, range->begin, done), count};
+}
+
+// The last window varies fastest.
+void emit_grid(Emitter *emitter, Tile *tile) {
+    Ir *ir = emitter->ir;
+    const Op *grid = emitter->grid->op;
+    Val block = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.ctaid.x"}, INT32_MAX);
+    for (int i = grid->windows.count - 1; i >= 0; i--) {
+        Range range = range_of(emitter, grid->windows.items[i], tile->inputs + 2 * i);
+        Val outer =
+            i > 0 ? ir_udiv(ir, block, ir_smax(ir, range.steps, ir_i32(ir, 1))) : ir_i32(ir, 0);
+        enter_step(emitter, &range, ir_sub(ir, block, ir_mul(ir, outer, range.steps)), false);
+        block = outer;
+    }
+}
+
+// Starts the loads that fill a stage for `step`. Returns the stages that still have to be written
+// from registers, as a list that ends with NULL.
+static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
+    Emitter *emitter = walk->emitter;
+    Tile **tiles = emitter->tiles;
+    Tile **unwritten = ARENA_ARRAY(emitter->arena, Tile *, walk->loop->fill.count + 1),
+         **next = unwritten;
+    emitter->tiles =
+        arena_copy(emitter->arena, tiles, (size_t)emitter->grid->node_count * sizeof(Tile *));
+    emitter->stage = stage;
+    enter_step(emitter, &walk->range, step, whole);
+    VEC_FOR (node, &walk->loop->fill) {
+        Tile *tile = begin_node(emitter, *node);
+        if ((*node)->kind == NODE_STAGE && !(*node)->place)
+            *next++ = tile;
+        else
+            emit_node(emitter, tile);
+    }
+    emitter->tiles = tiles;
+    return unwritten;
+}
+
+static void finish_fill(Emitter *emitter, Tile **unwritten) {
+    issue_copies(emitter, 1, 1);
+    for (; *unwritten; unwritten++)
+        emit_node(emitter, *unwritten);
+}
+
+static void fill_if_there(const Walk *walk, Val step, Val stage) {
+    Ir *ir = walk->emitter->ir;
+    IrControl branch = ir_if(ir, ir_compare(ir, SLT, step, walk->range.steps), false);
+    finish_fill(walk->emitter, begin_fill(walk, step, stage, false));
+    ir_end_if(ir, &branch, NULL);
+}
+
+// Every step commits a group, even an empty one, so that waits can count them.
+static void commit(const Walk *walk) {
+    if (walk->copies)
+        commit_copies(walk->emitter);
+}
+
+static void await_stage(const Walk *walk) {
+    if (walk->copies)
+        await_copies(walk->emitter, max_i64(walk->ahead - 1, 0));
+    emit_barrier(walk->emitter);
+}
+
+static void emit_prologue(const Walk *walk) {
+    Ir *ir = walk->emitter->ir;
+    IrControl loop = ir_for(ir, ir_i32(ir, 0), ir_i32(ir, walk->ahead), 0, NULL);
+    fill_if_there(walk, loop.index, ir_times(ir, loop.index, walk->loop->stage_bytes));
+    commit(walk);
+    ir_end_for(ir, &loop, NULL);
+}
+
+static void emit_step(Walk *walk, Val step, bool whole) {
+    Emitter *emitter = walk->emitter;
+    Val later = ir_plus(emitter->ir, step, walk->ahead);
+    Tile **unwritten = NULL;
+    if (walk->ahead > 0) {
+        await_stage(walk);
+        if (whole)
+            unwritten = begin_fill(walk, later, walk->stages[1], true);
+        else
+            fill_if_there(walk, later, walk->stages[1]);
+    } else if (walk->loop->stage_bytes) {
+        emit_barrier(emitter);
+        finish_fill(emitter, begin_fill(walk, step, walk->stages[0], whole));
+        commit(walk);
+        await_stage(walk);
+    }
+    emitter->copy_scope = emitter->ir->scope;
+    emitter->copies_urgent = walk->ahead == 1;
+    emitter->stage = walk->stages[0];
+    enter_step(emitter, &walk->range, step, whole);
+    emit_region(emitter, walk->node->body);
+    if (unwritten)
+        finish_fill(emitter, unwritten);
+    if (walk->ahead > 0)
+        commit(walk);
+}
+
+// The variables, and then the two stage offsets if they move.
+static void collect(Walk *walk) {
+    carried_collect(walk->emitter, &walk->carried);
+    for (int i = 0; i < 2 && walk->ahead > 0; i++)
+        VEC_PUSH(walk->emitter->arena, &walk->carried.values, walk->stages[i]);
+}
+
+static void install(Walk *walk, const IrControl *loop) {
+    carried_install(walk->emitter, &walk->carried, loop->carried);
+    for (int i = 0; i < 2 && walk->ahead > 0; i++)
+        walk->stages[i] = loop->carried[loop->count - 2 + i];
+}
+
+static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
+    Ir *ir = walk->emitter->ir;
+    collect(walk);
+    IrControl loop = ir_for(ir, first, end, walk->carried.values.count, walk->carried.values.items);
+    install(walk, &loop);
+    emit_step(walk, loop.index, whole);
+    if (walk->ahead > 0) {
+        Val wraps =
+            ir_compare(ir, EQ, walk->stages[0], ir_i32(ir, walk->ahead * walk->loop->stage_bytes));
+        walk->stages[1] = walk->stages[0];
+        walk->stages[0] = ir_select(ir, wraps, ir_i32(ir, 0),
+                                    ir_plus(ir, walk->stages[0], walk->loop->stage_bytes));
+    }
+    collect(walk);
+    ir_end_for(ir, &loop, walk->carried.values.items);
+    install(walk, &loop);
+}
+
+void emit_loop(Emitter *emitter, Tile *tile) {
+    Ir *ir = emitter->ir;
+    const Loop *loop = tile->node->loop;
+    Walk walk = {emitter,
+                 tile->node,
+                 loop,
+                 range_of(emitter, loop->window, tile->inputs),
+                 loop->stage_bytes ? loop->stages - 1 : 0,
+                 .carried = carried_by(emitter, tile->node)};
+    VEC_FOR (node, &loop->fill)
+        walk.copies |= (*node)->kind == NODE_STAGE && (*node)->place;
+    walk.stages[0] = ir_i32(ir, 0);
+    walk.stages[1] = ir_i32(ir, walk.ahead * loop->stage_bytes);
+    Val outer_stage = emitter->stage, first = ir_i32(ir, 0);
+    if (walk.ahead > 0)
+        emit_prologue(&walk);
+    if (loop->split && emitter->aligned) {
+        Val whole_steps = ir_udiv(ir, walk.range.size, ir_i32(ir, loop->window->length));
+        Val end = ir_smax(ir, ir_plus(ir, whole_steps, -walk.ahead), first);
+        if (!ir_is(end, 0))
+            emit_steps(&walk, first, end, true);
+        first = end;
+    }
+    if (first != walk.range.steps)
+        emit_steps(&walk, first, walk.range.steps, false);
+    emitter->stage = outer_stage;
+}

@@ -1,0 +1,131 @@
+// Builds one gpu.module from the plans, and lowers it: scf to branches, then LLVM IR, then PTX.
+#include "codegen/module.h"
+
+#include "codegen/mlir/backend.h"
+#include "codegen/mlir/emitter.h"
+
+#include <mlir-c/Conversion.h>
+#include <mlir-c/Diagnostics.h>
+#include <mlir-c/Dialect/GPU.h>
+#include <mlir-c/Dialect/LLVM.h>
+#include <mlir-c/Dialect/NVVM.h>
+#include <mlir-c/Dialect/SCF.h>
+#include <mlir-c/Pass.h>
+#include <mlir-c/RegisterEverything.h>
+#include <mlir-c/Target/LLVMIR.h>
+
+typedef struct Built {
+    MlirModule module;
+    MlirOperation kernels; // the gpu.module
+    int ptx_version;
+} Built;
+
+static void append_text(MlirStringRef piece, void *text) {
+    text_append(text, piece.data, piece.length);
+}
+
+static MlirLogicalResult keep_message(MlirDiagnostic diagnostic, void *text) {
+    mlirDiagnosticPrint(diagnostic, append_text, text);
+    text_printf(text, " (");
+    mlirLocationPrint(mlirDiagnosticGetLocation(diagnostic), append_text, text);
+    text_printf(text, ")\n");
+    return mlirLogicalResultSuccess();
+}
+
+static MlirContext new_context(void) {
+    MlirContext context = mlirContextCreateWithThreading(false);
+    const MlirDialectHandle dialects[] = {
+        mlirGetDialectHandle__gpu__(), mlirGetDialectHandle__llvm__(),
+        mlirGetDialectHandle__nvvm__(), mlirGetDialectHandle__scf__()};
+    mlirRegisterAllLLVMTranslations(context);
+    for (size_t i = 0; i < COUNT_OF(dialects); i++)
+        mlirDialectHandleLoadDialect(dialects[i], context);
+    return context;
+}
+
+static void declare_shared_memory(Ir *ir) {
+    MlirOperationState state = ir_state(
+        ir, (Spec){"llvm.mlir.global", "sym_name = \"shared_memory\", global_type = !llvm.array<0 "
+                                       "x i8>, addr_space = 3 : i32, "
+                                       "alignment = 128, linkage = #llvm.linkage<external>"});
+    MlirRegion empty = mlirRegionCreate();
+    mlirOperationStateAddOwnedRegions(&state, 1, &empty);
+    ir_append(ir, &state);
+}
+
+static Built build_module(Ir *ir, const Plan *const *plans, int count) {
+    const Target *target = plans[0]->program->target;
+    Built built = {mlirModuleCreateEmpty(ir->location), .ptx_version = target->ptx_version};
+    MlirRegion region = mlirRegionCreate();
+    MlirBlock block = mlirBlockCreate(0, NULL, NULL);
+    mlirRegionAppendOwnedBlock(region, block);
+    ir_open(ir, mlirModuleGetBody(built.module), false);
+    ir_open(ir, block, false);
+    declare_shared_memory(ir);
+    for (int i = 0; i < count; i++)
+        emit_kernel(ir, plans[i], &built.ptx_version);
+    ir_close(ir);
+    const char *attributes = arena_printf(
+        ir->arena,
+        "sym_name = \"kernels\", targets = [#nvvm.target<chip = \"%s\", features = \"+ptx%d\">]",
+        target->name, built.ptx_version);
+    MlirOperationState state = ir_state(ir, (Spec){"gpu.module", attributes});
+    mlirOperationStateAddOwnedRegions(&state, 1, &region);
+    built.kernels = ir_append(ir, &state);
+    return built;
+}
+
+static bool lower_to_llvm_dialect(MlirContext context, MlirOperation module) {
+    MlirPassManager passes = mlirPassManagerCreate(context);
+    mlirPassManagerEnableVerifier(passes, false);
+    mlirPassManagerAddOwnedPass(passes, mlirCreateConversionSCFToControlFlowPass());
+    mlirPassManagerAddOwnedPass(passes, mlirCreateConversionArithToLLVMConversionPass());
+    mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertControlFlowToLLVMPass());
+    bool lowered = mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, module));
+    mlirPassManagerDestroy(passes);
+    return lowered;
+}
+
+static void print_module(MlirOperation module, Text *out) {
+    MlirOpPrintingFlags flags = mlirOpPrintingFlagsCreate();
+    mlirOpPrintingFlagsEnableDebugInfo(flags, true, false);
+    mlirOperationPrintWithFlags(module, flags, append_text, out);
+    mlirOpPrintingFlagsDestroy(flags);
+}
+
+static bool emit_built(MlirContext context, const Built *built, const Target *target, Emit emit,
+                       Text *out, Text *messages) {
+    MlirOperation module = mlirModuleGetOperation(built->module);
+    if (!mlirOperationVerify(module))
+        return false;
+    if (emit == EMIT_MLIR) {
+        print_module(module, out);
+        return true;
+    }
+    if (!lower_to_llvm_dialect(context, module))
+        return false;
+    LLVMContextRef llvm = LLVMContextCreate();
+    LLVMModuleRef translated = mlirTranslateModuleToLLVMIR(built->kernels, llvm);
+    bool done =
+        translated && backend_emit(translated, target, built->ptx_version, emit, out, messages);
+    LLVMContextDispose(llvm);
+    return done;
+}
+
+bool tensorc_module_emit(const Plan *const *plans, int count, Emit emit, Text *out,
+                         const char **error) {
+    Arena arena = {0};
+    Text messages = {&arena};
+    MlirContext context = new_context();
+    mlirContextAttachDiagnosticHandler(context, keep_message, &messages, NULL);
+    Ir ir;
+    ir_init(&ir, &arena, context);
+    Built built = build_module(&ir, plans, count);
+    bool done = emit_built(context, &built, plans[0]->program->target, emit, out, &messages);
+    if (!done)
+        *error = arena_printf(out->arena, INTERNAL_ERROR "%s", text_string(&messages));
+    mlirModuleDestroy(built.module);
+    mlirContextDestroy(context);
+    arena_free(&arena);
+    return done;
+}

@@ -1,0 +1,195 @@
+// Tiles an instruction over a product. Operands are asked for one step of k at a time, so each
+// fragment is read and decoded just before its first use.
+#include "codegen/mlir/emitter.h"
+
+enum { MOST_REGISTERS = 8 };
+
+typedef struct Multiplier {
+    Emitter *emitter;
+    Tile *tile;
+    const Product *product;
+    Tile *sides[2]; // the instruction's A and B
+    Move moves[3];  // the values of an A, a B and a C fragment
+    Coord outputs;  // the register bits that tell fragments of the result apart
+    Coord k_steps;  // the contracted bits outside the instruction's box
+    int sum_count;
+} Multiplier;
+
+static const struct {
+    FormatId format;
+    const char *name;
+} ptx_types[] = {{FMT_F16, "f16"}, {FMT_BF16, "bf16"},   {FMT_F32, "tf32"},   {FMT_I8, "s8"},
+                 {FMT_U8, "u8"},   {FMT_F8E4M3, "e4m3"}, {FMT_F8E5M2, "e5m2"}};
+
+static const char *ptx_type(const Tile *operand) {
+    size_t row = 0;
+    while (&formats[ptx_types[row].format] != operand->node->format)
+        row++;
+    return ptx_types[row].name;
+}
+
+static Move fragment_move(const Product *product, const Fragment *fragment, const Layout *layout) {
+    Move move = {MOVE_VECTOR};
+    if (layout->opaque)
+        return opaque_move(layout);
+    for (; move.value_count < fragment_value_bits(fragment); move.value_count++)
+        move.values[move.value_count] = product_coord(product, fragment->value[move.value_count]);
+    return move;
+}
+
+// Appends one operand's registers. Returns how many.
+static int add_operand(const Multiplier *m, int side, Coord coord, Val *registers) {
+    Ir *ir = m->emitter->ir;
+    Tile *operand = m->sides[side];
+    const Format *format = operand->node->format;
+    const Move *move = &m->moves[side];
+    if (move->kind == MOVE_OPAQUE) {
+        int count = format == FORMAT(F16) ? 8 : 4;
+        for (int i = 0; i < count; i++)
+            registers[i] = tile_element(m->emitter, operand, coord | move_coord(move, i)).value;
+        return count;
+    }
+    int count = (format->bits << move->value_count) / 32;
+    tile_get_words(m->emitter, operand, coord, move, format->bits, registers);
+    for (int i = 0; i < count; i++) {
+        if (format == FORMAT(F16))
+            registers[i] = ir_bitcast(ir, registers[i], F16X2);
+        if (format == FORMAT(F32))
+            registers[i] =
+                ir_pure(ir, I32,
+                        SPEC("nvvm.convert.float.to.tf32", "rnd = #nvvm.fp_rnd_mode<rna>",
+                             ir_bitcast(ir, registers[i], F32)));
+    }
+    return count;
+}
+
+static const char *opaque_layout(const Tile *operand) {
+    while (operand->node->kind == NODE_RENAME)
+        operand = operand->inputs[0];
+    return operand->node->layout.rows & operand->node->buffer->opaque_rows->bits ? "row" : "col";
+}
+
+static Spec instruction_spec(const Multiplier *m, int count, const Val *operands) {
+    Ir *ir = m->emitter->ir;
+    const Instruction *instruction = m->product->instruction;
+    const char *a = ptx_type(m->sides[0]), *b = ptx_type(m->sides[1]);
+    if (instruction->kind == INSTRUCTION_WMMA)
+        return (Spec){
+            "nvvm.wmma.mma",
+            arena_printf(
+                ir->arena,
+                "m = 16 : i32, n = 16 : i32, k = 16 : i32, layoutA = #nvvm.mma_layout<%s>, "
+                "layoutB = #nvvm.mma_layout<%s>, eltypeA = #nvvm.mma_type<%s>, "
+                "eltypeB = #nvvm.mma_type<f32>",
+                opaque_layout(m->sides[0]), opaque_layout(m->sides[1]), a),
+            count, operands};
+    if (instruction->features & FEATURE_FP8) // nvvm.mma.sync does not take these types
+        return ir_intrinsic(
+            ir, arena_printf(ir->arena, "nvvm.mma.m16n8k32.row.col.f32.%s.%s.f32", a, b), count,
+            operands);
+    bool integer = instruction->accumulator == FMT_I32;
+    return (Spec){
+        "nvvm.mma.sync",
+        arena_printf(ir->arena,
+                     "shape = #nvvm.shape<m = 16, n = 8, k = %d>, layoutA = #nvvm.mma_layout<row>, "
+                     "layoutB = #nvvm.mma_layout<col>, multiplicandAPtxType = #nvvm.mma_type<%s>, "
+                     "multiplicandBPtxType = #nvvm.mma_type<%s>, operandSegmentSizes = array<i32: "
+                     "4, 2, 4>%s",
+                     instruction->k, a, b,
+                     integer ? ", intOverflowBehavior = #nvvm.mma_int_overflow<wrapped>" : ""),
+        count, operands};
+}
+
+// sums += a * b, for the fragments at `coord`.
+static void multiply(const Multiplier *m, Coord coord, Val *sums) {
+    Ir *ir = m->emitter->ir;
+    if (m->product->instruction->kind == INSTRUCTION_FMA) {
+        Val a = tile_value(m->emitter, m->sides[0], coord),
+            b = tile_value(m->emitter, m->sides[1], coord);
+        sums[0] =
+            a->type == I32 ? ir_add(ir, ir_mul(ir, a, b), sums[0]) : emit_fma(ir, a, b, sums[0]);
+        return;
+    }
+    Val operands[3 * MOST_REGISTERS];
+    int count = add_operand(m, 0, coord, operands);
+    count += add_operand(m, 1, coord, operands + count);
+    for (int i = 0; i < m->sum_count; i++)
+        operands[count++] = sums[i];
+    ir_effect_many(ir, sums[0]->type, instruction_spec(m, count, operands), m->sum_count, sums);
+}
+
+static void get_sums(const Multiplier *m, Tile *from, Coord output, Val *sums) {
+    for (int i = 0; i < m->sum_count; i++)
+        sums[i] = tile_value(m->emitter, from, output | move_coord(&m->moves[2], i));
+}
+
+static void set_sums(const Multiplier *m, Coord output, const Val *sums) {
+    for (int i = 0; i < m->sum_count; i++)
+        tile_set(m->tile, output | move_coord(&m->moves[2], i), (Element){sums[i], UNPACKED});
+}
+
+static bool is_live_step(const Multiplier *m, Coord step) {
+    return axis_position(m->product->contracted, step) < m->product->contracted->span;
+}
+
+// One part of k for one fragment of the result: summed from zero, scaled, and added.
+static void add_part(const Multiplier *m, Coord coord, Val *sums) {
+    Emitter *emitter = m->emitter;
+    const Format *format = &formats[m->product->instruction->accumulator];
+    Val partial[MOST_REGISTERS];
+    for (int i = 0; i < m->sum_count; i++)
+        partial[i] = format == FORMAT(I32) ? ir_i32(emitter->ir, 0) : ir_real(emitter->ir, F32, 0);
+    FOR_SUBSETS (step, m->k_steps & m->product->part)
+        if (is_live_step(m, coord | step))
+            multiply(m, coord | step, partial);
+    for (int i = 0; i < m->sum_count; i++) {
+        Val value = emit_convert(emitter, (Element){partial[i], UNPACKED}, format, FORMAT(F32));
+        if (m->tile->node->input_count > 3)
+            sums[i] = emit_fma(
+                emitter->ir, value,
+                tile_value(emitter, m->tile->inputs[3], coord | move_coord(&m->moves[2], i)),
+                sums[i]);
+        else
+            sums[i] = emit_math(emitter, MATH_ADD, FORMAT(F32), (Val[]){sums[i], value});
+    }
+}
+
+// The copies for a later step go out between the instructions, early enough to have time to land.
+static void spread_copies(Emitter *emitter, int done, int total) {
+    int span = max_i64(1, emitter->copies_urgent ? total / 4 : total * 3 / 4);
+    if (emitter->copy_scope == emitter->ir->scope)
+        issue_copies(emitter, min_i64(done, span), span);
+}
+
+void emit_product(Emitter *emitter, Tile *tile) {
+    const Node *node = tile->node;
+    const Product *product = node->product;
+    const Instruction *instruction = product->instruction;
+    Multiplier m = {
+        emitter, tile, product, {tile->inputs[product->swapped], tile->inputs[!product->swapped]}};
+    m.moves[0] = fragment_move(product, instruction->a, &product->operands[product->swapped]);
+    m.moves[1] = fragment_move(product, instruction->b, &product->operands[!product->swapped]);
+    m.moves[2] = fragment_move(product, instruction->c, &node->layout);
+    m.sum_count = 1 << m.moves[2].value_count;
+    m.outputs = tile->registers & ~move_value_bits(&m.moves[2]);
+    m.k_steps = product->contracted->bits & ~product_coord(product, (1 << BOX_BITS) - 1);
+    emit_needs_ptx(emitter, instruction->ptx_version);
+
+    Coord outer = product->in_parts ? m.k_steps & ~product->part : m.k_steps;
+    int done = 0, total = 1 << bit_count(outer | m.outputs);
+    FOR_SUBSETS (step, outer) {
+        FOR_SUBSETS (output, m.outputs) {
+            Val sums[MOST_REGISTERS];
+            done++;
+            if (!is_live_step(&m, step) || !shape_holds(&node->shape, output))
+                continue;
+            get_sums(&m, step ? tile : tile->inputs[2], output, sums);
+            if (product->in_parts)
+                add_part(&m, step | output, sums);
+            else
+                multiply(&m, step | output, sums);
+            set_sums(&m, output, sums);
+            spread_copies(emitter, done, total);
+        }
+    }
+}

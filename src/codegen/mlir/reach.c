@@ -1,0 +1,162 @@
+#include "codegen/mlir/reach.h"
+
+// The terms of an address. They are added outermost scope first, so that a loop adds only what
+// changes in it.
+typedef struct Sum {
+    Val terms[2 * MAX_RANK + 2];
+    int count;
+} Sum;
+
+static void add_term(Sum *sum, Val term) {
+    int at = sum->count++;
+    for (; at > 0 && sum->terms[at - 1]->scope->depth > term->scope->depth; at--)
+        sum->terms[at] = sum->terms[at - 1];
+    sum->terms[at] = term;
+}
+
+static Val offset_by(Ir *ir, Val pointer, const Sum *sum, int64_t constant) {
+    for (int i = 0; i < sum->count; i++) {
+        if (sum->terms[i]->is_constant)
+            constant += sum->terms[i]->bits;
+        else
+            pointer = ir_offset(ir, pointer, sum->terms[i]);
+    }
+    return ir_offset(ir, pointer, ir_integer(ir, I64, constant));
+}
+
+static Val wide(Ir *ir, Val index) {
+    return ir_resize(ir, index, I64, true);
+}
+
+static Val live_count(Emitter *emitter, const TileAxis *axis) {
+    const Window *window = axis->source->window;
+    return window ? emitter->windows[window->id].count : ir_i32(emitter->ir, axis->source->length);
+}
+
+static Val input_at(Emitter *emitter, const Tile *tile, int input, Coord coord) {
+    return tile_value(emitter, tile->inputs[input], coord);
+}
+
+Val reach_limit(Emitter *emitter, const Tile *tile) {
+    Ir *ir = emitter->ir;
+    const Place *place = tile->node->place;
+    int length = 1 << bit_count(tile->node->runs.bits);
+    if (place->limit_multiple % length == 0)
+        return NULL;
+    const Subscript *at = &place->at[place->plane.rank - 1];
+    Val limit =
+        ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), (1 << at->shift) - 1), -at->shift);
+    if (at->extent >= 0) {
+        // A start below zero is at least a whole run below, so it needs no care beyond not
+        // wrapping.
+        Val room = ir_sub(ir, input_at(emitter, tile, at->extent, 0),
+                          input_at(emitter, tile, at->base, 0));
+        limit = ir_pure(ir, I32, SPEC("llvm.intr.umin", NULL, limit, room));
+    }
+    return limit->is_constant && limit->bits % length == 0 ? NULL : limit;
+}
+
+static bool may_repeat(const Node *node, const TileAxis *axis) {
+    const Place *place = node->place;
+    bool indexed = false;
+    for (int d = 0; d < place->plane.rank; d++) {
+        const Subscript *at = &place->at[d];
+        if (node->inputs[at->base]->shape.mask & axis->bits ||
+            (at->axis == axis && at->extent >= 0))
+            return false;
+        indexed |= at->axis == axis;
+    }
+    return indexed && !axis->crossed && axis != place->at[place->plane.rank - 1].axis;
+}
+
+// Scale (r, c) is in a 512-byte tile of 128 rows by 4 columns, whose rows are interleaved by 32.
+static void add_swizzled(Emitter *emitter, const Tile *tile, Val row, Val column, Sum *sum) {
+    Ir *ir = emitter->ir;
+    Val columns = input_at(emitter, tile, tile->node->place->columns, 0);
+    Val tiles = ir_mul(ir, wide(ir, ir_shift(ir, row, -7)),
+                       wide(ir, ir_shift(ir, ir_plus(ir, columns, 3), -2)));
+    Val within =
+        ir_add(ir, ir_shift(ir, ir_mask(ir, row, 31), 4), ir_shift(ir, ir_mask(ir, row, 96), -3));
+    add_term(sum, ir_add(ir, ir_shift(ir, tiles, 9), wide(ir, within)));
+    add_term(sum, ir_add(ir, ir_shift(ir, wide(ir, ir_shift(ir, column, -2)), 9),
+                         wide(ir, ir_mask(ir, column, 3))));
+}
+
+static Val bytes_before(Ir *ir, Val index, int bits) {
+    return bits % 8 == 0 ? ir_times(ir, wide(ir, index), bits / 8)
+                         : ir_shift_right_signed(ir, ir_times(ir, wide(ir, index), bits), 3);
+}
+
+typedef struct Indices {
+    Val bases[MAX_RANK], positions[MAX_RANK];
+} Indices;
+
+static void locate(Emitter *emitter, const Tile *tile, Coord coord, const Indices *indices,
+                   Reach *reach) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    const Place *place = node->place;
+    int last = place->plane.rank - 1, bits = node->format->bits;
+    Sum sum = {0};
+    int64_t constant = 0;
+    for (int d = 0; d <= last && place->at[d].stride >= 0; d++) {
+        Val stride = emitter->arguments[place->at[d].stride];
+        add_term(&sum, ir_mul(ir, wide(ir, indices->bases[d]), stride));
+        add_term(&sum, ir_mul(ir, wide(ir, indices->positions[d]), stride));
+    }
+    Val column = last >= 0 ? ir_add(ir, indices->bases[last], indices->positions[last]) : NULL;
+    if (place->plane.swizzled) {
+        add_swizzled(emitter, tile,
+                     ir_add(ir, indices->bases[last - 1], indices->positions[last - 1]), column,
+                     &sum);
+    } else if (column && !node->runs.piece_bytes) {
+        add_term(&sum, bytes_before(ir, column, bits));
+        reach->bit = ir_mask(ir, ir_times(ir, column, bits), 7);
+    } else if (column) {
+        const Subscript *at = &place->at[last];
+        int own = at->axis ? axis_position(at->axis, coord) >> at->shift : 0;
+        add_term(&sum, bytes_before(ir, indices->bases[last], bits));
+        add_term(&sum, bytes_before(ir, ir_plus(ir, indices->positions[last], -own), bits));
+        constant = (int64_t)own * bits / 8;
+    }
+    reach->pointer = offset_by(ir, emitter->arguments[place->pointer], &sum, constant);
+}
+
+Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    const Place *place = node->place;
+    Reach reach = {.valid = ir_integer(ir, I1, 1), .bit = ir_i32(ir, 0)};
+    for (int i = 0; i < node->shape.rank; i++) {
+        const TileAxis *axis = node->shape.axes[i];
+        Val position = thread_position(emitter, &node->layout, axis, coord);
+        if (!(repeat_rows && may_repeat(node, axis)))
+            reach.valid =
+                ir_and(ir, reach.valid, ir_compare(ir, SLT, position, live_count(emitter, axis)));
+    }
+    Indices indices;
+    for (int d = 0; d < place->plane.rank; d++) {
+        const Subscript *at = &place->at[d];
+        Val position = ir_i32(ir, 0);
+        if (at->axis) {
+            position =
+                ir_shift(ir, thread_position(emitter, &node->layout, at->axis, 0), -at->shift);
+            position = ir_plus(ir, position, axis_position(at->axis, coord) >> at->shift);
+        }
+        if (at->axis && repeat_rows && may_repeat(node, at->axis))
+            position =
+                ir_smin(ir, position,
+                        ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), -1), -at->shift));
+        indices.bases[d] = input_at(emitter, tile, at->base, coord);
+        indices.positions[d] = position;
+        if (at->extent >= 0)
+            reach.valid = ir_and(ir, reach.valid,
+                                 ir_compare(ir, ULT, ir_add(ir, indices.bases[d], position),
+                                            input_at(emitter, tile, at->extent, 0)));
+    }
+    Val limit = reach_limit(emitter, tile);
+    if (limit)
+        reach.left = ir_sub(ir, limit, indices.positions[place->plane.rank - 1]);
+    locate(emitter, tile, coord, &indices, &reach);
+    return reach;
+}

@@ -1,0 +1,18 @@
+// Where a thread's run of elements lies in global memory, and how much of it is there.
+#pragma once
+
+#include "codegen/mlir/emitter.h"
+
+typedef struct Reach {
+    Val pointer;
+    Val valid; // the run's first element is live, and inside the tensor
+    Val left;  // how many from it on are, along the last dimension; NULL if all of a valid run is
+    Val bit;   // where the element starts in its first byte, when runs are not whole bytes
+} Reach;
+
+// With `repeat_rows`, a dead row whose contents nobody will use reads the last live row instead,
+// which needs no predicate.
+Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows);
+// How many entries of the tile are valid along the last dimension; NULL if no run is ever cut
+// short.
+Val reach_limit(Emitter *emitter, const Tile *tile);

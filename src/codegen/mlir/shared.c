@@ -1,0 +1,226 @@
+// Moves between registers and shared memory, as the plan's Moves describe them.
+#include "codegen/mlir/emitter.h"
+
+static const struct {
+    Type type;
+    const char *attributes[2]; // by whether a load may assume that the memory never changes
+} word_rows[VECTOR_BYTES + 1] = {
+    [1] = {I8, {"alignment = 1", "alignment = 1, invariant"}},
+    [2] = {I16, {"alignment = 2", "alignment = 2, invariant"}},
+    [4] = {I32, {"alignment = 4", "alignment = 4, invariant"}},
+    [8] = {I32X2, {"alignment = 8", "alignment = 8, invariant"}},
+    [16] = {I32X4, {"alignment = 16", "alignment = 16, invariant"}},
+};
+
+void load_words(Ir *ir, Val pointer, int bytes, bool invariant, Val *words) {
+    Val value = ir_effect(ir, word_rows[bytes].type,
+                          SPEC("llvm.load", word_rows[bytes].attributes[invariant], pointer));
+    for (int i = 0; i < ceil_div(bytes, 4); i++)
+        words[i] = bytes > 4 ? ir_extract(ir, value, i, I32) : ir_resize(ir, value, I32, false);
+}
+
+void store_words(Ir *ir, Val pointer, int bytes, const Val *words) {
+    Type type = word_rows[bytes].type;
+    Val value =
+        bytes > 4 ? ir_vector(ir, type, bytes / 4, words) : ir_resize(ir, words[0], type, false);
+    ir_effect(ir, VOID, SPEC("llvm.store", word_rows[bytes].attributes[0], value, pointer));
+}
+
+// The element's place in its buffer, in units of `unit_bits`. Only where a register's part of the
+// swizzle meets the thread's is there an XOR; the rest becomes the instruction's immediate.
+static Val slot_offset(Emitter *emitter, const Buffer *buffer, const Move *move, Coord coord,
+                       int unit_bits) {
+    Ir *ir = emitter->ir;
+    uint32_t mix[COORD_BITS], stride[COORD_BITS], thread_mix = 0, own_mix = 0, own_stride = 0;
+    FOR_BITS (bit, buffer->shape.mask) {
+        int b = bit_index(bit);
+        mix[b] = buffer->mix[b] * buffer->slot_bits / unit_bits;
+        stride[b] = buffer->stride[b] * buffer->slot_bits / unit_bits;
+        own_mix ^= coord & bit ? mix[b] : 0;
+        own_stride += coord & bit ? stride[b] : 0;
+    }
+    for (int i = 0; i < THREAD_BITS; i++)
+        thread_mix |= move->address[i] ? mix[bit_index(move->address[i])] : 0;
+    Val swizzled =
+        ir_xor(ir, thread_sum(emitter, move->address, mix, true), ir_i32(ir, own_mix & thread_mix));
+    Val offset = ir_add(ir, swizzled, thread_sum(emitter, move->address, stride, false));
+    return ir_plus(ir, offset, (own_mix & ~thread_mix) + own_stride);
+}
+
+static Val in_buffer(Emitter *emitter, const Buffer *buffer, Val stage, Val offset) {
+    Ir *ir = emitter->ir;
+    offset =
+        ir_plus(ir, offset, buffer->offset + (buffer->ring ? buffer->ring->loop->ring_offset : 0));
+    Val pointer = ir_offset(ir, emitter->shared, offset);
+    int64_t constant = ir_split_offset(&pointer);
+    return ir_offset(ir, buffer->ring ? ir_offset(ir, pointer, stage) : pointer,
+                     ir_i32(ir, constant));
+}
+
+Val shared_address(Emitter *emitter, const Buffer *buffer, const Move *move, Val stage,
+                   Coord coord) {
+    return in_buffer(emitter, buffer, stage, slot_offset(emitter, buffer, move, coord, 8));
+}
+
+static int move_bytes(const Buffer *buffer, const Move *move) {
+    return (buffer->slot_bits << move->value_count) / 8;
+}
+
+static const char *matrix_attributes(Ir *ir, const Move *move, const char *more) {
+    return arena_printf(
+        ir->arena,
+        "eltType = #nvvm.ld_st_matrix_elt_type<b16>, layout = #nvvm.mma_layout<%s>, "
+        "shape = #nvvm.ld_st_matrix_shape<m = 8, n = 8>%s",
+        move->kind == MOVE_MATRIX ? "row" : "col", more);
+}
+
+// wmma.load and wmma.store take the fragment's corner, and the distance between its rows.
+static void move_opaque(Emitter *emitter, const Tile *holder, Tile *values, const Layout *layout,
+                        Coord coord, bool loading) {
+    Ir *ir = emitter->ir;
+    const Buffer *buffer = holder->node->buffer;
+    const Move *move = loading ? &holder->node->move : &buffer->write;
+    bool by_rows = layout->rows & buffer->opaque_rows->bits;
+    Val stride =
+        ir_i32(ir, buffer->stride[bit_index(lowest_bit(by_rows ? layout->rows : layout->columns))]);
+    const char *attributes = arena_printf(ir->arena,
+                                          "m = 16 : i32, n = 16 : i32, k = 16 : i32, layout = "
+                                          "#nvvm.mma_layout<%s>, eltype = #nvvm.mma_type<%s>",
+                                          by_rows ? "row" : "col", buffer->format->name);
+    Val operands[10] = {shared_address(emitter, buffer, move, holder->stage, coord), stride},
+        registers[8];
+    int count = buffer->format == FORMAT(BF16) ? 4 : 8;
+    if (!loading) {
+        for (int i = 0; i < count; i++)
+            operands[1 + i] = tile_value(emitter, values, coord | move_coord(move, i));
+        operands[1 + count] = stride;
+        ir_effect(ir, VOID, (Spec){"nvvm.wmma.store", attributes, count + 2, operands});
+        return;
+    }
+    attributes = arena_printf(ir->arena, "%s, frag = #nvvm.mma_frag<%c>", attributes,
+                              'a' + layout->opaque - OPAQUE_A);
+    Type type = buffer->format == FORMAT(F16) ? F16X2 : buffer->format == FORMAT(F32) ? F32 : I32;
+    ir_effect_many(ir, type, (Spec){"nvvm.wmma.load", attributes, 2, operands}, count, registers);
+    for (int i = 0; i < 8; i++)
+        tile_set(values, coord | move_coord(move, i), (Element){registers[i % count], UNPACKED});
+}
+
+static Val load_byte_at(Emitter *emitter, const Tile *tile, Val bit) {
+    Val byte;
+    Val offset = ir_shift(emitter->ir, bit, -3);
+    load_words(emitter->ir, in_buffer(emitter, tile->node->buffer, tile->stage, offset), 1, false,
+               &byte);
+    return byte;
+}
+
+// A packed element whose neighbours in its bytes belong to other threads.
+static void fetch_field(Emitter *emitter, Tile *tile, Coord coord) {
+    Ir *ir = emitter->ir;
+    const Buffer *buffer = tile->node->buffer;
+    int bits = buffer->format->bits;
+    Val slot = slot_offset(emitter, buffer, &tile->node->move, coord, buffer->slot_bits);
+    Val bit = ir_times(ir, slot, bits);
+    if (bits != buffer->slot_bits)
+        bit = ir_add(ir, ir_times(ir, ir_mask(ir, slot, -VECTOR_BYTES), 8),
+                     ir_times(ir, ir_mask(ir, slot, VECTOR_BYTES - 1), bits));
+    Val word = load_byte_at(emitter, tile, bit);
+    if (bits != buffer->slot_bits)
+        word = ir_or(ir, word,
+                     ir_shift(ir, load_byte_at(emitter, tile, ir_plus(ir, bit, bits - 1)), 8));
+    tile_set(tile, coord,
+             (Element){ir_pure(ir, I32, SPEC("llvm.lshr", NULL, word, ir_mask(ir, bit, 7))), 0});
+}
+
+void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
+    Ir *ir = emitter->ir;
+    const Buffer *buffer = tile->node->buffer;
+    const Move *move = &tile->node->move;
+    int bytes = move_bytes(buffer, move),
+        bits = buffer->packed ? buffer->format->bits : buffer->slot_bits;
+    if (bytes == 0 || (bits != buffer->slot_bits && bytes < VECTOR_BYTES)) {
+        fetch_field(emitter, tile, coord);
+        return;
+    }
+    coord &= ~move_value_bits(move);
+    if (move->kind == MOVE_OPAQUE) {
+        move_opaque(emitter, tile, tile, &tile->node->layout, coord, true);
+        return;
+    }
+    Val pointer = shared_address(emitter, buffer, move, tile->stage, coord), words[MOST_RUN_WORDS];
+    if (move->kind == MOVE_VECTOR) {
+        load_words(ir, pointer, bytes, false, words);
+    } else {
+        const char *count = arena_printf(ir->arena, ", num = %d : i32", bytes / 4);
+        ir_effect_many(ir, I32, SPEC("nvvm.ldmatrix", matrix_attributes(ir, move, count), pointer),
+                       bytes / 4, words);
+    }
+    tile_set_words(emitter, tile, coord, move, bits, words);
+}
+
+// Whether this thread's warp, or for a vector move the thread, is the first that holds the values.
+static Val writes_here(Emitter *emitter, const Layout *layout, const Move *move) {
+    Layout writers = *layout;
+    for (int i = 0; i < LANE_BITS && move->kind != MOVE_VECTOR; i++)
+        writers.thread[i] = 1;
+    return thread_is_first_copy(emitter, &writers);
+}
+
+// Writes the registers of the node's input whose bits in the buffer's rounds are `round`.
+static void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
+    Ir *ir = emitter->ir;
+    const Buffer *buffer = tile->node->buffer;
+    const Move *move = &buffer->write;
+    const Node *source = tile->node->inputs[0];
+    Coord moves = node_register_bits(source) & ~move_value_bits(move) & ~buffer->rounds;
+    Val guard = writes_here(emitter, &source->layout, move);
+    IrControl branch = {0};
+    if (!ir_is_true(guard)) {
+        // Reads of shared memory that are still to happen must not end up under the guard.
+        FOR_SUBSETS (coord, node_register_bits(source) & ~buffer->rounds)
+            tile_element(emitter, tile->inputs[0], coord | round);
+        branch = ir_if(ir, guard, false);
+    }
+    FOR_SUBSETS (part, moves) {
+        Val operands[1 + MOST_RUN_WORDS];
+        Coord coord = part | round;
+        if (!buffer_holds(buffer, coord))
+            continue;
+        if (move->kind == MOVE_OPAQUE) {
+            move_opaque(emitter, tile, tile->inputs[0], &source->layout, coord, false);
+            continue;
+        }
+        tile_get_words(emitter, tile->inputs[0], coord, move, buffer->slot_bits, operands + 1);
+        operands[0] = shared_address(emitter, buffer, move, tile->stage, coord);
+        if (move->kind == MOVE_VECTOR)
+            store_words(ir, operands[0], move_bytes(buffer, move), operands + 1);
+        else
+            ir_effect(ir, VOID,
+                      (Spec){"nvvm.stmatrix", matrix_attributes(ir, move, ""),
+                             1 + move_bytes(buffer, move) / 4, operands});
+    }
+    if (!ir_is_true(guard))
+        ir_end_if(ir, &branch, NULL);
+}
+
+void emit_stage(Emitter *emitter, Tile *tile) {
+    if (tile->node->place)
+        emit_copy(emitter, tile);
+    else
+        write_buffer(emitter, tile, 0);
+}
+
+void emit_relayout(Emitter *emitter, Tile *tile) {
+    const Node *node = tile->node;
+    Coord rounds = node->buffer->rounds;
+    FOR_SUBSETS (round, rounds) {
+        if (!buffer_holds(node->buffer, round))
+            continue;
+        if (round)
+            emit_barrier(emitter);
+        write_buffer(emitter, tile, round);
+        emit_barrier(emitter);
+        FOR_SUBSETS (part, tile->registers & ~move_value_bits(&node->move) & ~rounds)
+            if (shape_holds(&node->shape, part | round))
+                emit_fetch(emitter, tile, part | round);
+    }
+}

@@ -1,0 +1,250 @@
+// A tile's registers, computed on demand. Asking for two 16-bit elements together lets a whole
+// chain of conversions and arithmetic work on pairs.
+#include "codegen/mlir/emitter.h"
+
+#include <assert.h>
+
+Type type_of_format(const Format *format) {
+    if (format->kind == KIND_BOOL)
+        return I1;
+    if (!format_is_float(format) || format->bits <= 8)
+        return format->bits == 64 ? I64 : I32;
+    return format->bits == 64 ? F64 : format->bits == 32 ? F32 : format == FORMAT(F16) ? F16 : BF16;
+}
+
+Val thread_sum(Emitter *emitter, const Coord *thread, const uint32_t *weights, bool exclusive) {
+    Ir *ir = emitter->ir;
+    // Bits of the thread's number that move the same distance are moved together.
+    uint32_t by_distance[32 + THREAD_BITS] = {0};
+    for (int i = 0; i < THREAD_BITS; i++)
+        FOR_BITS (bit, thread[i] ? weights[bit_index(thread[i])] : 0)
+            by_distance[bit_index(bit) - i + THREAD_BITS] |= 1 << i;
+    Val sum = ir_i32(ir, 0);
+    for (int i = 0; i < (int)COUNT_OF(by_distance); i++) {
+        if (!by_distance[i])
+            continue;
+        Val part = ir_shift(ir, ir_mask(ir, emitter->thread, by_distance[i]), i - THREAD_BITS);
+        sum = exclusive ? ir_xor(ir, sum, part) : ir_add(ir, sum, part);
+    }
+    return sum;
+}
+
+Val thread_position(Emitter *emitter, const Layout *layout, const TileAxis *axis, Coord coord) {
+    uint32_t weights[COORD_BITS] = {0};
+    FOR_BITS (bit, axis->bits)
+        weights[bit_index(bit)] = axis_position(axis, bit);
+    Val own = thread_sum(emitter, layout->thread, weights, false);
+    return ir_plus(emitter->ir, own, axis_position(axis, coord));
+}
+
+Val thread_is_first_copy(Emitter *emitter, const Layout *layout) {
+    int copies = 0;
+    for (int i = 0; i < emitter->grid->thread_bits; i++)
+        copies |= layout->thread[i] ? 0 : 1 << i;
+    Ir *ir = emitter->ir;
+    return ir_compare(ir, EQ, ir_mask(ir, emitter->thread, copies), ir_i32(ir, 0));
+}
+
+Tile *tile_new(Emitter *emitter, const Node *node) {
+    Tile *tile = ARENA_NEW(emitter->arena, Tile);
+    *tile = (Tile){node, node_register_bits(node)};
+    emit_at(emitter, node->span);
+    tile->location = emitter->ir->location;
+    tile->elements = ARENA_ARRAY(emitter->arena, Element, (size_t)1 << bit_count(tile->registers));
+    return tile;
+}
+
+static Element *slot(const Tile *tile, Coord coord) {
+    return &tile->elements[pack_bits(coord, tile->registers)];
+}
+
+void tile_set(Tile *tile, Coord coord, Element element) {
+    *slot(tile, coord) = element;
+}
+
+static Val constant(Ir *ir, const Format *format, double real, int64_t integer) {
+    Type type = type_of_format(format);
+    return type >= F16 ? ir_real(ir, type, real) : ir_integer(ir, type, integer);
+}
+
+// The input that a node merely passes on at `*coord`, which becomes the coordinate there; or NULL.
+static Tile *passed_on(Emitter *emitter, const Tile *tile, Coord *coord) {
+    const Node *node = tile->node;
+    if (node->kind == NODE_RENAME)
+        *coord = coord_rename(*coord, &node->shape, &node->inputs[0]->shape);
+    if (node->kind == NODE_RENAME || node->kind == NODE_BROADCAST)
+        return tile->inputs[0];
+    if (node->kind != NODE_MATH || node->math != MATH_SELECT)
+        return NULL;
+    Val condition = tile_value(emitter, tile->inputs[0], *coord);
+    return condition->is_constant ? tile->inputs[ir_is_true(condition) ? 1 : 2] : NULL;
+}
+
+static bool narrows_floats(const Node *node) {
+    return node->kind == NODE_CONVERT && format_is_float(node->format) &&
+           node->format->bits <= 16 && node->inputs[0]->format->bits >= 32 &&
+           format_is_float(node->inputs[0]->format) &&
+           (node->format->bits <= 8 || node->inputs[0]->format == FORMAT(F32));
+}
+
+// Returns false if the node cannot compute two elements at once.
+static bool compute_pair(Emitter *emitter, Tile *tile, const Coord *coords) {
+    Ir *ir = emitter->ir;
+    const Node *node = tile->node;
+    Element results[2] = {{NULL, 0}, {NULL, 16}};
+    Type type = node->format == FORMAT(F16) ? F16X2 : BF16X2;
+    Val operands[2];
+    if (node->kind == NODE_DECODE) {
+        results[0].value = results[1].value = emit_decode(emitter, tile, coords);
+    } else if (narrows_floats(node)) {
+        for (int i = 0; i < 2; i++)
+            operands[i] = emit_convert(emitter, tile_element(emitter, tile->inputs[0], coords[i]),
+                                       node->inputs[0]->format, FORMAT(F32));
+        emit_narrow_pair(emitter, node, operands, results);
+    } else if (node->kind == NODE_MATH && format_is_float(node->format) &&
+               node->format->bits == 16 && paired_math(node->math)) {
+        for (int i = 0; i < 2; i++)
+            operands[i] =
+                ir_bitcast(ir, tile_pair(emitter, tile->inputs[i], coords[0], coords[1]), type);
+        Val both = ir_pure(ir, type, (Spec){paired_math(node->math), NULL, 2, operands});
+        results[0].value = results[1].value = ir_bitcast(ir, both, I32);
+    } else {
+        return false;
+    }
+    results[0].doubled = coords[0] == coords[1];
+    tile_set(tile, coords[1], results[1]);
+    tile_set(tile, coords[0], results[0]);
+    return true;
+}
+
+static Val compute_value(Emitter *emitter, const Tile *tile, Coord coord) {
+    const Node *node = tile->node;
+    if (node->kind == NODE_CONSTANT)
+        return constant(emitter->ir, node->format, node->real, node->integer);
+    if (node->kind == NODE_POSITION)
+        return thread_position(emitter, &node->layout, node->shape.axes[0], coord);
+    if (node->kind == NODE_CONVERT)
+        return emit_convert(emitter, tile_element(emitter, tile->inputs[0], coord),
+                            node->inputs[0]->format, node->format);
+    assert(node->kind == NODE_MATH);
+    Val operands[3];
+    for (int i = 0; i < node->input_count; i++)
+        operands[i] = tile_value(emitter, tile->inputs[i], coord);
+    return emit_math(emitter, node->math, node->inputs[node->input_count - 1]->format, operands);
+}
+
+static void compute(Emitter *emitter, Tile *tile, Coord coord) {
+    const Node *node = tile->node;
+    Coord source_coord = coord;
+    Tile *source = passed_on(emitter, tile, &source_coord);
+    if (source) {
+        tile_set(tile, coord, tile_element(emitter, source, source_coord));
+    } else if (node->kind == NODE_FETCH) {
+        emit_fetch(emitter, tile, coord);
+    } else if (node->kind == NODE_DECODE || (narrows_floats(node) && node->format->bits <= 8)) {
+        Coord neighbour = lowest_bit(tile->registers & shape_core(&node->shape));
+        compute_pair(emitter, tile, (Coord[]){coord & ~neighbour, coord | neighbour});
+    } else {
+        tile_set(tile, coord, (Element){compute_value(emitter, tile, coord), UNPACKED});
+    }
+}
+
+Element tile_element(Emitter *emitter, Tile *tile, Coord coord) {
+    coord &= tile->registers;
+    if (!shape_holds(&tile->node->shape, coord))
+        return (Element){constant(emitter->ir, tile->node->format, 0, 0), UNPACKED};
+    if (!ir_in_reach(slot(tile, coord)->value)) {
+        MlirLocation location = emitter->ir->location;
+        emitter->ir->location = tile->location;
+        compute(emitter, tile, coord);
+        emitter->ir->location = location;
+    }
+    return *slot(tile, coord);
+}
+
+Val tile_value(Emitter *emitter, Tile *tile, Coord coord) {
+    return element_value(emitter->ir, tile_element(emitter, tile, coord), tile->node->format);
+}
+
+Val tile_pair(Emitter *emitter, Tile *tile, Coord low, Coord high) {
+    Ir *ir = emitter->ir;
+    Coord coords[] = {low & tile->registers, high & tile->registers};
+    bool fresh = true;
+    for (int i = 0; i < 2; i++)
+        fresh &= shape_holds(&tile->node->shape, coords[i]) &&
+                 !ir_in_reach(slot(tile, coords[i])->value);
+    if (fresh) {
+        Coord passed[] = {coords[0], coords[1]};
+        Tile *source = passed_on(emitter, tile, &passed[0]);
+        if (source && source == passed_on(emitter, tile, &passed[1]))
+            return tile_pair(emitter, source, passed[0], passed[1]);
+        compute_pair(emitter, tile, coords);
+    }
+    Element fields[2];
+    for (int i = 0; i < 2; i++)
+        fields[i] = element_field(ir, tile_element(emitter, tile, coords[i]));
+    if (coords[0] == coords[1] && slot(tile, coords[0])->doubled)
+        return fields[0].value;
+    return join_fields(ir, fields, 2, 16).value;
+}
+
+// FP6 goes by way of bytes: four elements make three.
+static int regroup_bytes(Ir *ir, Element *fields, int count) {
+    for (int group = 0; group < count / 4; group++) {
+        Element three = join_fields(ir, fields + 4 * group, 4, 6);
+        for (int i = 0; i < 3; i++)
+            fields[3 * group + i] = (Element){three.value, three.shift + 8 * i};
+    }
+    return count / 4 * 3;
+}
+
+void tile_get_words(Emitter *emitter, Tile *tile, Coord coord, const Move *move, int bits,
+                    Val *words) {
+    Ir *ir = emitter->ir;
+    int count = 1 << move->value_count;
+    Element fields[MOST_RUN_LENGTH];
+    if (bits == 64 || (bits == 16 && count > 1)) {
+        for (int i = 0; i < count * bits / 32; i++) {
+            if (bits == 16) {
+                words[i] = tile_pair(emitter, tile, coord | move_coord(move, 2 * i),
+                                     coord | move_coord(move, 2 * i + 1));
+                continue;
+            }
+            Val value = tile_value(emitter, tile, coord | move_coord(move, i / 2));
+            words[i] = ir_extract(ir, ir_bitcast(ir, value, I32X2), i % 2, I32);
+        }
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        Element element = tile_element(emitter, tile, coord | move_coord(move, i));
+        fields[i] = element_field(ir, element);
+    }
+    if (bits == 6) {
+        count = regroup_bytes(ir, fields, count);
+        bits = 8;
+    }
+    for (int first = 0, per_word = 32 / bits; first < count; first += per_word) {
+        Element word = join_fields(ir, fields + first, min_i64(per_word, count - first), bits);
+        words[first / per_word] = ir_shift(ir, word.value, -word.shift);
+    }
+}
+
+static Element element_in(Ir *ir, const Val *words, int index, int bits, const Format *format) {
+    if (bits == 64)
+        return (Element){
+            ir_bitcast(ir, ir_vector(ir, I32X2, 2, words + 2 * index), type_of_format(format)),
+            UNPACKED};
+    if (bits != 6)
+        return (Element){words[index * bits / 32], index * bits % 32};
+    int first = index / 4 * 3;
+    int selector = (first % 4) * 0x111 + 0x210;
+    return (Element){ir_permute(ir, words[first / 4], words[(first + 2) / 4], selector),
+                     index % 4 * 6};
+}
+
+void tile_set_words(Emitter *emitter, Tile *tile, Coord coord, const Move *move, int bits,
+                    const Val *words) {
+    for (int i = 0; i < 1 << move->value_count; i++)
+        tile_set(tile, coord | move_coord(move, i),
+                 element_in(emitter->ir, words, i, bits, tile->node->format));
+}
