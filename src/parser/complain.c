@@ -162,12 +162,18 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
             return;
         }
     }
-    if (token->kind >= TOKEN_KERNEL && token->kind <= TOKEN_MUT && accepts(parser, TOKEN_NAME) &&
-        !token->starts_line)
+    if (token->kind == TOKEN_IF && accepts(parser, TOKEN_NUMBER))
+        diag_help(error, "choose between values with `select(condition, a, b)`");
+    else if (token->kind == TOKEN_LPAREN && before->kind == TOKEN_NAME &&
+             before > parser->tokens.items && before[-1].kind == TOKEN_DOT)
+        diag_help(error, "there are no methods: call a function, as in `sum(x, over: n)`");
+    else if (token->kind >= TOKEN_KERNEL && token->kind <= TOKEN_MUT &&
+             accepts(parser, TOKEN_NAME) && !token->starts_line)
         diag_note(error, "%s is a keyword, so it cannot be a name", found(parser, token));
     else if (token->kind == TOKEN_CONST && accepts(parser, TOKEN_VAR))
         diag_help(error, "a `const` is declared outside kernels; here, use `let`");
-    else if (token->kind == TOKEN_COLON && accepts(parser, TOKEN_RBRACKET))
+    else if ((token->kind == TOKEN_COLON || token->kind == TOKEN_DOTS) &&
+             accepts(parser, TOKEN_RBRACKET))
         diag_help(error, "there are no slices: walk a range with `for i in a..b by 64`");
 }
 

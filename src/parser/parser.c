@@ -105,9 +105,8 @@ static bool supply_punctuation(Driver *driver) {
         return false;
     int kinds[1 + REPAIR_LOOKAHEAD], count = 1;
     int lookahead = starts_afresh(driver, driver->at) ? 1 : REPAIR_LOOKAHEAD;
-    do {
+    for (; count <= lookahead && (count == 1 || !is_boundary(kinds[count - 1])); count++)
         kinds[count] = token_at(driver, driver->at + count - 1)->kind;
-    } while (!is_boundary(kinds[count++]) && count <= lookahead);
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         kinds[0] = candidates[i];
         if (!engine_accepts(&driver->parser, kinds, count))

@@ -3,6 +3,7 @@
 
 #include "support/checked.h"
 
+#include <assert.h>
 #include <string.h>
 
 static const char *const plane_names[] = {[PLANE_VALUES] = "values",
@@ -12,7 +13,8 @@ static const char *const plane_names[] = {[PLANE_VALUES] = "values",
 
 static Plane plane_number(const TensorType *type, int index) {
     Plane planes[MAX_PLANES];
-    tensor_planes(type, planes);
+    int count = tensor_planes(type, planes);
+    assert(index >= 0 && index < count);
     return planes[index];
 }
 
@@ -116,6 +118,7 @@ static bool set_value_indices(Sema *sema, const Value *indices, Place *place, Ti
 static bool set_axis_indices(Sema *sema, const Value *indices, Place *place, TileType *taken) {
     TensorType type = tensor_value_type(sema, place->tensor);
     TileType claimed = {0};
+    assert(type.rank > 0 && type.rank <= MAX_RANK);
     for (int d = type.rank - 1; d >= 0; d--) {
         Index *index = &place->access.indices[d];
         if (indices[d].kind == VALUE_WINDOW) {

@@ -3,6 +3,7 @@
 // match. Unnamed axes come from a pool in a fixed order, so that most matches need no renaming.
 #include "sema/checker.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -110,6 +111,7 @@ static bool is_settled(const Axis *axis, const TileType *other) {
 // Pairs axes of equal length of which at least one is unnamed, and gives each pair one axis: the
 // named one, unless `a` is fixed. Returns false if both are left with an unnamed axis.
 static bool pair_unnamed(Sema *sema, TileType *a, bool a_is_fixed, TileType *b) {
+    assert(a->rank >= 0 && a->rank <= MAX_RANK && b->rank >= 0 && b->rank <= MAX_RANK);
     bool a_done[MAX_RANK] = {0}, b_done[MAX_RANK] = {0}, a_has_spare = false, b_has_spare = false;
     for (int i = 0; i < a->rank; i++)
         a_done[i] = is_settled(a->axes[i], b);

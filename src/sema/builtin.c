@@ -73,9 +73,11 @@ static bool drop_axis(Sema *sema, const Node *node, const TileType *whole, TileT
                   "its axes are %s", axes_text(sema, whole));
         return false;
     }
-    for (type->rank--; position < type->rank; position++)
-        type->axes[position] = type->axes[position + 1];
-    type->axes[type->rank] = NULL;
+    TileType rest = {type->element};
+    for (int d = 0; d < type->rank; d++)
+        if (d != position)
+            rest.axes[rest.rank++] = type->axes[d];
+    *type = rest;
     return true;
 }
 

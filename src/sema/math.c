@@ -2,9 +2,11 @@
 // the other side's, and nothing else converts by itself.
 #include "sema/checker.h"
 
+#include <assert.h>
 #include <string.h>
 
 typedef enum Domain {
+    ON_NOTHING = 0,
     ON_FLOATS = 1,
     ON_INTEGERS = 2,
     ON_BOOLS = 4,
@@ -135,6 +137,7 @@ static bool try_folding(Sema *sema, const MathRow *row, const Node *node, const 
 }
 
 static Value apply(Sema *sema, const MathRow *row, const Node *node, Value values[3]) {
+    assert(row->arity >= 1 && row->arity <= 3);
     for (int i = 0; i < row->arity; i++)
         if (values[i].kind == VALUE_ERROR)
             return POISON;

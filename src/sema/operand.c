@@ -97,13 +97,13 @@ static Diagnostic *report_at_door(Sema *sema, const Clauses *clauses, Span door,
 
 static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
     const char *leaf = operand_leaf_name(clauses->leaf, clauses->load);
-    const char *reason = "neither a TMA copy nor a fragment load can decode";
-    if (clauses->until == UNTIL_LOAD)
-        reason = "a TMA copy cannot decode";
-    else if (clauses->until == UNTIL_READ)
-        reason = "a fragment load cannot decode";
-    else if (clauses->until == UNTIL_MMA)
-        reason = "only the `mma` leaf has instructions that consume a quantized format";
+    static const char *const reasons[] = {
+        [UNTIL_ANY] = "neither a TMA copy nor a fragment load can decode",
+        [UNTIL_LOAD] = "a TMA copy cannot decode",
+        [UNTIL_READ] = "a fragment load cannot decode",
+        [UNTIL_MMA] = "only the `mma` leaf has instructions that consume a quantized format",
+    };
+
     Text stated = {sema->arena};
     if (clauses->delivery)
         text_printf(&stated, ", delivery: %s", operand_delivery_names[clauses->delivery]);
@@ -111,8 +111,9 @@ static void report_closed(Sema *sema, const TensorType *type, const Clauses *cla
         text_printf(&stated, ", leaf: %s", leaf);
     if (clauses->until)
         text_printf(&stated, ", until: %s", operand_until_names[clauses->until]);
-    const char *message = arena_printf(sema->arena, "`%s` cannot serve %s: %s",
-                                       text_string(&stated) + 2, type->element->name, reason);
+    const char *message =
+        arena_printf(sema->arena, "`%s` cannot serve %s: %s", text_string(&stated) + 2,
+                     type->element->name, reasons[clauses->until]);
     list_open_cells(sema, report_at_door(sema, clauses, door, message), type);
 }
 

@@ -65,11 +65,11 @@ static bool read_block(Sema *sema, Node *node, const Type *type, Scale *scale) {
         return false;
     }
     bool ok = true;
-    for (int d = 0, i = lengths.count - rank; d < rank; d++, i++) {
+    int first = rank - lengths.count;
+    for (int d = 0; d < first; d++)
         scale->block[d] = 1;
-        if (i >= 0)
-            ok &= read_block_length(sema, lengths.items[i], type, d, scale);
-    }
+    for (int i = 0; i < lengths.count; i++)
+        ok &= read_block_length(sema, lengths.items[i], type, first + i, scale);
     return ok;
 }
 

@@ -7,6 +7,7 @@
 
 #include "support/checked.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -33,6 +34,7 @@ typedef struct Term {
     Value tensor;
     Vec(struct Term *) parts;
     bool is_quantized;
+    bool has_deep_operand; // a matmul operand would span both tiled dimensions, and `k` besides
     int matmul_count;
 } Term;
 
@@ -120,6 +122,7 @@ static bool contract(Sema *sema, Term *term) {
     term->shape = *a;
     term->shape.rank--;
     term->matmul_count++;
+    term->has_deep_operand |= b->rank > 2 || (a->rank > 2 && b->rank == 1);
     for (int d = 1; d < b->rank; d++)
         if (!append_dimension(sema, term, b->dimensions[d]))
             return false;
@@ -135,6 +138,7 @@ static bool add_part(Sema *sema, Term *term, const Node *node) {
     if (part) {
         VEC_PUSH(sema->arena, &term->parts, part);
         term->matmul_count += part->matmul_count;
+        term->has_deep_operand |= part->has_deep_operand;
     }
     return part;
 }
@@ -259,10 +263,13 @@ static Value lower_matmul(Sema *sema, const Term *term, const Window *const *win
     int length = a->is_quantized || b->is_quantized ? QUANTIZED_DEPTH : DENSE_DEPTH;
     const Window *k = window_over(sema, "k", depth, tile_length(depth, length), span);
     const Window *left[MAX_RANK] = {0}, *right[MAX_RANK] = {k};
-    for (int d = 0; d < a->shape.rank; d++)
-        left[d] = d < a->shape.rank - 1 ? windows[d] : k;
-    for (int d = 1; d < b->shape.rank; d++)
-        right[d] = windows[a->shape.rank + d - 2];
+    int rows = a->shape.rank - 1;
+    assert(rows >= 0 && rows <= term->shape.rank && term->shape.rank <= MAX_RANK);
+    for (int d = 0; d < rows; d++)
+        left[d] = windows[d];
+    left[rows] = k;
+    for (int d = rows; d < term->shape.rank; d++)
+        right[d - rows + 1] = windows[d];
 
     // The body comes first, because the accumulator takes its type from the product.
     Block *outer = sema->at->block;
@@ -307,9 +314,10 @@ static void lower(Sema *sema, const Term *term, const Window *const *windows,
     }
     if (term->kind == TERM_TRANSPOSE) {
         int rank = term->shape.rank;
+        assert(rank >= 2 && rank <= MAX_RANK);
         const Window *swapped[MAX_RANK] = {0};
         for (int d = 0; d < rank; d++)
-            swapped[d] = windows[d < rank - 2 ? d : 2 * rank - 3 - d];
+            swapped[d < rank - 2 ? d : 2 * rank - 3 - d] = windows[d];
         lower(sema, term->parts.items[0], swapped, output);
         return;
     }
@@ -328,7 +336,7 @@ static int window_length(const Term *term, const TensorType *type, int d) {
         length = term->matmul_count > 1 ? MATMUL_TILE / 2 : MATMUL_TILE;
     else if (from_end == 0)
         length = type->rank == 1 ? VECTOR_TILE : COLUMN_TILE;
-    else if (from_end == 1)
+    else if (from_end == 1 && !term->has_deep_operand)
         length = term->matmul_count > 0 ? MATMUL_TILE : ROW_TILE;
     length = tile_length(type->shape[d], length);
     if (type->scale_count == 0 || type->scales[0].per_tensor)
@@ -390,6 +398,7 @@ static Value write_result(Sema *sema, const Value *destination, TensorType type,
 }
 
 Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, const Node *let) {
+    assert(destination || let);
     Context *at = sema->at;
     const Term *term = read_term(sema, assign->right);
     if (!term)
@@ -410,7 +419,7 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
         return FAIL(sema, DIAG_SHAPE_MISMATCH, assign->right->span,
                     "this has the shape %s, but its destination has %s",
                     shape_text(sema, &term->shape), shape_text(sema, &shape));
-    Output output = {let ? NULL : destination->param};
+    Output output = {destination ? destination->param : NULL};
     Op *grid = open_grid(sema, term, &type, let ? let->name_span : assign->span, &output);
     Block *outer = at->block;
     at->grid = grid;

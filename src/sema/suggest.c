@@ -60,13 +60,13 @@ static const char *const spellings[FORMAT_COUNT] = {
     [FMT_U32] = " uint uint32 uint32t ui32 ",
     [FMT_U64] = " uint64 uint64t ui64 usize ",
     [FMT_BOOL] = " boolean i1 int1 pred ",
-    [FMT_F8E4M3] = " e4m3 e4m3fn fp8 f8 float8 fp8e4m3 f8e4m3fn float8e4m3 float8e4m3fn float8e4nv "
-                   "mxfp8 ue4m3 ",
+    [FMT_F8E4M3] = (" e4m3 e4m3fn fp8 f8 float8 fp8e4m3 f8e4m3fn float8e4m3 float8e4m3fn "
+                    "float8e4nv mxfp8 ue4m3 "),
     [FMT_F8E5M2] = " e5m2 fp8e5m2 float8e5m2 float8e5 bf8 ",
     [FMT_F6E3M2] = " e3m2 fp6 f6 fp6e3m2 f6e3m2fn float6e3m2 float6e3m2fn mxfp6 ",
     [FMT_F6E2M3] = " e2m3 fp6e2m3 f6e2m3fn float6e2m3 float6e2m3fn ",
-    [FMT_F4E2M1] = " e2m1 fp4 f4 float4 fp4e2m1 f4e2m1fn float4e2m1 float4e2m1fn float4e2m1fnx2 "
-                   "nvfp4 mxfp4 ",
+    [FMT_F4E2M1] = (" e2m1 fp4 f4 float4 fp4e2m1 f4e2m1fn float4e2m1 float4e2m1fn "
+                    "float4e2m1fnx2 nvfp4 mxfp4 "),
     [FMT_I4] = " int4 s4 si4 ",
     [FMT_U4] = " uint4 ui4 ",
     [FMT_I2] = " int2 s2 si2 ",

@@ -129,6 +129,10 @@ bool tensor_is_quantized(const TensorType *type) {
 // Leading ones are implied, but a list is written with at least two entries, as in [1, K].
 static void print_block(Text *text, const TensorType *type, const Scale *scale) {
     int last = type->rank - 1, first = 0;
+    if (last < 0) {
+        text_printf(text, "[]"); // one element of a scaled tensor
+        return;
+    }
     while (first < last && scale->block[first] == 1)
         first++;
     if (first == last && scale->block[last] != BLOCK_WHOLE) {

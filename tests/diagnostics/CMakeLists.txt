@@ -1,4 +1,3 @@
-find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
 set(runner ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/run.py $<TARGET_FILE:tensorc>)
 
 file(GLOB cases CONFIGURE_DEPENDS *.tsr)
@@ -8,5 +7,4 @@ foreach(case ${cases})
 endforeach()
 
 add_test(NAME diagnostics_language_manual COMMAND ${runner} ${PROJECT_SOURCE_DIR}/docs/language.md)
-add_test(NAME diagnostics_catalog
-         COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/catalog.py)
+tensorc_command_test(diagnostics_catalog test_catalog.py)

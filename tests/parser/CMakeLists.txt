@@ -1,3 +1,6 @@
 foreach(topic text types program operands mutation)
   tensorc_unit_test(front_${topic} "test_${topic}.c;harness.c" tensorc_sema)
 endforeach()
+
+include(../run/Pytest.cmake)
+tensorc_command_test(front_meaning test_meaning.py)
