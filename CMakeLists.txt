@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(tensorc VERSION 0.1.0 LANGUAGES C)
 
 option(TENSORC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -9,9 +9,7 @@ include(cmake/Setup.cmake)
 
 # Each folder may use only those before it.
 foreach(folder support syntax parser target sema plan codegen sim run cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(TENSORC_TESTS)

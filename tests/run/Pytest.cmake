@@ -1,7 +1,3 @@
-if(NOT Python3_EXECUTABLE)
-  find_program(Python3_EXECUTABLE python3 HINTS /usr/bin REQUIRED)
-endif()
-
 # Declares a test that drives the tensorc executable from one pytest file, through driver.py.
 function(tensorc_command_test name file)
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider
