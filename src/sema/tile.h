@@ -30,6 +30,11 @@ struct Window {
     const Extent *dimension; // the dimension that the range is known to lie within, or NULL
     int length;
     const Axis *axis; // NULL without `by`, when the length is 1
+    // A derived window such as `n / 2` has no range and no steps of its own: its start and its
+    // count of live positions are always its parent's, divided. The planner checks that both
+    // divide.
+    const Window *parent;
+    int divisor;
 };
 
 typedef struct TileType {
@@ -156,6 +161,12 @@ typedef enum OpKind {
     // The operand, with the same axes in another order, or with more axes, along which it repeats.
     OP_VIEW,
     OP_RENAME, // the operand, with its axis d renamed to the result's axis d; neither has a window
+    // Splits the operand's axis `whole` into `outer` and `inner`, or merges those into it. Position
+    // p of `whole` is p / inner->length and p % inner->length. `inner` has no window, and its
+    // length is a power of two; `outer` has the window derived from that of `whole`, if that has
+    // one.
+    OP_RESHAPE,
+    OP_SCAN,     // the inclusive running sum along `whole`, over its live positions
     OP_TRANSFER, // the operand, held in shared memory
     OP_PLANE,    // for each position of a scaled tile, the raw entry of its plane number `plane`
     OP_LOAD,     // `access`. The axes are those of its indices
@@ -168,9 +179,12 @@ typedef enum OpKind {
     // Like OP_STORE, for a scaled destination and an f32 operand. A second f32 operand gives the
     // block scales, and then `recipe` is unused.
     OP_QUANTIZE,
-    OP_IF,   // on a bool scalar: `body`, else `otherwise`
-    OP_FOR,  // `body` for each step of `window`
-    OP_GRID, // `body` for each combination of steps of `windows`, in any order: one launch
+    // Prints `text` and each live element of its f64, i64 or u64 operand, if it has one.
+    OP_PRINT,
+    OP_ASSERT, // stops the kernel with `text` unless every live element of its bool operand is true
+    OP_IF,     // on a bool scalar: `body`, else `otherwise`
+    OP_FOR,    // `body` for each step of `window`
+    OP_GRID,   // `body` for each combination of steps of `windows`, in any order: one launch
 } OpKind;
 
 struct Op {
@@ -191,6 +205,10 @@ struct Op {
         Math math;
         int plane;
         const Variable *variable;
+        const char *text;
+        struct {
+            const Axis *whole, *outer, *inner;
+        };
         struct {
             const Axis *contracted;
             Clauses clauses[2];
@@ -204,6 +222,9 @@ struct Op {
             Vec(const Window *) windows;
             Block body, otherwise;
             int stages, warps; // as stated, or 0. Warps are a power of two
+            // Blocks go down bands of this many steps of the last window but one, if it is not 0.
+            int band;
+            bool persistent; // only as many blocks as the GPU holds are launched, and each loops
             Span clause_span;
         };
     };
@@ -222,7 +243,8 @@ typedef struct Kernel {
     Vec(const char *) extents; // the run-time ones: those that -D fixed are constants
     Vec(const Param *) params;
     Vec(Fact) facts;
-    bool aligned; // `where aligned`, or --aligned
+    bool aligned;          // `where aligned`, or --aligned
+    const char *partition; // for a kernel that uses the shorthand: its source, written out
     // OP_GRIDs, run in order, and the scalar operations that they use. Those read no memory, so a
     // launcher can size the grids.
     Block body;
