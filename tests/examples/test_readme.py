@@ -1,0 +1,57 @@
+"""The README's code is the code that works, and its demo can fail."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from driver import ROOT, TENSORC, Folder
+
+README = (ROOT / "README.md").read_text()
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
+
+
+@pytest.fixture
+def examples(tmp_path):
+    return shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+
+def test_commands_run(examples):
+    lines = "".join(blocks("sh")).replace("\\\n", "").splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines if "tensorc" in line]
+    assert commands
+    for program, *arguments in commands:
+        assert program == "build/tensorc"
+        Folder(examples.parent).tensorc(*arguments)
+
+
+def test_the_kernel_is_the_example():
+    assert blocks("tsr") == [(ROOT / "examples" / "linear.tsr").read_text()]
+
+
+def test_the_links_are_the_pages():
+    pages = {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
+    assert set(re.findall(r"\]\((docs/[^)#]+)", README)) == pages
+
+
+@pytest.mark.parametrize(
+    ("file", "complaint"),
+    [
+        ("ct_nvfp4.safetensors", "tensorc exited with 1"),
+        ("ct_nvfp4.expected.safetensors", "1 of 24,576 weights differ"),
+    ],
+)
+def test_the_demo_notices_one_wrong_weight(examples, file, complaint):
+    path = examples / "data" / file
+    data = bytearray(path.read_bytes())
+    data[-1] ^= 0x44
+    path.write_bytes(data)
+    command = [sys.executable, examples / "demo.py", TENSORC]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert complaint in done.stderr
