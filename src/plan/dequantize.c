@@ -146,6 +146,11 @@ Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool
     Node *values = centred(lowering, op, format, via);
     if (scaled)
         values = apply_block_scale(lowering, op, values, via, exponent);
+    else if (exponent && values->kind == NODE_DECODE &&
+             format_is_integer(values->inputs[0]->format) &&
+             values->inputs[0]->format->bits <
+                 8) // these decode faster to just above the subnormals
+        *exponent = values->exponent = -ilogb(format_smallest(format)) - ilogb(format->largest);
     values = node_convert(lowering->graph, values, format);
     // Outside the tensor a code reads as 0, which a zero point would turn into a value.
     return scale->zero_format || scale->zero_offset ? zero_outside(lowering, op, values) : values;

@@ -86,8 +86,9 @@ void settle_runs(Planner *planner, Node *instance) {
     arguments[place->pointer].alignment = max_i64(arguments[place->pointer].alignment, alignment);
     for (int d = 0; d < place->plane.rank; d++) {
         int stride = place->at[d].stride;
-        if (stride >= 0)
-            arguments[stride].alignment = max_i64(arguments[stride].alignment, alignment);
+        if (stride < 0)
+            continue;
+        arguments[stride].alignment = max_i64(arguments[stride].alignment, alignment);
     }
 }
 

@@ -83,10 +83,22 @@ static bool is_zero_where_dead(const Node *node, const TileAxis *axis) {
     return false;
 }
 
+// The mask goes on before a conversion, where a sum of the same values can share it.
 Node *zero_dead(Lowering *lowering, Node *value, const TileAxis *axis) {
+    Graph *graph = lowering->graph;
     if (is_zero_where_dead(value, axis))
         return value;
-    return fill_dead(lowering, value, axis, node_zero(lowering->graph, value->format));
+    if (value->zeroed_axis == axis)
+        return value->zeroed;
+    Node *source = value->kind == NODE_CONVERT ? value->inputs[0] : NULL;
+    if (source && source->format->bits >= 32 && value->format->lowest <= 0) {
+        Node *masked = zero_dead(lowering, source, axis);
+        value->zeroed = masked == source ? value : node_convert(graph, masked, value->format);
+    } else {
+        value->zeroed = fill_dead(lowering, value, axis, node_zero(graph, value->format));
+    }
+    value->zeroed_axis = axis;
+    return value->zeroed;
 }
 
 // The value that leaves a reduction unchanged. MIN and MAX ignore NaN, so that serves for both.

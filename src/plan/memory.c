@@ -153,6 +153,12 @@ static void report_overflow(const Memory *memory) {
             diag_report(planner->diags, DIAG_TENSOR_OVER_CAPACITY, (*item)->span,
                         "this tile needs %s bytes of shared memory, but a block on %s has %s",
                         format_count(planner->arena, (*item)->bytes), target, capacity);
+        for (int i = 0; i < (*item)->shape.rank; i++) {
+            const TileAxis *axis = (*item)->shape.axes[i];
+            if (axis->span != axis->source->length)
+                diag_note(error, "its axis of %d is padded to %d", axis->source->length,
+                          axis->span);
+        }
         diag_help(error, "use shorter windows");
         return;
     }

@@ -129,12 +129,30 @@ typedef enum NodeKind {
     NODE_GRID, // the same for each window; it finds this block's steps
 } NodeKind;
 
+typedef struct Term {
+    const Node *scalar;
+    int64_t coefficient;
+} Term;
+
+// A comparison in a loop has the value `holds` at every live position of the steps for which
+//     slope * start + constant + the sum of the terms >= 0.
+typedef struct Bound {
+    const Node *comparison;
+    bool holds;
+    int64_t slope, constant;
+    Vec(Term) terms; // they do not change in the loop
+    int64_t reach;   // bounds the magnitude of the constants and positions that went into it
+    int64_t slopes;  // the same for the multiples of the start
+} Bound;
+
 typedef struct Loop {
     const Window *window;
     int stages;
     Nodes fill; // what fills one stage; it runs `stages - 1` steps ahead
     int64_t ring_offset, stage_bytes;
-    bool split; // steps known to be whole run in a copy of the loop that has no masks
+    // Steps that are known to be whole, and within the bounds, run in a copy without masks.
+    bool split;
+    Vec(Bound) bounds;
 } Loop;
 
 struct Node {
@@ -164,6 +182,8 @@ struct Node {
     Region *body, *otherwise;
 
     // Of a lowered node:
+    const TileAxis *zeroed_axis; // and the same values, with zeros at its dead positions
+    Node *zeroed;
     Strength strength;
     const TileAxis *inner;     // the axis along which its source is dense
     int stored_bits;           // the width of that source's elements

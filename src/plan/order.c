@@ -100,7 +100,9 @@ static void finish_loop(Planner *planner, const Node *node) {
             region_within((*instance)->site.region, node->body))
             steps = size_add(steps, product_steps(*instance));
     bool masked = planner->grid->count_multiple[loop->window->id] != loop->window->length;
-    loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT && (masked || loop->fill.count > 0);
+    find_bounds(planner, node);
+    loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT &&
+                  (masked || loop->fill.count > 0 || loop->bounds.count > 0);
     if (loop->stages <= 1 || loop->fill.count > 0 || node->body->nodes.count == 0)
         return;
     Diagnostic *error =

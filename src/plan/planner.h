@@ -56,6 +56,9 @@ int whole_byte_run(int element_bits);
 // fragments.c: lays a NODE_PRODUCT's operands and result out as its instruction wants.
 void choose_fragments(const Planner *planner, Node *node);
 
+// bounds.c: finds the steps of a loop in which its masks select the same everywhere.
+void find_bounds(Planner *planner, const Node *loop);
+
 // moves.c: instances that pass through shared memory.
 Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin);
 // `shared` is a NODE_SHARED.

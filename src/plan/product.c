@@ -11,9 +11,10 @@ static Node *times(Graph *graph, Node *a, Node *b) {
 static Node *operand_values(Lowering *lowering, Path *path, Via via) {
     if (!path->op->scaled)
         return node_convert(lowering->graph, lower_value(lowering, path->op, via), path->served);
-    bool has_outer_scale = path->tensor_scale && path->until != UNTIL_MMA;
+    // A power of two that decoding leaves over joins a scale that is applied in f32 anyway.
+    bool has_f32_scale = path->tensor_scale || path->block_scale >= SCALE_PER_PART;
     return served_values(lowering, path->op, path->served, path->block_scale == SCALE_IN_VALUES,
-                         via, has_outer_scale ? &path->exponent : NULL);
+                         via, has_f32_scale ? &path->exponent : NULL);
 }
 
 // Whether a quantized operand is exactly zero at dead positions. It is finite there in any case.
@@ -60,12 +61,19 @@ static bool shares_contraction(const Lowering *lowering, const Route *route, con
             bit_count(result->mask) < lowering->planner->grid->thread_bits);
 }
 
+static Node *leftover_power(Graph *graph, const Path *path) {
+    return path->exponent ? node_real(graph, FORMAT(F32), ldexp(1, path->exponent)) : NULL;
+}
+
 static Node *part_scale(Lowering *lowering, const Route *route) {
+    Graph *graph = lowering->graph;
     Node *scale = NULL;
-    for (int i = 0; i < 2; i++)
-        if (route->paths[i].block_scale == SCALE_PER_PART)
-            scale = times(lowering->graph, scale,
-                          scale_factor(lowering, route->paths[i].op, PLANE_SCALES, VIA_SHARED));
+    for (const Path *path = route->paths; path < route->paths + 2; path++) {
+        if (path->block_scale != SCALE_PER_PART)
+            continue;
+        Node *factor = scale_factor(lowering, path->op, PLANE_SCALES, VIA_SHARED);
+        scale = times(graph, scale, times(graph, factor, leftover_power(graph, path)));
+    }
     return scale;
 }
 
@@ -147,9 +155,8 @@ static Node *apply_outer_factors(Lowering *lowering, const Route *route, Node *s
         if (path->tensor_scale)
             uniform =
                 times(graph, uniform, scale_factor(lowering, path->op, PLANE_TENSOR_SCALE, via));
-        if (path->exponent)
-            uniform =
-                times(graph, uniform, node_real(graph, FORMAT(F32), ldexp(1, path->exponent)));
+        if (path->block_scale != SCALE_PER_PART)
+            uniform = times(graph, uniform, leftover_power(graph, path));
         if (path->block_scale == SCALE_OUTSIDE)
             factors[i] = scale_factor(lowering, path->op, PLANE_SCALES, via);
     }

@@ -100,7 +100,7 @@ static void warn_missed(const Router *router, const char *cause) {
 static bool try_native(const Router *router) {
     Route *route = router->route;
     Path *paths = route->paths;
-    if (!paths[0].quantized && !paths[1].quantized)
+    if (!paths[0].quantized && !paths[1].quantized && !paths[0].until && !paths[1].until)
         return true;
     const Format *a = element(&paths[0]), *b = element(&paths[1]);
     const Instruction *instruction =

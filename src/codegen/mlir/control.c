@@ -21,7 +21,7 @@ static MlirRegion open_region(Ir *ir, bool sealed) {
     return region;
 }
 
-static Val add_argument(Ir *ir, Type type) {
+static Value *add_argument(Ir *ir, Type type) {
     return ir_wrap(ir, mlirBlockAddArgument(ir->scope->block, ir->types[type], ir->location), type);
 }
 
@@ -41,9 +41,11 @@ static void finish(Ir *ir, IrControl *control, Spec spec, int region_count, cons
         control->carried[i] = ir_wrap(ir, mlirOperationGetResult(operation, i), like[i]->type);
 }
 
-IrControl ir_for(Ir *ir, Val begin, Val end, int count, const Val *initial) {
+IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val *initial) {
     IrControl loop = {{begin, end, ir_i32(ir, 1)}, {open_region(ir, false)}, count, initial};
-    loop.index = add_argument(ir, I32);
+    Value *index = add_argument(ir, I32);
+    index->most = most;
+    loop.index = index;
     loop.carried = ARENA_ARRAY(ir->arena, Val, count);
     for (int i = 0; i < count; i++)
         loop.carried[i] = add_argument(ir, initial[i]->type);

@@ -39,7 +39,8 @@ static void queue_run(Emitter *emitter, const Tile *tile, Coord coord, Val guard
 static void copy_elements(Emitter *emitter, const Tile *tile, int unit) {
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
-    IrControl loop = ir_for(ir, ir_i32(ir, 0), ir_i32(ir, slot_bytes(node) / unit), 0, NULL);
+    IrControl loop =
+        ir_for(ir, ir_i32(ir, 0), ir_i32(ir, slot_bytes(node) / unit), VECTOR_BYTES, 0, NULL);
     Val offset = ir_times(ir, loop.index, unit);
     Val *words = ARENA_ARRAY(emitter->arena, Val, (size_t)2 << bit_count(tile->registers));
     for (int storing = 0; storing < 2; storing++) {

@@ -78,6 +78,31 @@ static Val decode_integers(Decoding *d, Val zeros) {
                     addend);
 }
 
+// Saves masking each pair: whole words are masked instead, which makes every code a subnormal. The
+// multiply-add cannot scale those all the way up, so the plan has taken on the rest.
+static Val decode_small_integers(Decoding *d, Val zeros) {
+    Ir *ir = d->ir;
+    int bits = d->codes->bits, bias = d->codes->kind == KIND_SIGNED ? 1 << (bits - 1) : 0;
+    double unit = ldexp(1, -d->node->exponent), factors[2];
+    if (d->fields[0].shift % 8 + bits == 8) // its bytes' signs must be 0, for prmt to copy
+        d->fields[0] = byte_aligned(ir, d->fields[0]);
+    for (int i = 0; i < 2; i++) {
+        int64_t each_byte = (int64_t)0x01010101 << d->fields[i].shift % 8;
+        d->fields[i].value =
+            ir_lop3(ir, d->fields[i].value, ir_i32(ir, each_byte * ((1 << bits) - 1)),
+                    ir_i32(ir, each_byte * bias), (LOP_A & LOP_B) ^ LOP_C);
+        factors[i] = ldexp(unit / format_smallest(d->format), -(d->fields[i].shift % 8));
+    }
+    Val codes = ir_permute(ir, d->fields[0].value, d->fields[1].value,
+                           SIGN_OF_BYTE * 0x1010 | d->fields[0].shift / 8 |
+                               (4 + d->fields[1].shift / 8) << 8);
+    double offset = -(bias + d->node->zero_offset) * unit;
+    Val addend = pair_of(d, offset, offset);
+    if (zeros)
+        addend = emit_fma(ir, ir_bitcast(ir, zeros, d->type), pair_of(d, -unit, -unit), addend);
+    return emit_fma(ir, ir_bitcast(ir, codes, d->type), pair_of(d, factors[0], factors[1]), addend);
+}
+
 // Each code alone at the bottom of its half.
 static Val isolated_codes(const Decoding *d) {
     Ir *ir = d->ir;
@@ -167,11 +192,11 @@ Val emit_decode(Emitter *emitter, const Tile *tile, const Coord *coords) {
         d.fields[i] = element_field(ir, tile_element(emitter, tile->inputs[0], coords[i]));
     bool native_format = d.format == (d.codes->mantissa_bits ? FORMAT(F16) : FORMAT(BF16));
     const NativeConversion *native = native_format ? use_native_conversion(emitter, d.codes) : NULL;
+    Val zeros =
+        node->input_count > 1 ? tile_pair(emitter, tile->inputs[1], coords[0], coords[1]) : NULL;
     Val pair;
     if (format_is_integer(d.codes))
-        pair = decode_integers(&d, node->input_count > 1
-                                       ? tile_pair(emitter, tile->inputs[1], coords[0], coords[1])
-                                       : NULL);
+        pair = node->exponent ? decode_small_integers(&d, zeros) : decode_integers(&d, zeros);
     else if (native)
         pair = decode_natively(&d, native);
     else

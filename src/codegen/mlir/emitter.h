@@ -46,6 +46,7 @@ typedef struct Emitter {
     Tile **tiles, **variables; // by id
     WindowState *windows;      // by id
     Val stage;
+    const Loop *unmasked; // the loop whose bounds hold in what is being emitted
     // Copies that wait to be issued between the multiply instructions of `copy_scope`.
     Vec(Copy) copies;
     int copies_issued;

@@ -77,10 +77,12 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
     ir_close(ir);
     ir->scope = module;
 
-    const char *attributes = arena_printf(
-        arena, "sym_name = \"%s\", arg_attrs = [%s], nvvm.kernel, nvvm.reqntid = array<i32: %d>",
-        emitter.aligned ? launch->fast_entry : launch->general_entry,
-        argument_attributes(arena, interface), launch->threads);
+    const char *attributes =
+        arena_printf(arena,
+                     "sym_name = \"%s\", arg_attrs = [%s], nvvm.kernel, nvvm.reqntid = array<i32: "
+                     "%d>, nvvm.minctasm = 1 : i32",
+                     emitter.aligned ? launch->fast_entry : launch->general_entry,
+                     argument_attributes(arena, interface), launch->threads);
     MlirOperationState state = ir_state(ir, (Spec){"llvm.func", attributes});
     MlirNamedAttribute signature = mlirNamedAttributeGet(
         mlirIdentifierGet(ir->context, mlirStringRefCreateFromCString("function_type")),

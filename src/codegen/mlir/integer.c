@@ -38,7 +38,7 @@ Val ir_add(Ir *ir, Val a, Val b) {
         return ir_plus(ir, ir_add(ir, a->base, b), a->bits);
     if (has_offset(b))
         return ir_plus(ir, ir_add(ir, a, b->base), b->bits);
-    uint64_t most = is_small(a) && is_small(b) ? a->most + b->most : UINT64_MAX;
+    uint64_t most = a->most + b->most < a->most ? UINT64_MAX : a->most + b->most;
     return ir_bounded(ir, a->type, SPEC("llvm.add", NULL, a, b), most);
 }
 
@@ -53,6 +53,8 @@ Val ir_mul(Ir *ir, Val a, Val b) {
         return ir_integer(ir, a->type, (int64_t)((uint64_t)a->bits * (uint64_t)b->bits));
     if (ir_is(b, 0) || ir_is(b, 1))
         return b->bits ? a : b;
+    if (a->multiplicand && b->is_constant && is_small(b) && a->factor <= INT32_MAX)
+        return ir_times(ir, a->multiplicand, a->factor * b->bits);
     uint64_t most = is_small(a) && is_small(b) ? a->most * b->most : UINT64_MAX;
     return ir_bounded(ir, a->type, SPEC("llvm.mul", NULL, a, b), most);
 }
@@ -94,6 +96,8 @@ Val ir_smin(Ir *ir, Val a, Val b) {
 Val ir_smax(Ir *ir, Val a, Val b) {
     if (order(&a, &b))
         return a->bits > b->bits ? a : b;
+    if (is_small(a) && ir_is(b, 0))
+        return a;
     return ir_pure(ir, a->type, SPEC("llvm.intr.smax", NULL, a, b));
 }
 
@@ -102,7 +106,8 @@ Val ir_udiv(Ir *ir, Val a, Val b) {
         return a;
     if (a->is_constant && b->is_constant && b->bits)
         return ir_integer(ir, a->type, (int64_t)(a->most / b->most));
-    return ir_bounded(ir, a->type, SPEC("llvm.udiv", NULL, a, b), a->most);
+    uint64_t most = b->is_constant && b->bits ? a->most / b->most : a->most;
+    return ir_bounded(ir, a->type, SPEC("llvm.udiv", NULL, a, b), most);
 }
 
 Val ir_compare(Ir *ir, Compare compare, Val a, Val b) {
@@ -142,6 +147,8 @@ Val ir_mask(Ir *ir, Val a, int64_t constant) {
 Val ir_shift(Ir *ir, Val a, int count) {
     if (count == 0)
         return a;
+    if (count < 0 && a->multiplicand && a->factor % ((int64_t)1 << -count) == 0)
+        return ir_times(ir, a->multiplicand, a->factor >> -count);
     uint64_t most = count < 0 ? a->most >> -count : a->most << count;
     if (a->is_constant || (most == 0 && count < 0))
         return ir_integer(ir, a->type, (int64_t)most);
@@ -151,7 +158,7 @@ Val ir_shift(Ir *ir, Val a, int count) {
 }
 
 Val ir_shift_right_signed(Ir *ir, Val a, int count) {
-    if (count == 0 || is_small(a))
+    if (count == 0 || a->most <= (a->type == I64 ? INT64_MAX : INT32_MAX))
         return ir_shift(ir, a, -count);
     return ir_pure(ir, a->type, SPEC("llvm.ashr", NULL, a, ir_integer(ir, a->type, count)));
 }
@@ -163,6 +170,8 @@ Val ir_resize(Ir *ir, Val a, Type type, bool is_signed) {
         return ir_integer(ir, type, is_signed ? a->bits : (int64_t)a->most);
     if (type < a->type)
         return ir_pure(ir, type, SPEC("llvm.trunc", NULL, a));
+    if (is_small(a) && has_offset(a) && is_small(a->base))
+        return ir_plus(ir, ir_resize(ir, a->base, type, false), a->bits);
     if (is_signed && !(is_small(a) && a->type == I32))
         return ir_pure(ir, type, SPEC("llvm.sext", NULL, a));
     return ir_bounded(ir, type, SPEC("llvm.zext", NULL, a), a->most);
@@ -188,7 +197,10 @@ Val ir_lop3(Ir *ir, Val a, Val b, Val c, int table) {
 Val ir_offset(Ir *ir, Val pointer, Val bytes) {
     if (ir_is(bytes, 0))
         return pointer;
-    if (has_offset(pointer) && bytes->is_constant)
+    if (has_offset(pointer) && !bytes->is_constant)
+        return ir_offset(ir, ir_offset(ir, pointer->base, bytes),
+                         ir_integer(ir, bytes->type, pointer->bits));
+    if (has_offset(pointer))
         return ir_offset(ir, pointer->base,
                          ir_integer(ir, bytes->type, pointer->bits + bytes->bits));
     if (has_offset(bytes) && (bytes->type == I64 || is_small(bytes->base)))

@@ -149,6 +149,11 @@ Val ir_bounded(Ir *ir, Type type, Spec spec, uint64_t most) {
         if (offset || strcmp(spec.name, "llvm.bitcast") == 0)
             value->base = spec.operands[0];
         value->bits = offset ? spec.operands[1]->bits : 0;
+        if (!strcmp(spec.name, "llvm.mul") && spec.operands[1]->is_constant &&
+            value->most <= (type == I64 ? INT64_MAX : INT32_MAX)) {
+            value->multiplicand = spec.operands[0];
+            value->factor = spec.operands[1]->bits;
+        }
         memo->value = value;
     }
     return memo->value;

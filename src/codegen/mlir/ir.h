@@ -46,6 +46,9 @@ typedef struct Value {
     uint64_t most; // an integer's upper bound, as an unsigned number
     // If not NULL, the value is this one plus `bits`, or a bitcast of it if their types differ.
     const struct Value *base;
+    // If not NULL, the value is exactly this one times `factor`, and neither is negative.
+    const struct Value *multiplicand;
+    int64_t factor;
 } Value;
 
 typedef const Value *Val;
@@ -127,8 +130,8 @@ typedef struct IrControl {
     Val *carried; // a loop's values in the body; the results once the operation has ended
 } IrControl;
 
-// for (index = begin; index < end; index++), never unrolled.
-IrControl ir_for(Ir *ir, Val begin, Val end, int count, const Val *initial);
+// for (index = begin; index < end; index++), never unrolled. The index is from 0 to `most`.
+IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val *initial);
 void ir_end_for(Ir *ir, IrControl *loop, const Val *next);
 IrControl ir_if(Ir *ir, Val condition, bool sealed);
 // May be left out when nothing is yielded.

@@ -6,6 +6,8 @@
 // and once with them for the rest.
 #include "codegen/mlir/emitter.h"
 
+#include <stdlib.h>
+
 typedef struct Range {
     const Window *window;
     Val begin, size; // the size is unsigned
@@ -105,7 +107,7 @@ static void await_stage(const Walk *walk) {
 
 static void emit_prologue(const Walk *walk) {
     Ir *ir = walk->emitter->ir;
-    IrControl loop = ir_for(ir, ir_i32(ir, 0), ir_i32(ir, walk->ahead), 0, NULL);
+    IrControl loop = ir_for(ir, ir_i32(ir, 0), ir_i32(ir, walk->ahead), walk->ahead - 1, 0, NULL);
     fill_if_there(walk, loop.index, ir_times(ir, loop.index, walk->loop->stage_bytes));
     commit(walk);
     ir_end_for(ir, &loop, NULL);
@@ -131,7 +133,9 @@ static void emit_step(Walk *walk, Val step, bool whole) {
     emitter->copies_urgent = walk->ahead == 1;
     emitter->stage = walk->stages[0];
     enter_step(emitter, &walk->range, step, whole);
+    emitter->unmasked = whole ? walk->loop : NULL;
     emit_region(emitter, walk->node->body);
+    emitter->unmasked = NULL;
     if (unwritten)
         finish_fill(emitter, unwritten);
     if (walk->ahead > 0)
@@ -154,7 +158,10 @@ static void install(Walk *walk, const IrControl *loop) {
 static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
     Ir *ir = walk->emitter->ir;
     collect(walk);
-    IrControl loop = ir_for(ir, first, end, walk->carried.values.count, walk->carried.values.items);
+    // No step of the unmasked loop looks further ahead than the range goes.
+    int64_t most = walk->range.steps->most - 1 - (whole ? walk->ahead : 0);
+    IrControl loop = ir_for(ir, first, end, max_i64(most, 0), walk->carried.values.count,
+                            walk->carried.values.items);
     install(walk, &loop);
     emit_step(walk, loop.index, whole);
     if (walk->ahead > 0) {
@@ -167,6 +174,57 @@ static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
     collect(walk);
     ir_end_for(ir, &loop, walk->carried.values.items);
     install(walk, &loop);
+}
+
+static Val magnitude(Ir *ir, Val a) {
+    return ir_smax(ir, a, ir_sub(ir, ir_integer(ir, I64, 0), a));
+}
+
+// Narrows the steps from `*first` to `*end` to those in which the bound holds. It works in 64 bits,
+// and gives up where the program's own 32-bit sums might wrap.
+static void apply_bound(const Walk *walk, const Bound *bound, Val *first, Val *end) {
+    Emitter *emitter = walk->emitter;
+    Ir *ir = emitter->ir;
+    Val begin = ir_resize(ir, walk->range.begin, I64, true), zero = ir_integer(ir, I64, 0);
+    Val room = ir_plus(ir, ir_times(ir, begin, bound->slope), bound->constant);
+    Val farthest = ir_add(ir, magnitude(ir, begin), ir_resize(ir, walk->range.size, I64, false));
+    Val reach = ir_plus(ir, ir_times(ir, farthest, bound->slopes), bound->reach);
+    VEC_FOR (term, &bound->terms) {
+        Val value =
+            ir_resize(ir, tile_value(emitter, emitter->tiles[term->scalar->id], 0), I64, true);
+        value = ir_times(ir, value, term->coefficient);
+        room = ir_add(ir, room, value);
+        reach = ir_add(ir, reach, magnitude(ir, value));
+    }
+    int64_t per_step = llabs(bound->slope) * walk->loop->window->length;
+    Val distance = bound->slope < 0 ? ir_plus(ir, room, per_step)
+                                    : ir_plus(ir, ir_sub(ir, zero, room), per_step - 1);
+    Val steps = ir_udiv(ir, ir_smax(ir, distance, zero), ir_integer(ir, I64, per_step));
+    steps = ir_resize(ir, steps, I32, false);
+    if (bound->slope < 0)
+        *end = ir_smin(ir, *end, steps);
+    else
+        *first = ir_smax(ir, *first, steps);
+    *end = ir_select(ir, ir_compare(ir, SLT, reach, ir_integer(ir, I64, INT32_MAX / 2)), *end,
+                     ir_i32(ir, 0));
+}
+
+// Emits the steps up to the last one that needs no masks, and returns their count.
+static Val emit_unmasked(Walk *walk) {
+    Ir *ir = walk->emitter->ir;
+    Val zero = ir_i32(ir, 0), first = zero;
+    Val whole_steps = ir_udiv(ir, walk->range.size, ir_i32(ir, walk->loop->window->length));
+    Val end = ir_smax(ir, ir_plus(ir, whole_steps, -walk->ahead), zero);
+    if (end == zero)
+        return zero;
+    VEC_FOR (bound, &walk->loop->bounds)
+        apply_bound(walk, bound, &first, &end);
+    if (first != zero) {
+        first = ir_smax(ir, ir_smin(ir, first, end), zero);
+        emit_steps(walk, zero, first, false);
+    }
+    emit_steps(walk, first, end, true);
+    return end;
 }
 
 void emit_loop(Emitter *emitter, Tile *tile) {
@@ -185,13 +243,8 @@ void emit_loop(Emitter *emitter, Tile *tile) {
     Val outer_stage = emitter->stage, first = ir_i32(ir, 0);
     if (walk.ahead > 0)
         emit_prologue(&walk);
-    if (loop->split && emitter->aligned) {
-        Val whole_steps = ir_udiv(ir, walk.range.size, ir_i32(ir, loop->window->length));
-        Val end = ir_smax(ir, ir_plus(ir, whole_steps, -walk.ahead), first);
-        if (!ir_is(end, 0))
-            emit_steps(&walk, first, end, true);
-        first = end;
-    }
+    if (loop->split && emitter->aligned)
+        first = emit_unmasked(&walk);
     if (first != walk.range.steps)
         emit_steps(&walk, first, walk.range.steps, false);
     emitter->stage = outer_stage;

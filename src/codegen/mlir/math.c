@@ -177,6 +177,8 @@ static Val integer_math(Ir *ir, int math, const Format *format, const Val *opera
         return row->folding(ir, a, operands[1]);
     if (math == MATH_DIV || math == MATH_REM)
         return divide(ir, math, name, is_signed, a, operands[1]);
+    if (math == MATH_SHR && is_signed && operands[1]->is_constant)
+        return ir_shift_right_signed(ir, a, operands[1]->bits & (format->bits - 1));
     if (math == MATH_SHL || math == MATH_SHR)
         return ir_pure(ir, a->type,
                        SPEC(name, NULL, a, ir_mask(ir, operands[1], format->bits - 1)));

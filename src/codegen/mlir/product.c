@@ -2,7 +2,7 @@
 // fragment is read and decoded just before its first use.
 #include "codegen/mlir/emitter.h"
 
-enum { MOST_REGISTERS = 8 };
+enum { MOST_REGISTERS = 8, LEAST_BURST = 6 };
 
 typedef struct Multiplier {
     Emitter *emitter;
@@ -73,6 +73,11 @@ static Spec instruction_spec(const Multiplier *m, int count, const Val *operands
     Ir *ir = m->emitter->ir;
     const Instruction *instruction = m->product->instruction;
     const char *a = ptx_type(m->sides[0]), *b = ptx_type(m->sides[1]);
+    if (instruction->kind == INSTRUCTION_WMMA && instruction->operands[0] == FMT_BF16)
+        return ir_intrinsic(ir,
+                            arena_printf(ir->arena, "nvvm.wmma.m16n16k16.mma.%s.%s.bf16",
+                                         opaque_layout(m->sides[0]), opaque_layout(m->sides[1])),
+                            count, operands);
     if (instruction->kind == INSTRUCTION_WMMA)
         return (Spec){
             "nvvm.wmma.mma",
@@ -154,11 +159,17 @@ static void add_part(const Multiplier *m, Coord coord, Val *sums) {
     }
 }
 
-// The copies for a later step go out between the instructions, early enough to have time to land.
+// The copies for a later step go out among the instructions, so that the tensor cores start at
+// once. They go in one or two bursts, because ptxas pads the start of each.
 static void spread_copies(Emitter *emitter, int done, int total) {
-    int span = max_i64(1, emitter->copies_urgent ? total / 4 : total * 3 / 4);
-    if (emitter->copy_scope == emitter->ir->scope)
-        issue_copies(emitter, min_i64(done, span), span);
+    if (emitter->copy_scope != emitter->ir->scope)
+        return;
+    if (emitter->copies_urgent)
+        issue_copies(emitter, 8 * done >= total, 1);
+    else if (emitter->copies.count >= 2 * LEAST_BURST)
+        issue_copies(emitter, (4 * done >= total) + (4 * done >= 3 * total), 2);
+    else
+        issue_copies(emitter, 2 * done >= total, 1);
 }
 
 void emit_product(Emitter *emitter, Tile *tile) {

@@ -14,14 +14,10 @@ static void add_term(Sum *sum, Val term) {
     sum->terms[at] = term;
 }
 
-static Val offset_by(Ir *ir, Val pointer, const Sum *sum, int64_t constant) {
-    for (int i = 0; i < sum->count; i++) {
-        if (sum->terms[i]->is_constant)
-            constant += sum->terms[i]->bits;
-        else
-            pointer = ir_offset(ir, pointer, sum->terms[i]);
-    }
-    return ir_offset(ir, pointer, ir_integer(ir, I64, constant));
+static Val offset_by(Ir *ir, Val pointer, const Sum *sum) {
+    for (int i = 0; i < sum->count; i++)
+        pointer = ir_offset(ir, pointer, sum->terms[i]);
+    return pointer;
 }
 
 static Val wide(Ir *ir, Val index) {
@@ -83,26 +79,38 @@ static void add_swizzled(Emitter *emitter, const Tile *tile, Val row, Val column
 }
 
 static Val bytes_before(Ir *ir, Val index, int bits) {
+    bool whole_bytes = bits % 8 == 0 || (index->multiplicand && index->factor * bits % 8 == 0);
+    if (whole_bytes && index->most <= INT32_MAX && index->most * bits / 8 <= UINT32_MAX) {
+        Val bytes = index->multiplicand
+                        ? ir_times(ir, index->multiplicand, index->factor * bits / 8)
+                        : ir_times(ir, index, bits / 8);
+        return ir_resize(ir, bytes, I64, false);
+    }
     return bits % 8 == 0 ? ir_times(ir, wide(ir, index), bits / 8)
                          : ir_shift_right_signed(ir, ir_times(ir, wide(ir, index), bits), 3);
 }
 
 typedef struct Indices {
     Val bases[MAX_RANK], positions[MAX_RANK];
+    int own[MAX_RANK]; // the part of the position that is the same in every thread
 } Indices;
 
-static void locate(Emitter *emitter, const Tile *tile, Coord coord, const Indices *indices,
-                   Reach *reach) {
+static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, Reach *reach) {
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
     const Place *place = node->place;
     int last = place->plane.rank - 1, bits = node->format->bits;
     Sum sum = {0};
-    int64_t constant = 0;
+    // Added last, so that all of a thread's runs share one pointer, and the rest takes no
+    // registers.
+    Val uniform = ir_integer(ir, I64, 0);
     for (int d = 0; d <= last && place->at[d].stride >= 0; d++) {
         Val stride = emitter->arguments[place->at[d].stride];
-        add_term(&sum, ir_mul(ir, wide(ir, indices->bases[d]), stride));
-        add_term(&sum, ir_mul(ir, wide(ir, indices->positions[d]), stride));
+        Val base = indices->bases[d],
+            position = ir_plus(ir, indices->positions[d], -indices->own[d]);
+        add_term(&sum, ir_mul(ir, wide(ir, base), stride));
+        add_term(&sum, ir_mul(ir, wide(ir, position), stride));
+        uniform = ir_add(ir, uniform, ir_times(ir, stride, indices->own[d]));
     }
     Val column = last >= 0 ? ir_add(ir, indices->bases[last], indices->positions[last]) : NULL;
     if (place->plane.swizzled) {
@@ -113,13 +121,13 @@ static void locate(Emitter *emitter, const Tile *tile, Coord coord, const Indice
         add_term(&sum, bytes_before(ir, column, bits));
         reach->bit = ir_mask(ir, ir_times(ir, column, bits), 7);
     } else if (column) {
-        const Subscript *at = &place->at[last];
-        int own = at->axis ? axis_position(at->axis, coord) >> at->shift : 0;
+        int own = indices->own[last];
         add_term(&sum, bytes_before(ir, indices->bases[last], bits));
         add_term(&sum, bytes_before(ir, ir_plus(ir, indices->positions[last], -own), bits));
-        constant = (int64_t)own * bits / 8;
+        uniform = ir_plus(ir, uniform, (int64_t)own * bits / 8);
     }
-    reach->pointer = offset_by(ir, emitter->arguments[place->pointer], &sum, constant);
+    reach->pointer =
+        ir_offset(ir, offset_by(ir, emitter->arguments[place->pointer], &sum), uniform);
 }
 
 Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows) {
@@ -134,19 +142,22 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
             reach.valid =
                 ir_and(ir, reach.valid, ir_compare(ir, SLT, position, live_count(emitter, axis)));
     }
-    Indices indices;
+    Indices indices = {0};
     for (int d = 0; d < place->plane.rank; d++) {
         const Subscript *at = &place->at[d];
         Val position = ir_i32(ir, 0);
         if (at->axis) {
+            indices.own[d] = axis_position(at->axis, coord) >> at->shift;
             position =
                 ir_shift(ir, thread_position(emitter, &node->layout, at->axis, 0), -at->shift);
-            position = ir_plus(ir, position, axis_position(at->axis, coord) >> at->shift);
+            position = ir_plus(ir, position, indices.own[d]);
         }
-        if (at->axis && repeat_rows && may_repeat(node, at->axis))
-            position =
-                ir_smin(ir, position,
-                        ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), -1), -at->shift));
+        if (at->axis && repeat_rows && may_repeat(node, at->axis)) {
+            Val last = ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), -1), -at->shift);
+            Val unclamped = position;
+            position = ir_smin(ir, position, last);
+            indices.own[d] = position == unclamped ? indices.own[d] : 0;
+        }
         indices.bases[d] = input_at(emitter, tile, at->base, coord);
         indices.positions[d] = position;
         if (at->extent >= 0)
@@ -157,6 +168,6 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
     Val limit = reach_limit(emitter, tile);
     if (limit)
         reach.left = ir_sub(ir, limit, indices.positions[place->plane.rank - 1]);
-    locate(emitter, tile, coord, &indices, &reach);
+    locate(emitter, tile, &indices, &reach);
     return reach;
 }

@@ -97,10 +97,17 @@ static void move_opaque(Emitter *emitter, const Tile *holder, Tile *values, cons
         ir_effect(ir, VOID, (Spec){"nvvm.wmma.store", attributes, count + 2, operands});
         return;
     }
-    attributes = arena_printf(ir->arena, "%s, frag = #nvvm.mma_frag<%c>", attributes,
-                              'a' + layout->opaque - OPAQUE_A);
+    char role = (char)('a' + layout->opaque - OPAQUE_A);
+    Spec spec = {"nvvm.wmma.load",
+                 arena_printf(ir->arena, "%s, frag = #nvvm.mma_frag<%c>", attributes, role), 2,
+                 operands};
     Type type = buffer->format == FORMAT(F16) ? F16X2 : buffer->format == FORMAT(F32) ? F32 : I32;
-    ir_effect_many(ir, type, (Spec){"nvvm.wmma.load", attributes, 2, operands}, count, registers);
+    if (buffer->format == FORMAT(BF16)) // the nvvm.wmma operations do not take it
+        spec = ir_intrinsic(ir,
+                            arena_printf(ir->arena, "nvvm.wmma.m16n16k16.load.%c.%s.stride.bf16",
+                                         role, by_rows ? "row" : "col"),
+                            2, operands);
+    ir_effect_many(ir, type, spec, count, registers);
     for (int i = 0; i < 8; i++)
         tile_set(values, coord | move_coord(move, i), (Element){registers[i % count], UNPACKED});
 }

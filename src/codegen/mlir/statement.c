@@ -29,6 +29,12 @@ Tile *begin_node(Emitter *emitter, const Node *node) {
         tile->inputs[i] = emitter->tiles[node->inputs[i]->id];
     if (node->kind == NODE_START || node->kind == NODE_COUNT || node->kind == NODE_ARGUMENT)
         tile_set(tile, 0, (Element){leaf_value(emitter, node), UNPACKED});
+    if (emitter->unmasked)
+        VEC_FOR (bound, &emitter->unmasked->bounds)
+            if (bound->comparison == node)
+                FOR_SUBSETS (coord, tile->registers)
+                    tile_set(tile, coord,
+                             (Element){ir_integer(emitter->ir, I1, bound->holds), UNPACKED});
     return tile;
 }
 
