@@ -52,6 +52,8 @@ bool case_run(Arena *arena, const char *json_path, Text *report, SimStats *stats
         result = sim_launch(arena, read.module, &read.launch);
     if (stats)
         *stats = result.stats;
+    if (result.printed)
+        text_printf(report, "%s", result.printed);
     if (result.error) {
         text_printf(report, "error: %s\n", result.error);
         return false;

@@ -9,6 +9,7 @@ void sim_block_create(Block *block, const Grid *grid) {
     const Kernel *kernel = grid->kernel;
     *block = (Block){grid, .warp_count = (grid->thread_count + LANES - 1) / LANES};
     Arena *arena = &block->arena;
+    block->printed = (Text){arena};
     block->warps = ARENA_ARRAY(arena, Warp, block->warp_count);
     for (int i = 0; i < block->warp_count; i++) {
         char *rows = arena_alloc(arena, kernel->row_count + 1, sizeof(Row));

@@ -140,6 +140,8 @@ static Operand bind_name(Statement *statement, const Term *term, const PtxType *
     if (written &&
         (symbol->kind == SYMBOL_VARIABLE || parser->body.registers.items[symbol->value].is_preset))
         reject_name(statement, term, "cannot be written");
+    if (symbol->is_argument && statement->instr.is.space == SPACE_PARAM)
+        statement->instr.is.space = SPACE_LOCAL;
     if (symbol->kind == SYMBOL_VARIABLE) {
         uint64_t offset = fit == FIT_ADDRESS ? 0 : term->literal.bits;
         return (Operand){type, ptx_address_of(parser, symbol, offset), true};
@@ -261,12 +263,19 @@ void ptx_instruction(Parser *parser, Token first) {
         statement.instr.guard = bind_name(&statement, &guard, type_named("pred"), FIT_EXACT, false);
         statement.instr.guarded = true;
     }
-    for (bool more = !word_is(parser->token.word, ";"); more; more = ptx_accept(parser, ","))
-        parse_group(&statement);
+    bool calls =
+        word_is(statement.opcode.word, "call") || word_is(statement.opcode.word, "call.uni");
+    if (calls)
+        ptx_call(parser, &statement.instr);
+    else if (!word_is(parser->token.word, ";"))
+        do
+            parse_group(&statement);
+        while (ptx_accept(parser, ","));
     statement.instr.text_length = parser->token.word.text - first.word.text;
     if (!word_is(parser->token.word, ";"))
         ptx_expected(parser, "';'");
-    bind_operands(&statement);
+    if (!calls)
+        bind_operands(&statement);
     ptx_advance(parser);
 
     Kernel *kernel = parser->body.kernel;

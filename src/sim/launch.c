@@ -126,20 +126,34 @@ typedef struct Queue {
     atomic_bool failed;
 } Queue;
 
+// The part of a worker's text that one block printed.
+typedef struct Printout {
+    uint64_t block;
+    size_t start, end;
+} Printout;
+
 typedef struct Worker {
     Queue *queue;
     pthread_t thread;
     uint64_t last_block;
     Block block;
+    Vec(Printout) printouts;
+    int gathered; // of those
 } Worker;
 
 static void *work(void *argument) {
     Worker *worker = argument;
     Queue *queue = worker->queue;
     sim_block_create(&worker->block, queue->grid);
-    while (!queue->failed && (worker->last_block = queue->next++) < queue->count)
-        if (!sim_block_run(&worker->block, worker->last_block))
+    while (!queue->failed && (worker->last_block = queue->next++) < queue->count) {
+        Block *block = &worker->block;
+        size_t start = block->printed.length;
+        if (!sim_block_run(block, worker->last_block))
             queue->failed = true;
+        if (block->printed.length > start)
+            VEC_PUSH(&block->arena, &worker->printouts,
+                     (Printout){worker->last_block, start, block->printed.length});
+    }
     return NULL;
 }
 
@@ -162,7 +176,31 @@ static void add_stats(SimStats *total, const SimStats *part) {
     }
 }
 
-static SimResult collect(Arena *arena, const Grid *grid, const Worker *workers, int count) {
+// Merges what the blocks up to `last_block` printed.
+static const char *gather_printed(Arena *arena, Worker *workers, int count, uint64_t last_block) {
+    Text text = {arena};
+    while (text.length <= SIM_MAX_PRINTED_BYTES) {
+        Worker *owner = NULL;
+        const Printout *first = NULL;
+        for (Worker *worker = workers; worker < workers + count; worker++) {
+            if (worker->gathered == worker->printouts.count)
+                continue;
+            const Printout *next = &worker->printouts.items[worker->gathered];
+            if (!first || next->block < first->block) {
+                first = next;
+                owner = worker;
+            }
+        }
+        if (!first || first->block > last_block)
+            return text_string(&text);
+        text_append(&text, owner->block.printed.data + first->start, first->end - first->start);
+        owner->gathered++;
+    }
+    return arena_printf(arena, "%.*s\n[the output is cut off after %s]\n", SIM_MAX_PRINTED_BYTES,
+                        text.data, format_bytes(arena, SIM_MAX_PRINTED_BYTES));
+}
+
+static SimResult collect(Arena *arena, const Grid *grid, Worker *workers, int count) {
     SimResult result = {0};
     const Worker *failed = NULL;
     for (const Worker *worker = workers; worker < workers + count; worker++) {
@@ -170,8 +208,11 @@ static SimResult collect(Arena *arena, const Grid *grid, const Worker *workers, 
         if (worker->block.error && (!failed || worker->last_block < failed->last_block))
             failed = worker;
     }
+    result.printed =
+        gather_printed(arena, workers, count, failed ? failed->last_block : UINT64_MAX);
     if (failed)
-        return (SimResult){arena_printf(arena, "%s", failed->block.error)};
+        return (SimResult){arena_printf(arena, "%s", failed->block.error),
+                           .printed = result.printed};
     for (int pc = 0; pc < grid->kernel->code.count; pc++) {
         const Instr *instr = &grid->kernel->code.items[pc];
         const char *message = NULL;
@@ -211,7 +252,8 @@ SimResult sim_launch(Arena *arena, const SimModule *module, const SimLaunch *lau
     Grid grid = {module, .launch = launch, .step_limit = limit};
     const char *problem = prepare(arena, &grid);
     if (!grid.kernel || problem)
-        return (SimResult){arena_printf(arena, "%s: cannot launch '%s': %s", module->name,
-                                        launch->entry, problem)};
+        return (SimResult){
+            arena_printf(arena, "%s: cannot launch '%s': %s", module->name, launch->entry, problem),
+            .printed = ""};
     return run_grid(arena, &grid);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sim/program.h"
+#include "support/text.h"
 
 #include <setjmp.h>
 
@@ -89,12 +90,15 @@ struct Block {
     uint64_t steps;
     SimStats stats;
     const char **warnings; // by instruction
+    Text printed;          // by all the blocks that have run here
     const char *error;
     jmp_buf failed;
 };
 
 // report.c. A `lane` of -1 blames the whole warp.
 _Noreturn void sim_fail(Warp *warp, int lane, const char *format, ...) PRINTF_LIKE(3, 4);
+// Fails with `message` as it is, followed by the block and the thread.
+_Noreturn void sim_stop(Warp *warp, int lane, const char *message);
 void sim_warn(Warp *warp, const char *message);
 const char *sim_describe(Arena *arena, const Instr *instr);
 const char *sim_thread_name(Block *block, uint32_t thread);

@@ -125,6 +125,14 @@ INLINE uint8_t *locate_on_chip(Warp *warp, int lane, Space space, uint64_t addre
     return memory + (address - first);
 }
 
+uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_t size,
+                    bool writes) {
+    space = space_of(space, &address);
+    return space == SPACE_GLOBAL || space == SPACE_CONST
+               ? locate_global(warp, lane, address, size, size, writes)
+               : locate_on_chip(warp, lane, space, address, size, writes);
+}
+
 // The passes over the banks that one group of lanes takes. Lanes that name the same unit share one.
 static uint32_t count_passes(const uint32_t *units, int count, uint32_t slot_count) {
     uint32_t occupied = 0;

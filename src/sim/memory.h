@@ -10,6 +10,10 @@ typedef struct Request {
     uint8_t data[LANES * MAX_ACCESS_BYTES + 8]; // `size` bytes a lane, and room to overshoot
 } Request;
 
+// Checks one lane's aligned access for bounds alone, and finds its bytes.
+uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_t size,
+                    bool writes);
+
 // Aims the active lanes at the address operand `operand` plus `offset`.
 void sim_request_start(Request *request, const Warp *warp, const Operand *operand, int64_t offset,
                        Space space, uint32_t size);

@@ -202,9 +202,11 @@ static void parse_statement(Parser *parser) {
         parse_registers(parser);
     } else if (ptx_accept(parser, ".shared")) {
         parse_shared(parser, false);
-    } else if (ptx_accept(parser, ".local")) {
+    } else if (word_is(parser->token.word, ".local") || word_is(parser->token.word, ".param")) {
+        bool is_argument = word_is(ptx_advance(parser).word, ".param");
         Variable variable = parse_variable(parser);
         place_variable(parser, &variable, &kernel->local_bytes, MAX_LOCAL_BYTES, 0);
+        ptx_lookup(parser, parser->scope, variable.name.word)->is_argument = is_argument;
         ptx_expect(parser, ";");
     } else if (!ptx_accept(parser, ";") && !skip_annotation(parser)) {
         ptx_expected(parser, "an instruction, a label or a declaration");
@@ -277,6 +279,13 @@ static void parse_kernel(Parser *parser) {
     finish_kernel(parser, kernel);
 }
 
+// What an external function takes is settled where it is called.
+static void skip_prototype(Parser *parser) {
+    while (parser->token.kind != TOKEN_END && !word_is(parser->token.word, ";"))
+        ptx_advance(parser);
+    ptx_expect(parser, ";");
+}
+
 static void parse_declaration(Parser *parser) {
     bool is_extern = ptx_accept(parser, ".extern");
     if (!is_extern && !ptx_accept(parser, ".visible"))
@@ -287,6 +296,8 @@ static void parse_declaration(Parser *parser) {
         parse_shared(parser, is_extern);
     else if (ptx_accept(parser, ".const") || ptx_accept(parser, ".global"))
         parse_constant(parser);
+    else if (is_extern && ptx_accept(parser, ".func"))
+        skip_prototype(parser);
     else if (word_is(parser->token.word, ".func"))
         ptx_fail(parser, parser->token.line, "'.func' is not simulated: inline every call");
     else if (!skip_annotation(parser))

@@ -220,7 +220,7 @@ const Form ptx_memory_forms[] = {
     {"ldu", "[global] [v2|v4]", DATA, "Da m", load, .check = check_width},
     {"st", STORE " [global] v4|v8", "b32|u32|s32|f32|b64|u64|s64|f64", "m Sa sq?", store, 100,
      .variant = 32, .check = check_width},
-    {"st", STORE " [global|local|" SHARED "] [v2|v4]", DATA, "m Sa sq?", store,
+    {"st", STORE " [global|local|param|" SHARED "] [v2|v4]", DATA, "m Sa sq?", store,
      .check = check_width},
     {"cvta", "global|local|param|const|" SHARED, "u64", "d0 s0", to_generic},
     {"cvta", "to global|local|param|const|" SHARED, "u64", "d0 s0", from_generic},

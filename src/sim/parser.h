@@ -56,7 +56,8 @@ typedef enum SymbolKind {
 typedef struct Symbol {
     SymbolKind kind;
     int bits;
-    uint64_t value; // a register's number, a range's length, an address or an instruction's index
+    uint64_t value;   // a register's number, a range's length, an address or an instruction's index
+    bool is_argument; // a .param of a call, which is kept in local memory
     // A shared variable gets its address in each kernel that uses it.
     bool is_shared, is_dynamic;
     uint32_t size, alignment;
@@ -136,6 +137,9 @@ const Opcode *ptx_match(Parser *parser, Token opcode, const char *shape);
 // instruction.c
 uint64_t ptx_literal_bits(Literal literal, const PtxType *type);
 void ptx_instruction(Parser *parser, Token first);
+
+// calls.c
+void ptx_call(Parser *parser, Instr *instr);
 
 // rows.c
 void ptx_assign_rows(Parser *parser);

@@ -32,12 +32,18 @@ void sim_fail(Warp *warp, int lane, const char *format, ...) {
     va_start(args, format);
     const char *message = arena_vprintf(arena, format, args);
     va_end(args);
+    sim_stop(warp, lane,
+             arena_printf(arena, "%s:%u: %s\n  at `%s`", block->grid->module->name,
+                          warp->instr->line, message, sim_describe(arena, warp->instr)));
+}
+
+void sim_stop(Warp *warp, int lane, const char *message) {
+    Block *block = warp->block;
+    Arena *arena = &block->arena;
     const char *who = lane < 0 ? arena_printf(arena, "warp %d", warp->index)
                                : sim_thread_name(block, warp->index * LANES + lane);
-    block->error = arena_printf(arena, "%s:%u: %s\n  at `%s`\n  in block (%u, %u, %u), %s",
-                                block->grid->module->name, warp->instr->line, message,
-                                sim_describe(arena, warp->instr), block->id[0], block->id[1],
-                                block->id[2], who);
+    block->error = arena_printf(arena, "%s\n  in block (%u, %u, %u), %s", message, block->id[0],
+                                block->id[1], block->id[2], who);
     longjmp(block->failed, 1);
 }
 

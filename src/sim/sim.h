@@ -32,7 +32,7 @@ typedef struct SimParam {
     size_t size;
 } SimParam;
 
-enum { SIM_MAX_STEPS = 250000000 };
+enum { SIM_MAX_STEPS = 250000000, SIM_MAX_PRINTED_BYTES = 1 << 20 };
 
 typedef struct SimLaunch {
     const char *entry;
@@ -57,6 +57,9 @@ typedef struct SimResult {
     const char *error; // NULL on success
     Vec(const char *) warnings;
     SimStats stats;
+    // What vprintf wrote, in block order and up to the failure, if any. Never NULL. Beyond
+    // SIM_MAX_PRINTED_BYTES it is cut off, and a last line says so.
+    const char *printed;
 } SimResult;
 
 // Runs the whole grid on all cores. The result does not depend on their number.
