@@ -37,7 +37,8 @@ int64_t integer_wrap(const Format *format, uint64_t bits) {
 
 static double decode_float(const Format *format, uint64_t code) {
     int mantissa_bits = format->mantissa_bits, width = format->exponent_bits + mantissa_bits;
-    assert(mantissa_bits >= 0 && mantissa_bits <= 23 && format->exponent_bits <= 8);
+    assert(mantissa_bits >= 0 && mantissa_bits <= 23);
+    assert(format->exponent_bits >= 1 && format->exponent_bits <= 8);
     uint64_t magnitude = code & low_bits(width), mantissa = code & low_bits(mantissa_bits);
     int exponent = (int)(magnitude >> mantissa_bits);
     double value;
@@ -52,7 +53,7 @@ static double decode_float(const Format *format, uint64_t code) {
     else
         value = (double)(mantissa + low_bits(mantissa_bits) + 1) *
                 power_of_two(exponent - format_bias(format) - mantissa_bits);
-    return code >> width & 1 ? -value : value;
+    return code & (low_bits(width) + 1) ? -value : value;
 }
 
 double number_decode(const Format *format, uint64_t code) {

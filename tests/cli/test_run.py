@@ -1,5 +1,7 @@
 """`tensorc run`: inputs, extents, outputs and comparisons."""
 
+import json
+
 import numpy as np
 import pytest
 from driver import numbers, read_safetensors
@@ -136,3 +138,25 @@ def test_convert_needs_an_input_and_an_output(folder):
     assert "'w' has no value" in folder.refuses(
         "convert", "linear.tsr", "--out", "w=w.npy", status=2
     )
+
+
+@pytest.mark.parametrize(("wanted", "status"), [(7, 0), (8, 1)])
+def test_sim_exits_with_the_outcome_of_its_case(folder, wanted, status):
+    (folder / "kernel.ptx").write_text("""
+        .version 8.0
+        .target sm_80
+        .address_size 64
+        .entry seven(.param .u64 y) {
+            .reg .b64 %y;
+            ld.param.u64 %y, [y];
+            st.global.u32 [%y], 7;
+            ret;
+        }""")
+    np.save(folder / "y.npy", np.int32([wanted]))
+    case = {"target": "sm_80", "entry": "seven", "grid": [1, 1, 1], "block": [1, 1, 1]}
+    case["params"] = [{"name": "y", "kind": "pointer", "buffer": "y"}]
+    case["buffers"] = {"y": {"dtype": "i32", "shape": [1], "expected": "y.npy"}}
+    (folder / "case.json").write_text(json.dumps(case))
+    done = folder.tensorc("sim", "case.json", "--stats", status=status)
+    assert "y: " in done.stdout + done.stderr
+    assert ("bank conflicts: 0" in done.stdout) == (status == 0)

@@ -130,5 +130,5 @@ def test_a_linear_layer_gives_the_expected_product(folder, name, tensor_type):
     (folder / "linear.tsr").write_text(source)
     inputs = ["--in", f"x={expected_of(name)[1]}:x", "--in", f"w={CHECKPOINTS / name}.safetensors"]
     expect = ["--expect", f"y={CHECKPOINTS / name}.expected.safetensors:y"]
-    done = folder.tensorc("run", "linear.tsr", "--on", "reference", *inputs, *expect)
-    assert "y: matches" in done.stdout
+    done = folder.tensorc("run", "linear.tsr", "--verify", *inputs, *expect)
+    assert done.stdout.count("y: matches") == 2
