@@ -2,6 +2,8 @@
 // bits, so a kernel can have any number of them.
 #include "plan/planner.h"
 
+#include "plan/multiples.h"
+
 enum { LEAST_REPEAT = 16, MOST_REPEATS_LOG2 = 3 };
 
 typedef struct Survey {
@@ -73,16 +75,39 @@ static void survey_store(Survey *survey, const Access *access) {
     require(survey, inner, whole_byte_run(bits), false);
 }
 
+static void check_derived(const Survey *survey, const Window *window) {
+    const Kernel *kernel = survey->planner->kernel;
+    const Window *parent = window ? window->parent : NULL;
+    if (!parent ||
+        gcd_i64(start_multiple(kernel, parent), count_multiple(kernel, parent)) % window->divisor ==
+            0)
+        return;
+    Diagnostic *error = diag_report(survey->planner->diags, DIAG_UNEVEN_WINDOW, window->span,
+                                    "the range of `%s` is not known to divide by %d", parent->name,
+                                    window->divisor);
+    if (parent->dimension)
+        diag_help(error, "state `where %s %% %d == 0`",
+                  extent_string(survey->planner->arena, parent->dimension), window->divisor);
+    else
+        diag_help(error, "make both ends of the range multiples of %d", window->divisor);
+}
+
 static void survey_op(void *context, const Op *op) {
     Survey *survey = context;
     for (int t = 0; t <= op->operand_count; t++) {
         for (int i = 0; i < type_of(op, t)->rank; i++) {
             const Axis *axis = type_of(op, t)->axes[i];
+            if (!survey->least_span[axis->id])
+                check_derived(survey, axis->window);
             require(survey, axis, 1, op->kind == OP_REDUCE && !has_axis(&op->type, axis));
             VEC_PUSH(survey->planner->arena, &survey->meetings[axis->id], op);
         }
     }
     survey->largest_tile = max_i64(survey->largest_tile, count_elements(&op->type));
+    if (op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END)
+        check_derived(survey, op->window);
+    if (op->kind == OP_SCAN)
+        require(survey, op->whole, 1, true);
     if (op->kind == OP_MATMUL)
         survey_product(survey, op);
     if (op->kind == OP_STORE || op->kind == OP_QUANTIZE)

@@ -2,6 +2,8 @@
 // one only where an access could otherwise race with those.
 #include "plan/planner.h"
 
+#include "plan/multiples.h"
+
 typedef struct Pending {
     int64_t read_begin, read_end; // encloses the shared bytes that may still be being read
     bool written, copying;        // a stage holds data that other threads cannot see yet
@@ -34,7 +36,7 @@ static void pass_barrier(Pending *pending) {
 static bool indexes_window(const Node *store, const Window *window) {
     for (int d = 0; d < store->place->plane.rank; d++) {
         const Node *base = store->inputs[store->place->at[d].base];
-        if (base->kind == NODE_START && base->window == window)
+        if (base->kind == NODE_START && stepping_window(base->window) == window)
             return true;
     }
     return false;
@@ -131,5 +133,7 @@ void place_barriers(Planner *planner) {
     VEC_FOR (node, &grid->instances)
         if ((*node)->place)
             (*node)->place->ordered |= needs_order(grid, *node);
-    walk_region(grid, grid->body, &(Pending){0});
+    Pending pending = {0};
+    for (int pass = 0; pass <= grid->op->persistent; pass++)
+        walk_region(grid, grid->body, &pending);
 }

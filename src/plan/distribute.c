@@ -175,8 +175,8 @@ static Node *computed(Planner *planner, Node *node, const Layout *layout) {
         return instance_of_reduce(planner, node);
     if (node->kind == NODE_PRODUCT)
         return instance_of_product(planner, node);
-    if (node->kind == NODE_RENAME) {
-        Layout before = layout_rename(layout, &node->shape, &node->inputs[0]->shape);
+    if (node_relabels(node)) {
+        Layout before = layout_map(layout, node->backward);
         Node *input = instance_of(planner, node->inputs[0], &before);
         return instance_from(planner, node, &input, layout);
     }
@@ -239,6 +239,8 @@ void distribute(Planner *planner) {
             layout = effect->variable->layout;
         if (effect->kind == NODE_STORE)
             layout = layout_for_store(planner, effect);
+        if (effect->kind == NODE_PRINT || effect->kind == NODE_ASSERT)
+            layout = plain_layout(planner, effect->inputs[effect->input_count > 1]);
         Node *instance = instance_like(planner, effect, &layout);
         if (effect->kind == NODE_STORE)
             settle_runs(planner, instance);

@@ -141,11 +141,11 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
         json_array_append_new(buffers, describe_buffer(*buffer));
     VEC_FOR (route, &grid->routes)
         json_array_append_new(products, describe_route(*route));
-    return json_pack("{ss ss? si sI so so so so}", "fast_entry", launch->fast_entry,
+    return json_pack("{ss ss? si sI so so so so si sb}", "fast_entry", launch->fast_entry,
                      "general_entry", launch->general_entry, "threads", launch->threads,
                      "shared_bytes", (json_int_t)launch->shared_bytes, "grid",
                      describe_windows(launch->grid), "loops", loops, "buffers", buffers, "products",
-                     products);
+                     products, "order", launch->grid->band, "persistent", launch->grid->persistent);
 }
 
 static json_t *describe_kernel(Arena *arena, const Plan *plan) {
@@ -165,8 +165,9 @@ static json_t *describe_kernel(Arena *arena, const Plan *plan) {
     for (int i = 0; i < interface->launches.count; i++)
         json_array_append_new(launches,
                               describe_launch(&interface->launches.items[i], plan->grids.items[i]));
-    return json_pack("{ss so so so}", "name", interface->kernel->name, "tensors", tensors,
-                     "arguments", arguments, "launches", launches);
+    return json_pack("{ss ss? so so so}", "name", interface->kernel->name, "partition",
+                     interface->kernel->partition, "tensors", tensors, "arguments", arguments,
+                     "launches", launches);
 }
 
 json_t *explain_document(Arena *arena, const Program *program, const Plan *const *plans,

@@ -102,7 +102,11 @@ static void write_launch(Text *out, const json_t *launch) {
     text_printf(out, "  launch %s%s%s\n    grid", string_at(launch, "fast_entry"),
                 general ? " or " : "", general ? general : "");
     write_each(out, launch, "grid", write_window);
-    text_printf(out, " with %s threads in each block\n", count_at(out, launch, "threads"));
+    text_printf(out, " with %s threads in each block", count_at(out, launch, "threads"));
+    if (integer_at(launch, "order"))
+        text_printf(out, ", in bands of %s", count_at(out, launch, "order"));
+    text_printf(out, "%s\n",
+                json_is_true(json_object_get(launch, "persistent")) ? ", persistent" : "");
     write_each(out, launch, "loops", write_loop);
     write_each(out, launch, "products", write_product);
     text_printf(out, "    shared memory: %s bytes\n", count_at(out, launch, "shared_bytes"));
@@ -115,6 +119,9 @@ static void write_kernel(Text *out, const json_t *kernel) {
     text_printf(out, "  arguments, with what the fast entry needs of them\n");
     write_each(out, kernel, "arguments", write_argument);
     write_each(out, kernel, "launches", write_launch);
+    if (string_at(kernel, "partition"))
+        text_printf(out, "  written out, with the partition that was chosen:\n\n%s",
+                    string_at(kernel, "partition"));
 }
 
 void explain_text(const Program *program, const Plan *const *plans, int count, Text *out) {

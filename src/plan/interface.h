@@ -23,7 +23,7 @@ typedef struct Argument {
 } Argument;
 
 // The grid is one-dimensional: a block for each combination of steps of grid->windows. An empty
-// grid is not launched.
+// grid is not launched. A persistent one may have any number of blocks, from 1 up to that.
 typedef struct Launch {
     const Op *grid;
     const char *fast_entry, *general_entry; // no general entry for an `aligned` kernel

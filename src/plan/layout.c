@@ -98,22 +98,22 @@ bool layout_equal(const Layout *a, const Layout *b) {
            a->rows == b->rows && a->columns == b->columns;
 }
 
-Coord coord_rename(Coord coord, const Shape *from, const Shape *to) {
-    Coord renamed = 0;
-    for (int i = 0; i < from->rank; i++)
-        renamed |= (Coord)axis_position(from->axes[i], coord) << to->axes[i]->first;
-    return renamed;
+Coord coord_map(Coord coord, const BitMap *map) {
+    Coord image = 0;
+    FOR_BITS (bit, coord)
+        image ^= map->image[bit_index(bit)];
+    return image;
 }
 
-Layout layout_rename(const Layout *layout, const Shape *from, const Shape *to) {
-    Layout renamed = *layout;
+Layout layout_map(const Layout *layout, const BitMap *map) {
+    Layout image = *layout;
     for (int i = 0; i < THREAD_BITS; i++)
-        renamed.thread[i] = coord_rename(layout->thread[i], from, to);
-    for (size_t i = 0; i < COUNT_OF(renamed.order); i++)
-        renamed.order[i] = coord_rename(layout->order[i], from, to);
-    renamed.rows = coord_rename(layout->rows, from, to);
-    renamed.columns = coord_rename(layout->columns, from, to);
-    return renamed;
+        image.thread[i] = coord_map(layout->thread[i], map);
+    for (size_t i = 0; i < COUNT_OF(image.order); i++)
+        image.order[i] = coord_map(layout->order[i], map);
+    image.rows = coord_map(layout->rows, map);
+    image.columns = coord_map(layout->columns, map);
+    return image;
 }
 
 Coord layout_run(const Layout *layout, Coord bits) {

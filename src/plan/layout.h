@@ -112,9 +112,14 @@ Coord layout_lane_bits(const Layout *layout);
 // The same layout for a tile that has only the bits of `mask`.
 Layout layout_project(const Layout *layout, Coord mask);
 bool layout_equal(const Layout *a, const Layout *b);
-// Moves the bits of each axis of `from` to those of the same axis of `to`.
-Coord coord_rename(Coord coord, const Shape *from, const Shape *to);
-Layout layout_rename(const Layout *layout, const Shape *from, const Shape *to);
+
+// A linear map between two tiles' coordinates: the image of each bit, or 0.
+typedef struct BitMap {
+    Coord image[COORD_BITS];
+} BitMap;
+
+Coord coord_map(Coord coord, const BitMap *map);
+Layout layout_map(const Layout *layout, const BitMap *map);
 
 // The longest run of the lowest bits of `bits` that are all register bits.
 Coord layout_run(const Layout *layout, Coord bits);

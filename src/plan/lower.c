@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { WARP_SCAN_BITS = 7 }; // a warp of 16-byte runs of f32
+
 const TileAxis *lower_axis(const Lowering *lowering, const Axis *axis) {
     return axis ? &lowering->planner->axes[axis->id] : NULL;
 }
@@ -44,7 +46,7 @@ Node *lower_extent(Lowering *lowering, const Extent *extent) {
 static Node *window_node(Lowering *lowering, NodeKind kind, const Window *window) {
     Node *node = node_new(lowering->graph, kind, FORMAT(I32), NULL, 0, NULL);
     node->window = window;
-    node->site = lowering->window_sites[window->id];
+    node->site = lowering->window_sites[stepping_window(window)->id];
     return node;
 }
 
@@ -56,7 +58,7 @@ Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *fil
     Graph *graph = lowering->graph;
     const Window *window = axis->source->window;
     int length = axis->source->length;
-    bool whole = !window || lowering->planner->grid->count_multiple[window->id] == length;
+    bool whole = !window || count_multiple(lowering->kernel, window) == length;
     if (whole && length > axis_position(axis, axis->bits))
         return value;
     Node *count = whole ? node_i32(graph, length) : window_node(lowering, NODE_COUNT, window);
@@ -125,6 +127,29 @@ static Node *lower_reduce(Lowering *lowering, const Op *op) {
                                                  identity(graph, op->math, value->format));
     }
     return node_reduce(graph, op->math, value, from.mask & ~to.mask);
+}
+
+// A long axis is summed in parts that fit a warp, and the parts' totals are summed in turn.
+static Node *lower_scan(Lowering *lowering, const Op *op, const Shape *shape) {
+    Graph *graph = lowering->graph;
+    const TileAxis *axis = lower_axis(lowering, op->whole);
+    Node *value = node_broadcast(graph, lower_value(lowering, op->operands[0], VIA_DIRECT), shape);
+    value = zero_dead(lowering, value, axis);
+    Coord part = low_bits(axis->bits, WARP_SCAN_BITS);
+    Node *sums = node_scan(graph, value, part, false);
+    if (part == axis->bits)
+        return sums;
+    Node *before =
+        node_scan(graph, node_reduce(graph, MATH_ADD, value, part), axis->bits & ~part, true);
+    return node_math(graph, MATH_ADD, sums, before);
+}
+
+static Node *lower_reshape(Lowering *lowering, const Op *op, const Shape *shape, Via via) {
+    Shape from = lower_shape(lowering, &op->operands[0]->type);
+    Node *value =
+        node_broadcast(lowering->graph, lower_value(lowering, op->operands[0], via), &from);
+    return node_reshape(lowering->graph, value, shape, lower_axis(lowering, op->whole),
+                        lower_axis(lowering, op->outer), lower_axis(lowering, op->inner));
 }
 
 static Node *lower_math(Lowering *lowering, const Op *op, Via via) {
@@ -201,6 +226,10 @@ static Node *lower_op(Lowering *lowering, const Op *op, Via via) {
         Shape from = lower_shape(lowering, &operand->type);
         return node_rename(graph, lower_value(lowering, operand, via), &from, &shape);
     }
+    case OP_RESHAPE:
+        return lower_reshape(lowering, op, &shape, via);
+    case OP_SCAN:
+        return lower_scan(lowering, op, &shape);
     case OP_TRANSFER:
         return node_share(graph, lower_value(lowering, operand, VIA_DIRECT));
     case OP_PLANE:
@@ -265,6 +294,25 @@ static void lower_assignment(Lowering *lowering, const Op *op) {
         lower_write(lowering, variable->home, lower_value(lowering, op->operands[0], VIA_DIRECT));
 }
 
+// Both look only at live positions.
+static void lower_debugging(Lowering *lowering, const Op *op) {
+    Graph *graph = lowering->graph;
+    const Op *operand = op->operand_count ? op->operands[0] : NULL;
+    Shape shape = operand ? lower_shape(lowering, &operand->type) : (Shape){0};
+    Node *inputs[2 + MAX_RANK] = {node_integer(graph, FORMAT(BOOL), 1)};
+    if (operand)
+        inputs[1] = node_broadcast(graph, lower_value(lowering, operand, VIA_DIRECT), &shape);
+    for (int i = 0; i < shape.rank; i++) {
+        inputs[0] = fill_dead(lowering, inputs[0], shape.axes[i], node_zero(graph, FORMAT(BOOL)));
+        inputs[2 + i] = lower_index(lowering, shape.axes[i]->source);
+    }
+    int count = !operand ? 1 : op->kind == OP_PRINT ? 2 + shape.rank : 2;
+    Node *node =
+        add_effect(lowering, op->kind == OP_PRINT ? NODE_PRINT : NODE_ASSERT, count, inputs);
+    node->shape = shape;
+    node->text = op->text;
+}
+
 static void lower_block(Lowering *lowering, const Block *block);
 
 static void lower_control(Lowering *lowering, const Op *op) {
@@ -298,6 +346,8 @@ static void lower_block(Lowering *lowering, const Block *block) {
                         lower_value(lowering, op->operands[0], VIA_DIRECT), NULL);
         else if (op->kind == OP_QUANTIZE)
             lower_quantize(lowering, op);
+        else if (op->kind == OP_PRINT || op->kind == OP_ASSERT)
+            lower_debugging(lowering, op);
         else if (op->kind == OP_IF || op->kind == OP_FOR)
             lower_control(lowering, op);
     }
@@ -311,12 +361,12 @@ static Region *new_region(Lowering *lowering, Region *parent, const Op *op) {
 
 static void open_window(Lowering *lowering, const Window *window, Region *region) {
     lowering->window_sites[window->id] = (Site){region, ++lowering->position};
-    lowering->planner->grid->count_multiple[window->id] = count_multiple(lowering->kernel, window);
 }
 
 static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
     Arena *arena = lowering->planner->arena;
-    info->held = op->kind == OP_READ || op->kind == OP_MATMUL || op->kind == OP_REDUCE;
+    info->held = op->kind == OP_READ || op->kind == OP_MATMUL || op->kind == OP_REDUCE ||
+                 op->kind == OP_SCAN;
     for (int i = 0; i < op->operand_count; i++) {
         lowering->ops[op->operands[i]->id].use_count++;
         info->held |= lowering->ops[op->operands[i]->id].held;
@@ -361,7 +411,6 @@ void lower_grid(Planner *planner) {
                          ARENA_ARRAY(arena, VariableInfo, kernel->variable_count),
                          ARENA_ARRAY(arena, Site, kernel->window_count)};
     Region *body = planner->grid->body = new_region(&lowering, NULL, grid);
-    planner->grid->count_multiple = ARENA_ARRAY(arena, int, kernel->window_count);
     planner->graph = (Graph){arena, .root = {body, 0}, .span = grid->span};
     planner->graph.site = (Site){body, ++lowering.position};
 

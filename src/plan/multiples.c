@@ -50,6 +50,8 @@ static bool has_one_step(const Window *window) {
 static int64_t multiple_within(const Kernel *kernel, const Op *op, int depth);
 
 static int64_t start_within(const Kernel *kernel, const Window *window, int depth) {
+    if (window->parent)
+        return quotient(start_within(kernel, window->parent, depth), window->divisor);
     int64_t begin = multiple_within(kernel, window->begin, depth);
     return has_one_step(window) ? begin : gcd_i64(begin, window->length);
 }
@@ -79,6 +81,8 @@ static int64_t multiple_within(const Kernel *kernel, const Op *op, int depth) {
     case OP_WINDOW_START:
         return start_within(kernel, op->window, depth);
     case OP_WINDOW_END:
+        if (op->window->parent)
+            return 1;
         return gcd_i64(gcd_i64(start_within(kernel, op->window, depth), op->window->length),
                        multiple_within(kernel, op->window->end, depth));
     case OP_MATH:
@@ -97,6 +101,8 @@ int64_t start_multiple(const Kernel *kernel, const Window *window) {
 }
 
 int64_t count_multiple(const Kernel *kernel, const Window *window) {
+    if (window->parent)
+        return quotient(count_multiple(kernel, window->parent), window->divisor);
     int64_t range = gcd_i64(op_multiple(kernel, window->begin), op_multiple(kernel, window->end));
     return gcd_i64(range, window->length);
 }
@@ -110,6 +116,12 @@ static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t u
                            const Extent *extent) {
     const Op *end = window->end;
     int64_t value;
+    if (window->parent && window->parent->dimension && window->dimension &&
+        extent_equal(window->dimension, extent))
+        return window_ends_on(kernel, window->parent, unit * window->divisor,
+                              window->parent->dimension);
+    if (window->parent)
+        return gcd_i64(start_multiple(kernel, window), count_multiple(kernel, window)) % unit == 0;
     if (!has_one_step(window) &&
         gcd_i64(start_multiple(kernel, window), window->length) % unit != 0)
         return false;

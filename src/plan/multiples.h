@@ -3,6 +3,11 @@
 
 #include "sema/tile.h"
 
+// The window itself, or the one that it is derived from.
+static inline const Window *stepping_window(const Window *window) {
+    return window->parent ? stepping_window(window->parent) : window;
+}
+
 int64_t extent_multiple(const Kernel *kernel, const Extent *extent);
 int64_t op_multiple(const Kernel *kernel, const Op *op);
 // Of every step's first position.

@@ -65,15 +65,26 @@ static void follow_inputs(Node *node) {
     node->stored_bits = largest ? largest->stored_bits : 0;
 }
 
-static void follow_rename(Node *node) {
+static void follow_relabelling(Node *node) {
     const Node *input = node->inputs[0];
-    node->strength = input->strength;
-    node->layout = layout_rename(&input->layout, &input->shape, &node->shape);
+    node->layout = layout_map(&input->layout, node->forward);
+    // Threads that held only padding would pass for copies, and an opaque fragment cannot be cut.
+    bool survives = bit_count(layout_thread_bits(&node->layout)) ==
+                        bit_count(layout_thread_bits(&input->layout)) &&
+                    (node->kind == NODE_RENAME || !input->layout.opaque);
+    node->strength = survives ? input->strength : FREE;
+    node->layout = survives ? node->layout : (Layout){0};
     node->stored_bits = input->stored_bits;
     node->origin = input->origin;
-    for (int i = 0; i < node->shape.rank; i++)
-        if (input->shape.axes[i] == input->inner)
-            node->inner = node->shape.axes[i];
+    Coord dense = input->inner ? lowest_bit(input->inner->bits) : 0;
+    node->inner = shape_axis_of(&node->shape, coord_map(dense, node->forward));
+}
+
+static void follow_scan(const Planner *planner, Node *node) {
+    node->layout = plain_layout(planner, node->inputs[0]);
+    node->strength = FIXED;
+    for (int i = LANE_BITS; i < THREAD_BITS; i++)
+        node->layout.thread[i] &= ~node->scanned;
 }
 
 static void follow_memory(const Planner *planner, Node *node) {
@@ -105,14 +116,16 @@ static void settle_variable(const Node *write) {
 }
 
 static void choose_layout(const Planner *planner, Node *node) {
-    if (node->kind == NODE_RENAME) {
-        follow_rename(node);
+    if (node_relabels(node)) {
+        follow_relabelling(node);
     } else if (node_is_pure(node)) {
         follow_inputs(node);
     } else if (node->kind == NODE_LOAD || node->kind == NODE_SHARED) {
         follow_memory(planner, node);
     } else if (node->kind == NODE_READ) {
         follow_variable(node);
+    } else if (node->kind == NODE_SCAN) {
+        follow_scan(planner, node);
     } else if (node->kind == NODE_REDUCE) {
         Layout source = plain_layout(planner, node->inputs[0]);
         node->layout = layout_project(&source, node->shape.mask);

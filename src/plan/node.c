@@ -117,14 +117,54 @@ Node *node_broadcast(Graph *graph, Node *value, const Shape *shape) {
     return node_new(graph, NODE_BROADCAST, value->format, &both, 1, &value);
 }
 
+static Node *relabelling(Graph *graph, NodeKind kind, Node *value, const Shape *shape) {
+    Node *node = node_new(graph, kind, value->format, shape, 1, &value);
+    node->forward = ARENA_NEW(graph->arena, BitMap);
+    node->backward = ARENA_NEW(graph->arena, BitMap);
+    return node;
+}
+
+// Pairs the bits off from the lowest. Any that are left over only count padding.
+static void pair_bits(BitMap *forward, BitMap *backward, Coord from, Coord to) {
+    for (; from && to; from &= from - 1, to &= to - 1) {
+        forward->image[bit_index(from)] = lowest_bit(to);
+        backward->image[bit_index(to)] = lowest_bit(from);
+    }
+}
+
 Node *node_rename(Graph *graph, Node *value, const Shape *from, const Shape *to) {
-    Shape shape = value->shape;
-    for (int i = 0; i < shape.rank; i++)
+    Node *node = relabelling(graph, NODE_RENAME, value, &value->shape);
+    for (int i = 0; i < value->shape.rank; i++) {
         for (int j = 0; j < from->rank; j++)
             if (value->shape.axes[i] == from->axes[j])
-                shape.axes[i] = to->axes[j];
-    shape.mask = coord_rename(value->shape.mask, &value->shape, &shape);
-    return node_new(graph, NODE_RENAME, value->format, &shape, 1, &value);
+                node->shape.axes[i] = to->axes[j];
+        pair_bits(node->forward, node->backward, value->shape.axes[i]->bits,
+                  node->shape.axes[i]->bits);
+    }
+    node->shape.mask = coord_map(value->shape.mask, node->forward);
+    return node;
+}
+
+Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis *whole,
+                   const TileAxis *outer, const TileAxis *inner) {
+    Node *node = relabelling(graph, NODE_RESHAPE, value, shape);
+    bool splits = shape_has(&value->shape, whole);
+    BitMap *apart = splits ? node->forward : node->backward;
+    BitMap *together = splits ? node->backward : node->forward;
+    Coord low = low_bits(whole->bits, floor_log2(inner->source->length));
+    Coord others = shape->mask & ~(whole->bits | outer->bits | inner->bits);
+    pair_bits(apart, together, others, others);
+    pair_bits(apart, together, low, inner->bits);
+    pair_bits(apart, together, whole->bits & ~low, outer->bits);
+    return node;
+}
+
+Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive) {
+    Node *node = node_new(graph, NODE_SCAN, value->format, &value->shape, 1, &value);
+    node->math = MATH_ADD;
+    node->scanned = bits;
+    node->exclusive = exclusive;
+    return node;
 }
 
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits) {

@@ -111,11 +111,13 @@ typedef enum NodeKind {
     // `zero_offset`, plus a second input if there is one.
     NODE_DECODE,
     NODE_BROADCAST,
-    NODE_RENAME,
+    NODE_RENAME,  // the same elements, at the coordinates that `forward` gives
+    NODE_RESHAPE, // the same, but an axis is split or merged
 
     NODE_LOAD,
     NODE_READ,
     NODE_REDUCE,   // over the bits that its input has and it lacks; never across warps
+    NODE_SCAN,     // the running sum over the bits of `scanned`; never across warps
     NODE_PRODUCT,  // inputs: left, right, accumulator, and perhaps a scale for each part
     NODE_SHARED,   // its input, by way of shared memory; distribution makes it the next two
     NODE_STAGE,    // writes its input to `buffer`; or copies `place` there, if it has one
@@ -123,7 +125,9 @@ typedef enum NodeKind {
     NODE_RELAYOUT, // moves its input between threads, through `buffer`
 
     NODE_WRITE,
-    NODE_STORE, // the first input, to `place`
+    NODE_STORE,  // the first input, to `place`
+    NODE_PRINT,  // inputs: what is live; then perhaps a value, and its position along each axis
+    NODE_ASSERT, // inputs: what is live, and the condition
     NODE_IF,
     NODE_LOOP, // inputs: the range's beginning and end
     NODE_GRID, // the same for each window; it finds this block's steps
@@ -171,6 +175,10 @@ struct Node {
     int64_t integer; // a constant, or an argument's index
     int zero_offset, exponent;
     bool toward_zero; // a conversion to f8e8m0 otherwise rounds up
+    BitMap *forward, *backward;
+    Coord scanned;
+    bool exclusive; // a running sum leaves each position's own value out
+    const char *text;
     const Window *window;
     Register *variable;
     Place *place;
@@ -210,6 +218,10 @@ static inline bool node_is_pure(const Node *node) {
     return node->kind < NODE_LOAD;
 }
 
+static inline bool node_relabels(const Node *node) {
+    return node->kind == NODE_RENAME || node->kind == NODE_RESHAPE;
+}
+
 static inline Coord node_register_bits(const Node *node) {
     return node->shape.mask & ~layout_thread_bits(&node->layout);
 }
@@ -236,6 +248,10 @@ Node *node_decode(Graph *graph, Node *codes, const Format *format, Node *zeros, 
 Node *node_broadcast(Graph *graph, Node *value, const Shape *shape);
 // Renames whichever axes of `from` the value has to the same axes of `to`.
 Node *node_rename(Graph *graph, Node *value, const Shape *from, const Shape *to);
+// Splits `whole` into `outer` and `inner`, or merges those, so that the result has `shape`.
+Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis *whole,
+                   const TileAxis *outer, const TileAxis *inner);
+Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive);
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits);
 Node *node_share(Graph *graph, Node *value);
 Node *node_read(Graph *graph, Register *variable);

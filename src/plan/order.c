@@ -2,6 +2,8 @@
 // the window and on memory that nobody writes joins the loop's ring, and is filled steps ahead.
 #include "plan/planner.h"
 
+#include "plan/multiples.h"
+
 #include <stdlib.h>
 
 // A loop with more multiply instructions than this is not worth emitting twice.
@@ -99,7 +101,7 @@ static void finish_loop(Planner *planner, const Node *node) {
         if ((*instance)->kind == NODE_PRODUCT &&
             region_within((*instance)->site.region, node->body))
             steps = size_add(steps, product_steps(*instance));
-    bool masked = planner->grid->count_multiple[loop->window->id] != loop->window->length;
+    bool masked = count_multiple(planner->kernel, loop->window) != loop->window->length;
     find_bounds(planner, node);
     loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT &&
                   (masked || loop->fill.count > 0 || loop->bounds.count > 0);

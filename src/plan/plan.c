@@ -59,7 +59,7 @@ static void add_launch(Arena *arena, Plan *plan, const GridPlan *grid) {
 
 static bool plan_grid(Arena *arena, Plan *plan, const Op *op, Diagnostics *diags) {
     GridPlan *grid = ARENA_NEW(arena, GridPlan);
-    grid->op = op;
+    *grid = (GridPlan){plan->interface.kernel, op};
     Planner planner = {arena,
                        diags,
                        plan->program,

@@ -37,12 +37,11 @@ typedef struct Route {
 
 // One launch.
 typedef struct GridPlan {
+    const Kernel *kernel;
     const Op *op;
     int thread_bits;
     Region *body;
     int node_count, register_count;
-    // By window id: divides the count of live positions in every step.
-    int *count_multiple;
     Vec(Buffer *) buffers;
     Nodes instances, loops;
     Vec(Route *) routes;

@@ -10,8 +10,9 @@
 
 static const char triple[] = "nvptx64-nvidia-cuda";
 
-// The builder has already folded, shared and hoisted, and ptxas optimizes again.
-static const char *const default_passes = "function(instsimplify,dce)";
+// The builder has already folded, shared and hoisted, and ptxas optimizes again. More passes, or a
+// higher level of code generation, take nearly twice as long and give no shorter loops.
+static const char *const passes = "function(instsimplify,dce)";
 
 static void exit_on_fatal_error(const char *reason) {
     fprintf(stderr, "tensorc: error: " INTERNAL_ERROR "%s\n", reason);
@@ -49,7 +50,7 @@ static bool optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, Text *m
     LLVMDisposeTargetData(layout);
     mark_convergent(module);
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    const char *passes = getenv("TP") ? getenv("TP") : default_passes;
+
     LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options);
     LLVMDisposePassBuilderOptions(options);
     if (error) {
@@ -89,8 +90,7 @@ bool backend_emit(LLVMModuleRef module, const Target *target, int ptx_version, E
         return keep_message(message, messages);
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
         nvptx, triple, target->name, arena_printf(messages->arena, "+ptx%d", ptx_version),
-        getenv("TO") ? atoi(getenv("TO")) : LLVMCodeGenLevelNone, LLVMRelocDefault,
-        LLVMCodeModelDefault);
+        LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelDefault);
     bool done =
         optimize(module, machine, messages) && write_module(module, machine, emit, out, messages);
     LLVMDisposeTargetMachine(machine);

@@ -42,7 +42,8 @@ typedef struct Emitter {
     bool aligned; // this is the fast entry
     int *ptx_version;
     const Val *arguments;
-    Val thread, shared;
+    Val thread, block, shared;
+    Scope *module;
     Tile **tiles, **variables; // by id
     WindowState *windows;      // by id
     Val stage;
@@ -76,10 +77,14 @@ void carried_install(Emitter *emitter, const Carried *carried, const Val *values
 
 // loop.c
 void emit_loop(Emitter *emitter, Tile *tile);
+WindowState window_state(Emitter *emitter, const Window *window);
+// Emits the grid's body for this block's step or, if the grid is persistent, for each of its steps.
+void emit_block(Emitter *emitter);
 void emit_grid(Emitter *emitter, Tile *tile);
 
 // tile.c
 Type type_of_format(const Format *format);
+Val emit_constant(Ir *ir, const Format *format, double real, int64_t integer);
 Tile *tile_new(Emitter *emitter, const Node *node);
 void tile_set(Tile *tile, Coord coord, Element element);
 Element tile_element(Emitter *emitter, Tile *tile, Coord coord);
@@ -150,3 +155,8 @@ void store_words(Ir *ir, Val pointer, int bytes, const Val *words);
 // product.c, reduce.c
 void emit_product(Emitter *emitter, Tile *tile);
 void emit_reduce(Emitter *emitter, Tile *tile);
+void emit_scan(Emitter *emitter, Tile *tile);
+
+// debug.c
+void emit_print(Emitter *emitter, Tile *tile);
+void emit_assert(Emitter *emitter, Tile *tile);

@@ -51,7 +51,7 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
     MlirBlock block = mlirBlockCreate(0, NULL, NULL);
     MlirType *types = ARENA_ARRAY(arena, MlirType, count);
     Val *arguments = ARENA_ARRAY(arena, Val, count);
-    Scope *module = ir->scope;
+    emitter.module = ir->scope;
     mlirRegionAppendOwnedBlock(region, block);
     ir->scope = NULL;
     ir_open(ir, block, false);
@@ -71,11 +71,11 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
     emitter.tiles = ARENA_ARRAY(arena, Tile *, emitter.grid->node_count);
     emitter.variables = ARENA_ARRAY(arena, Tile *, emitter.grid->register_count);
     emitter.windows = ARENA_ARRAY(arena, WindowState, interface->kernel->window_count);
-    emit_region(&emitter, emitter.grid->body);
+    emit_block(&emitter);
     emit_at(&emitter, interface->kernel->span);
     ir_effect(ir, VOID, (Spec){"llvm.return"});
     ir_close(ir);
-    ir->scope = module;
+    ir->scope = emitter.module;
 
     const char *attributes =
         arena_printf(arena,

@@ -36,6 +36,7 @@ static const struct {
     [I32X2] = {"vector<2xi32>"},
     [I32X4] = {"vector<4xi32>"},
     [GLOBAL_POINTER] = {"!llvm.ptr<1>"},
+    [POINTER] = {"!llvm.ptr"},
     [SHARED_POINTER] = {"!llvm.ptr<3>"},
 };
 

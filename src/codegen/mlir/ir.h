@@ -26,6 +26,7 @@ typedef enum Type {
     I32X4,
     GLOBAL_POINTER,
     SHARED_POINTER,
+    POINTER,
     TYPE_COUNT
 } Type;
 
@@ -33,7 +34,7 @@ typedef struct Scope {
     struct Scope *parent;
     int depth;
     MlirBlock block;
-    bool sealed; // it seldom runs, so what is built in it stays in it
+    bool sealed; // what is built in it stays in it
     bool closed;
 } Scope;
 
@@ -62,6 +63,8 @@ typedef struct Ir {
     MlirType types[TYPE_COUNT];
     Scope *scope;
     Memo **memos;
+    Vec(const char *) declared; // the module's external functions
+    int text_count;
 } Ir;
 
 // What to build. `attributes` is the inside of a dictionary in MLIR's syntax, or NULL.

@@ -6,6 +6,8 @@
 // and once with them for the rest.
 #include "codegen/mlir/emitter.h"
 
+#include "plan/multiples.h"
+
 #include <stdlib.h>
 
 typedef struct Range {
@@ -37,25 +39,89 @@ static void enter_step(Emitter *emitter, const Range *range, Val step, bool whol
     Ir *ir = emitter->ir;
     const Window *window = range->window;
     Val done = ir_times(ir, step, window->length), count = ir_i32(ir, window->length);
-    if (!whole && emitter->grid->count_multiple[window->id] != window->length)
+    if (!whole && count_multiple(emitter->grid->kernel, window) != window->length)
         count =
             ir_bounded(ir, I32, SPEC("llvm.intr.umin", NULL, ir_sub(ir, range->size, done), count),
                        window->length);
     emitter->windows[window->id] = (WindowState){ir_add(ir, range->begin, done), count};
 }
 
+WindowState window_state(Emitter *emitter, const Window *window) {
+    Ir *ir = emitter->ir;
+    if (!window->parent)
+        return emitter->windows[window->id];
+    WindowState parent = window_state(emitter, window->parent);
+    Val divisor = ir_i32(ir, window->divisor);
+    Val start = is_power_of_two(window->divisor)
+                    ? ir_shift_right_signed(ir, parent.start, floor_log2(window->divisor))
+                    : ir_pure(ir, I32, SPEC("llvm.sdiv", NULL, parent.start, divisor));
+    return (WindowState){start, ir_udiv(ir, parent.count, divisor)};
+}
+
+// Takes the remainder out of `*number`, which becomes the quotient.
+static Val take_digit(Ir *ir, Val *number, Val base) {
+    Val whole = *number;
+    *number = ir_udiv(ir, whole, ir_smax(ir, base, ir_i32(ir, 1)));
+    return ir_sub(ir, whole, ir_mul(ir, *number, base));
+}
+
+// Neighbouring blocks go down a band of rows before they go across, so that what they load stays in
+// the L2 cache. The last band may be shorter.
+static void reorder_in_bands(Ir *ir, int band, const Range *ranges, Val *steps) {
+    Val top = ir_times(ir, ir_udiv(ir, steps[0], ir_i32(ir, band)), band);
+    Val place = ir_add(ir, ir_mul(ir, ir_sub(ir, steps[0], top), ranges[1].steps), steps[1]);
+    Val height = ir_smin(ir, ir_sub(ir, ranges[0].steps, top), ir_i32(ir, band));
+    steps[0] = ir_add(ir, top, take_digit(ir, &place, height));
+    steps[1] = place;
+}
+
 // The last window varies fastest.
 void emit_grid(Emitter *emitter, Tile *tile) {
-    Ir *ir = emitter->ir;
     const Op *grid = emitter->grid->op;
-    Val block = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.ctaid.x"}, INT32_MAX);
-    for (int i = grid->windows.count - 1; i >= 0; i--) {
-        Range range = range_of(emitter, grid->windows.items[i], tile->inputs + 2 * i);
-        Val outer =
-            i > 0 ? ir_udiv(ir, block, ir_smax(ir, range.steps, ir_i32(ir, 1))) : ir_i32(ir, 0);
-        enter_step(emitter, &range, ir_sub(ir, block, ir_mul(ir, outer, range.steps)), false);
-        block = outer;
+    int count = grid->windows.count;
+    Range *ranges = ARENA_ARRAY(emitter->arena, Range, count);
+    Val *steps = ARENA_ARRAY(emitter->arena, Val, count), block = emitter->block;
+    for (int i = count - 1; i >= 0; i--) {
+        ranges[i] = range_of(emitter, grid->windows.items[i], tile->inputs + 2 * i);
+        steps[i] = i > 0 ? take_digit(emitter->ir, &block, ranges[i].steps) : block;
     }
+    if (grid->band > 1 && count >= 2)
+        reorder_in_bands(emitter->ir, grid->band, ranges + count - 2, steps + count - 2);
+    for (int i = 0; i < count; i++)
+        enter_step(emitter, &ranges[i], steps[i], false);
+}
+
+// What comes before the NODE_GRID is pure, and gives its ranges.
+static Val count_grid_steps(Emitter *emitter) {
+    Node *const *node = emitter->grid->body->nodes.items;
+    Tile *tile;
+    do
+        tile = begin_node(emitter, *node);
+    while ((*node++)->kind != NODE_GRID);
+    Val total = ir_i32(emitter->ir, 1);
+    for (int i = 0; i < emitter->grid->op->windows.count; i++) {
+        Range range = range_of(emitter, emitter->grid->op->windows.items[i], tile->inputs + 2 * i);
+        total = ir_mul(emitter->ir, total, range.steps);
+    }
+    return total;
+}
+
+void emit_block(Emitter *emitter) {
+    Ir *ir = emitter->ir;
+    Val first = emitter->block =
+        ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.ctaid.x"}, INT32_MAX);
+    if (!emitter->grid->op->persistent) {
+        emit_region(emitter, emitter->grid->body);
+        return;
+    }
+    Val blocks = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.nctaid.x"}, INT32_MAX);
+    Val left = ir_smax(ir, ir_sub(ir, count_grid_steps(emitter), first), ir_i32(ir, 0));
+    Val turns = ir_udiv(ir, ir_plus(ir, ir_add(ir, left, blocks), -1), blocks);
+    IrControl loop = ir_for(ir, ir_i32(ir, 0), turns, INT32_MAX, 0, NULL);
+    ir->scope->sealed = true; // what is kept from one tile to the next would crowd the inner loop
+    emitter->block = ir_add(ir, first, ir_mul(ir, loop.index, blocks));
+    emit_region(emitter, emitter->grid->body);
+    ir_end_for(ir, &loop, NULL);
 }
 
 // Starts the loads that fill a stage for `step`. Returns the stages that still have to be written

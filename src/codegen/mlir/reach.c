@@ -26,7 +26,7 @@ static Val wide(Ir *ir, Val index) {
 
 static Val live_count(Emitter *emitter, const TileAxis *axis) {
     const Window *window = axis->source->window;
-    return window ? emitter->windows[window->id].count : ir_i32(emitter->ir, axis->source->length);
+    return window ? window_state(emitter, window).count : ir_i32(emitter->ir, axis->source->length);
 }
 
 static Val input_at(Emitter *emitter, const Tile *tile, int input, Coord coord) {

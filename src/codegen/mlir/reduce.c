@@ -1,6 +1,8 @@
-// Reduces within a warp: first over a thread's own registers, then by butterfly shuffles, which
-// leave the same result in every lane that took part.
+// Reductions and running sums within a warp: first over a thread's own registers, then by butterfly
+// shuffles, which leave the same result in every lane that took part.
 #include "codegen/mlir/emitter.h"
+
+#include <math.h>
 
 static Val shuffle_word(Ir *ir, Val word, int lanes) {
     return ir_effect(ir, I32,
@@ -26,6 +28,12 @@ static Val combine(Emitter *emitter, const Node *node, Val a, Val b) {
     return emit_math(emitter, node->math, node->format, (Val[]){a, b});
 }
 
+// Picking one position of an axis is a maximum over it and constant NaNs, and so costs nothing.
+static bool is_ignored(Ir *ir, const Node *node, Val value) {
+    return (node->math == MATH_MAX || node->math == MATH_MIN) && format_is_float(node->format) &&
+           value == ir_real(ir, value->type, NAN);
+}
+
 void emit_reduce(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node, *source = node->inputs[0];
     Coord reduced = source->shape.mask & ~node->shape.mask;
@@ -37,7 +45,10 @@ void emit_reduce(Emitter *emitter, Tile *tile) {
             if (!own || !shape_holds(&source->shape, output | own))
                 continue;
             Val next = tile_value(emitter, tile->inputs[0], output | own);
-            result = emit_math(emitter, node->math, node->format, (Val[]){result, next});
+            if (is_ignored(emitter->ir, node, result))
+                result = next;
+            else if (!is_ignored(emitter->ir, node, next))
+                result = emit_math(emitter, node->math, node->format, (Val[]){result, next});
         }
         for (int i = 0; i < LANE_BITS; i++) {
             if (!(source->layout.thread[i] & reduced))
@@ -47,4 +58,51 @@ void emit_reduce(Emitter *emitter, Tile *tile) {
         }
         tile_set(tile, output, (Element){result, UNPACKED});
     }
+}
+
+// Each element knows its running sum within a group of positions, and the group's total.
+typedef struct Scan {
+    Emitter *emitter;
+    const Tile *tile;
+    Val *sums, *totals;
+    Coord merged; // the register bits within a group
+} Scan;
+
+// Doubles the groups: the upper one's sums gain the lower one's total.
+static void merge_groups(Scan *scan, Coord bit) {
+    Ir *ir = scan->emitter->ir;
+    const Node *node = scan->tile->node;
+    Coord registers = scan->tile->registers;
+    int lanes = 0;
+    for (int i = 0; i < LANE_BITS; i++)
+        lanes |= node->layout.thread[i] == bit ? 1 << i : 0;
+    Val upper = ir_compare(ir, NE, ir_mask(ir, scan->emitter->thread, lanes), ir_i32(ir, 0));
+    FOR_SUBSETS (group, registers & ~(scan->merged | bit)) {
+        Val *total = &scan->totals[pack_bits(group, registers)];
+        Val lower = lanes ? shuffle(ir, *total, node->format, lanes) : *total;
+        FOR_SUBSETS (member, scan->merged) {
+            Val *sum = &scan->sums[pack_bits(group | bit | member, registers)];
+            Val grown = combine(scan->emitter, node, *sum, lower);
+            *sum = lanes ? ir_select(ir, upper, grown, *sum) : grown;
+        }
+        *total =
+            combine(scan->emitter, node, lower, scan->totals[pack_bits(group | bit, registers)]);
+    }
+    scan->merged |= bit & registers;
+}
+
+void emit_scan(Emitter *emitter, Tile *tile) {
+    const Node *node = tile->node;
+    int count = 1 << bit_count(tile->registers);
+    Scan scan = {emitter, tile, ARENA_ARRAY(emitter->arena, Val, count),
+                 ARENA_ARRAY(emitter->arena, Val, count)};
+    for (int i = 0; i < count; i++) {
+        scan.totals[i] = tile_value(emitter, tile->inputs[0], spread_bits(i, tile->registers));
+        scan.sums[i] =
+            node->exclusive ? emit_constant(emitter->ir, node->format, 0, 0) : scan.totals[i];
+    }
+    FOR_BITS (bit, node->scanned)
+        merge_groups(&scan, bit);
+    for (int i = 0; i < count; i++)
+        tile->elements[i] = (Element){scan.sums[i], UNPACKED};
 }

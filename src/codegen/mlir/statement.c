@@ -9,9 +9,9 @@ void emit_barrier(Emitter *emitter) {
 
 static Val leaf_value(Emitter *emitter, const Node *node) {
     if (node->kind == NODE_START)
-        return emitter->windows[node->window->id].start;
+        return window_state(emitter, node->window).start;
     if (node->kind == NODE_COUNT)
-        return emitter->windows[node->window->id].count;
+        return window_state(emitter, node->window).count;
     Val argument = emitter->arguments[node->integer];
     if (node->format->bits >= 32 || argument->type >= F16)
         return argument;
@@ -114,7 +114,8 @@ void emit_node(Emitter *emitter, Tile *tile) {
         [NODE_LOAD] = emit_load,   [NODE_REDUCE] = emit_reduce,     [NODE_PRODUCT] = emit_product,
         [NODE_STAGE] = emit_stage, [NODE_FETCH] = emit_whole_fetch, [NODE_RELAYOUT] = emit_relayout,
         [NODE_WRITE] = emit_write, [NODE_STORE] = emit_store,       [NODE_IF] = emit_if,
-        [NODE_LOOP] = emit_loop,   [NODE_GRID] = emit_grid};
+        [NODE_LOOP] = emit_loop,   [NODE_GRID] = emit_grid,         [NODE_SCAN] = emit_scan,
+        [NODE_PRINT] = emit_print, [NODE_ASSERT] = emit_assert};
     emitter->ir->location = tile->location;
     if (emitters[tile->node->kind])
         emitters[tile->node->kind](emitter, tile);

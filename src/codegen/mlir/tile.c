@@ -62,7 +62,7 @@ void tile_set(Tile *tile, Coord coord, Element element) {
     *slot(tile, coord) = element;
 }
 
-static Val constant(Ir *ir, const Format *format, double real, int64_t integer) {
+Val emit_constant(Ir *ir, const Format *format, double real, int64_t integer) {
     Type type = type_of_format(format);
     return type >= F16 ? ir_real(ir, type, real) : ir_integer(ir, type, integer);
 }
@@ -70,9 +70,9 @@ static Val constant(Ir *ir, const Format *format, double real, int64_t integer) 
 // The input that a node merely passes on at `*coord`, which becomes the coordinate there; or NULL.
 static Tile *passed_on(Emitter *emitter, const Tile *tile, Coord *coord) {
     const Node *node = tile->node;
-    if (node->kind == NODE_RENAME)
-        *coord = coord_rename(*coord, &node->shape, &node->inputs[0]->shape);
-    if (node->kind == NODE_RENAME || node->kind == NODE_BROADCAST)
+    if (node_relabels(node))
+        *coord = coord_map(*coord, node->backward);
+    if (node_relabels(node) || node->kind == NODE_BROADCAST)
         return tile->inputs[0];
     if (node->kind != NODE_MATH || node->math != MATH_SELECT)
         return NULL;
@@ -120,7 +120,7 @@ static bool compute_pair(Emitter *emitter, Tile *tile, const Coord *coords) {
 static Val compute_value(Emitter *emitter, const Tile *tile, Coord coord) {
     const Node *node = tile->node;
     if (node->kind == NODE_CONSTANT)
-        return constant(emitter->ir, node->format, node->real, node->integer);
+        return emit_constant(emitter->ir, node->format, node->real, node->integer);
     if (node->kind == NODE_POSITION)
         return thread_position(emitter, &node->layout, node->shape.axes[0], coord);
     if (node->kind == NODE_CONVERT)
@@ -152,7 +152,7 @@ static void compute(Emitter *emitter, Tile *tile, Coord coord) {
 Element tile_element(Emitter *emitter, Tile *tile, Coord coord) {
     coord &= tile->registers;
     if (!shape_holds(&tile->node->shape, coord))
-        return (Element){constant(emitter->ir, tile->node->format, 0, 0), UNPACKED};
+        return (Element){emit_constant(emitter->ir, tile->node->format, 0, 0), UNPACKED};
     if (!ir_in_reach(slot(tile, coord)->value)) {
         MlirLocation location = emitter->ir->location;
         emitter->ir->location = tile->location;
