@@ -1,0 +1,9 @@
+tensorc_unit_test(kernels_fragments test_fragments.c tensorc_target)
+
+include(../run/Pytest.cmake)
+foreach(name capabilities cases examples generated judges outside_data plans programs)
+  tensorc_command_test(kernels_${name} test_${name}.py)
+endforeach()
+add_test(NAME kernels_operands_manual
+         COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tests/diagnostics/run.py
+                 $<TARGET_FILE:tensorc> ${PROJECT_SOURCE_DIR}/docs/operands.md)

@@ -1,0 +1,276 @@
+"""Generates small well-typed programs, and checks each against the reference evaluator.
+
+A seed fixes the program, its target and its inputs. For a long run:
+
+    PYTHONPATH=tests/run python3 tests/kernels/generator.py --seed 1000 --count 500
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from catalog import COMPUTATIONAL, DATA, LAYOUTS, STORAGE, TARGETS
+from expressions import Axes, Axis, Expressions, Value, listed, positions
+from program import Program
+
+LENGTHS = [1, 2, 3, 4, 7, 8, 8, 16, 16, 16, 24, 32, 32, 32, 64, 64, 96, 100, 128]
+ATOMIC = ["f32", "f64", "f16", "i32", "u32", "i64", "u64"]
+COMMON = ["f32"] * 6 + ["f16", "bf16", "i32"] * 2 + COMPUTATIONAL
+VALUES_PER_THREAD = 32
+ASSEMBLED_ONE_IN = 4
+SIZE_CODES = {"E6009", "E6010", "E7001"}
+MOST_DRAFTS = 4
+
+
+class Kernel(Expressions):
+    def __init__(self, rng: random.Random) -> None:
+        self.warps = rng.choice([1, 1, 2, 2, 4, 4, 4, 4, 8, 8, 16, 32])
+        super().__init__(rng, VALUES_PER_THREAD * 32 * min(self.warps, 4))
+        self.constants: list[str] = []
+        self.extents: dict[str, int] = {}
+        self.grid_axes: list[Axis] = []
+        self.lines: list[str] = []
+        self.indent = 1
+        self.names = 0
+
+    def line(self, text: str) -> None:
+        self.indent -= text.startswith("}")
+        self.lines.append("    " * self.indent + text)
+        self.indent += text.endswith("{")
+
+    def fresh(self, prefix: str) -> str:
+        self.names += 1
+        return f"{prefix}{self.names}"
+
+    def extent(self, name: str, length: int, steps: int) -> str:
+        ragged = self.rng.randint(1, steps * length + 1)
+        self.extents[name] = self.rng.choice([ragged, ragged, ragged, steps * length])
+        return name
+
+    def length(self, beside: Axes) -> int:
+        room = self.most_positions // positions(beside)
+        return self.rng.choice([length for length in LENGTHS if length <= max(room, 1)])
+
+    def tile_axes(self, required: Axes) -> list[Axis]:
+        axes = list(required)
+        for axis in self.shuffled(self.scope.axes):
+            fits = positions([*axes, axis]) <= self.most_positions and len(axes) < 3
+            if axis not in axes and fits and self.chance(0.35):
+                axes.append(axis)
+        return self.shuffled(axes)
+
+    def value(self, element: str, axes: Axes) -> str:
+        return self.expression(element, axes, self.rng.choice([1, 1, 2, 2, 3]))
+
+    def ordered(self, element: str, axes: Axes, depth: int) -> str:
+        """A stated type orders the axes of any value, such as another product."""
+        if self.chance(0.3):
+            return super().ordered(element, axes, depth)
+        chained = self.product(element, axes, 0) if depth > 0 and self.chance(0.5) else None
+        value, name = chained or self.expression(element, axes, depth), self.fresh("v")
+        shape = listed([axis.name for axis in axes])
+        self.line(
+            f"{self.rng.choice(['let', 'var'])} {name}: Tensor<{element}, {shape}> = {value};"
+        )
+        return name
+
+    def grid(self) -> None:
+        headers = []
+        if self.chance(0.25):
+            self.scope.points.append(Axis("b", self.extent("B", 1, 2), 1))
+            headers.append("b in B")
+        for name in "mnp"[: self.rng.choice([1, 2, 2, 2, 2, 3])]:
+            length = self.length(self.grid_axes)
+            self.grid_axes.append(Axis(name, self.extent(name.upper(), length, 2), length))
+            headers.append(f"{name} in {name.upper()} by {length}")
+        self.scope.axes += self.grid_axes
+        whole = self.rng.sample([2, 3, 8, 16, 24, 32, 64, 96], 2)
+        if self.chance(0.5):
+            self.constants.append(f"const D = {whole[0]};")
+            self.scope.axes.append(Axis("D", "D", whole[0], is_window=False))
+        if self.chance(0.15):
+            self.scope.axes.append(Axis("", str(whole[1]), whole[1], is_window=False))
+        clause = f" with (warps: {self.warps})" if self.warps != 4 else ""
+        self.line(f"grid {', '.join(headers)}{clause} {{")
+        for _ in range(self.rng.choice([0, 1, 1, 1, 2])):
+            self.rng.choice([self.binding, self.accumulation, self.accumulation])()
+        for _ in range(self.rng.choice([1, 1, 2])):
+            self.store(self.grid_axes)
+        self.line("}")
+
+    def binding(self) -> None:
+        element, axes, name = self.rng.choice(COMMON), self.tile_axes([]), self.fresh("v")
+        self.line(f"let {name} = {self.value(element, axes)};")
+        self.scope.values.append(Value(name, element, axes))
+
+    def accumulation(self) -> None:
+        element, name = self.rng.choice(COMMON), self.fresh("acc")
+        axes = self.tile_axes(self.grid_axes if self.chance(0.8) else [])
+        start = "false" if element == "bool" else "0"
+        if self.chance(0.25):
+            start = self.value(element, self.subset(axes))
+        shape = listed([axis.name or axis.length for axis in axes])
+        self.line(f"var {name}: {f'Tensor<{element}, {shape}>' if axes else element} = {start};")
+        variable = Value(name, element, axes)
+        self.loop(variable, None)
+        self.scope.values.append(variable)
+
+    def loop_header(self, outer: Axis | None) -> tuple[Axis, str]:
+        name = self.fresh("k")
+        length = self.length([max(self.grid_axes, key=lambda axis: axis.length)])
+        if outer:
+            return Axis(name, outer.dimension, min(length, outer.length)), outer.name
+        dimension = self.extent(name.upper(), length, 4)
+        if self.chance(0.7):
+            return Axis(name, dimension, length), dimension
+        window = self.grid_axes[0].name
+        bound = f"{self.declare('Tensor<i32, [2]>')}[1]"
+        ranges = [f"0..{bound}", f"{bound} / 4..{dimension}", f"3..{dimension} + 2"]
+        ranges += [f"0..{window}.end", f"{window}.start..{dimension}"] * (length > 7)
+        return Axis(name, dimension, length), self.rng.choice(ranges)
+
+    def loop(self, variable: Value, outer: Axis | None) -> None:
+        axis, over = self.loop_header(outer)
+        nests = not outer and axis.length > 7 and self.chance(0.2)
+        staged = not nests and self.chance(0.5)
+        clause = f" with (stages: {self.rng.randint(1, 4)})" if staged else ""
+        self.line(f"for {axis.name} in {over} by {axis.length}{clause} {{")
+        before = self.scope
+        self.scope = replace(before, values=list(before.values))
+        if nests:
+            self.loop(variable, axis)
+        else:
+            self.scope.axes = [*before.axes, axis]
+            self.loop_body(variable, axis, staged)
+        self.scope = before
+        self.line("}")
+
+    def loop_body(self, variable: Value, axis: Axis, staged: bool) -> None:
+        if staged:
+            # `stages` needs a load that can run ahead.
+            tensor, name = self.declare(f"Tensor<f16, [{axis.dimension}]>"), self.fresh("v")
+            self.line(f"let {name} = (sum({tensor}[{axis.name}]) as {variable.format});")
+            self.line(f"{variable.text} {'^' if variable.format == 'bool' else '+'}= {name};")
+        if self.chance(0.2):
+            self.binding()
+        if self.chance(0.15):
+            self.scope.values.append(variable)
+        if self.chance(0.1) and positions([*self.grid_axes, axis]) <= self.most_positions:
+            element, axes = self.rng.choice(COMMON), self.shuffled([*self.grid_axes, axis])
+            self.line(f"{self.destination(element, axes)} = {self.value(element, axes)};")
+        if not self.chance(0.2):
+            self.update(variable)
+            return
+        conditions = [f"{axis.name}.start > 0", f"{axis.name}.start / {axis.length} % 2 == 0"]
+        self.line(f"if {self.rng.choice([*conditions, f'{self.grid_axes[0].name}.start == 0'])} {{")
+        self.update(variable)
+        if self.chance(0.5):
+            self.line("} else {")
+            if self.chance(0.5):
+                self.update(variable)
+            else:
+                self.atomic()
+        self.line("}")
+
+    def update(self, variable: Value) -> None:
+        name, element, axes = variable.text, variable.format, variable.axes
+        maker = self.rng.choice([self.product, self.product, self.reduction])
+        term = maker(element, axes, self.rng.randint(0, 2)) or self.value(element, axes)
+        forms = ["{0} += {1};"] * 4 + ["{0} = max({0}, {1});", "{0} = {1} - {0};", "{0} = {1};"]
+        self.line(
+            self.rng.choice(["{0} ^= {1};"] if element == "bool" else forms).format(name, term)
+        )
+
+    def destination(self, element: str, axes: Axes, scaled: bool = False) -> str:
+        every = [*self.scope.points, *axes]
+        dimensions = [axis.dimension for axis in every]
+        scales = self.scales(element, dimensions, written=True) if scaled else ""
+        while scaled and axes[-1].length % int(scales.split("block: ")[1].split(",")[0].strip(">")):
+            scales = self.scales(element, dimensions, written=True)
+        name = self.declare(f"mut Tensor<{element}, {listed(dimensions)}{scales}>")
+        return name + listed([axis.index for axis in every])
+
+    def atomic(self) -> None:
+        element, axes = self.rng.choice(ATOMIC), self.tile_axes(self.grid_axes[:1])
+        self.line(f"atomic {self.destination(element, axes)} += {self.value(element, axes)};")
+
+    def store(self, required: Axes) -> None:
+        if self.chance(0.1):
+            self.atomic()
+            return
+        element, axes = self.rng.choice(COMMON), self.tile_axes(required)
+        unused = [value for value in self.scope.values if set(value.axes) <= set(axes)]
+        packs = axes[-1].length % 8 == 0 and self.chance(0.4)
+        quantizes = packs and self.chance(0.6)
+        element = "f32" if quantizes else element
+        text = self.value(element, axes if quantizes or self.chance(0.8) else self.subset(axes))
+        for value in unused:
+            text = f"({value.text} as {element}) {'^' if element == 'bool' else '+'} {text}"
+        if quantizes:
+            self.line(f"{self.destination(self.rng.choice(DATA), axes, True)} = quantize({text});")
+        elif packs:
+            stored = self.rng.choice(STORAGE)
+            self.line(f"{self.destination(stored, axes)} = ({text}) as {stored};")
+        else:
+            sign = "+=" if element != "bool" and self.chance(0.1) else "="
+            self.line(f"{self.destination(element, axes)} {sign} {text};")
+
+    def source(self) -> str:
+        parameters = [f"    {parameter}," for parameter in self.parameters]
+        head = [*self.constants, f"kernel generated<{', '.join(self.extents)}>(", *parameters]
+        return "\n".join([*head, ") {", *self.lines, "}", ""])
+
+
+def draft(rng: random.Random, seed: int) -> Program:
+    kernel = Kernel(rng)
+    kernel.grid()
+    flags = ["--target", rng.choice(TARGETS), "--layout", rng.choice(LAYOUTS), "--seed", str(seed)]
+    flags += ["--aligned"] if "aligned" in flags and rng.random() < 0.3 else []
+    for name, extent in kernel.extents.items():
+        flags += ["-D" if rng.random() < 0.15 else "--extent", f"{name}={extent}"]
+    return Program(kernel.source(), flags)
+
+
+def is_too_large(program: Program, folder: Path) -> bool:
+    codes = program.error_codes(folder)
+    return bool(codes) and codes <= SIZE_CODES
+
+
+def generate(seed: int, folder: Path) -> Program:
+    """Products pad their axes, so a few drafts outgrow a block. Those are drawn again."""
+    rng = random.Random(seed)
+    for _ in range(MOST_DRAFTS):
+        program = draft(rng, seed)
+        if not is_too_large(program, folder):
+            break
+    return program
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Checks generated programs against the reference.")
+    parser.add_argument("--seed", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100, help="how many seeds")
+    parser.add_argument("--keep", type=Path, help="write failing programs here, and print less")
+    arguments = parser.parse_args()
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(arguments.seed, arguments.seed + arguments.count):
+            program = generate(seed, Path(folder))
+            fault = program.fault(Path(folder), assemble=seed % ASSEMBLED_ONE_IN == 0)
+            if not fault:
+                continue
+            failures += 1
+            if arguments.keep:
+                (arguments.keep / f"seed_{seed}.tsr").write_text(program.text(f"seed_{seed}.tsr"))
+                print(f"seed {seed}: {fault.splitlines()[0]}", flush=True)
+            else:
+                print(f"seed {seed}:\n{program.text()}{fault}\n", flush=True)
+    print(f"{failures} of {arguments.count} programs failed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

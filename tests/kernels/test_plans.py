@@ -1,0 +1,51 @@
+"""What the planner picks, and the store methods that it is told."""
+
+import pytest
+from program import Program
+
+LINEAR = """\
+kernel linear<M, N, K>(
+    x: Tensor<bf16, [M, K]>,
+    w: Tensor<f4e2m1, [N, K], Scale<f8e4m3, block: 16>, Scale<f32>> with (until: {until}),
+    y: mut Tensor<bf16, [M, N]>,
+) {{
+    grid m in M by 64, n in N by 128 {{
+        var acc: Tensor<f32, [m, n]> with (store: {store}) = {start};
+        for k in K by 64 {{
+            acc += x[m, k] @ w[n, k].T;
+        }}
+        y[m, n] = acc as bf16;
+    }}
+}}
+"""
+
+
+def linear(target="sm_80", until="read", store="manual", start=0):
+    flags = ["--target", target, "--extent", "M=70", "--extent", "N=136", "--extent", "K=160"]
+    return Program(LINEAR.format(until=until, store=store, start=start), flags)
+
+
+def launch_of(program, path):
+    return program.report("explain", path)["kernels"][0]["launches"][0]
+
+
+def test_decoding_at_the_load_lowers_the_automatic_depth(tmp_path):
+    packed, served = (launch_of(linear(until=u), tmp_path)["loops"][0] for u in ("read", "load"))
+    x_bytes = 64 * 64 * 2
+    assert packed["stage_bytes"] == x_bytes + 128 * 64 // 2 + 128 * 64 // 16
+    assert served["stage_bytes"] == x_bytes + 128 * 64 * 2
+    assert (packed["stages"], served["stages"]) == (5, 3)
+
+
+@pytest.mark.parametrize(("start", "place"), [(0, "once at the drain"), (1, "to each product")])
+def test_a_scale_moves_to_the_drain_only_from_a_zero_start(tmp_path, start, place):
+    program = linear(start=start)
+    assert launch_of(program, tmp_path)["products"][0]["operands"][1]["tensor_scale"] == place
+    assert not program.fault(tmp_path)
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_120a"])
+@pytest.mark.parametrize("store", ["manual", "stmatrix"])
+def test_the_store_method_is_obeyed(tmp_path, store, target):
+    assert not linear(target, store=store).fault(tmp_path)
+    assert ("stmatrix" in (tmp_path / "program.ptx").read_text()) == (store == "stmatrix")
