@@ -2,6 +2,8 @@
 // later pass to recurse over.
 #include "parser/internal.h"
 
+#include <string.h>
+
 static Node *new_node(Parser *parser, Node parts) {
     return arena_copy(parser->arena, &parts, sizeof(parts));
 }
@@ -47,6 +49,49 @@ Nodes ast_append(Parser *parser, Nodes list, Node *node) {
 
 Node *ast_leaf(Parser *parser, NodeKind kind, Token token) {
     return named(parser, new_node(parser, (Node){kind, .span = token.span}), token);
+}
+
+// Appends the character or escape at `at`, and returns its bytes in the source, or 0 if it is
+// wrong.
+static int read_character(Parser *parser, Span at, Text *text) {
+    static const char written[] = "nt\\\"", meant[] = "\n\t\\\"";
+    const char *next = at.source->text + at.start;
+    const char *escape = next[0] == '\\' ? strchr(written, next[1]) : NULL;
+    uint32_t c;
+    int length = utf8_decode(next, &c);
+    if (escape) {
+        text_append(text, &meant[escape - written], 1);
+        return 2;
+    }
+    if (c == '\\') {
+        diag_help(diag_report(parser->diags, DIAG_BAD_CHARACTER, at, "this is not an escape"),
+                  "a string takes `\\n`, `\\t`, `\\\"` and `\\\\`");
+    } else if (length == 0) {
+        diag_report(parser->diags, DIAG_ENCODING, at, "the byte 0x%02X is not UTF-8", c);
+    } else if ((c < ' ' && c != '\t') || (c >= 0x7F && c < 0xA0)) {
+        diag_report(parser->diags, DIAG_BAD_CHARACTER, at, "unexpected character U+%04X", c);
+    } else {
+        text_append(text, next, length);
+        return length;
+    }
+    return 0;
+}
+
+Node *ast_string(Parser *parser, Token token) {
+    Node *node = new_node(parser, (Node){NODE_BROKEN, .span = token.span});
+    Text text = {parser->arena};
+    for (uint32_t at = token.span.start + 1, length; at < token.span.end - 1; at += length) {
+        length = read_character(parser, (Span){token.span.source, at, at + 1}, &text);
+        if (length == 0)
+            return node;
+    }
+    if (text.length > MAX_STRING_BYTES) {
+        diag_report(parser->diags, DIAG_LIMIT, token.span, "a string has at most %d bytes",
+                    MAX_STRING_BYTES);
+        return node;
+    }
+    *node = (Node){NODE_STRING, .span = token.span, .name = text_string(&text)};
+    return node;
 }
 
 Node *ast_group(Node *inner, Token open, Token close) {
@@ -127,6 +172,11 @@ Node *ast_if(Parser *parser, Token keyword, Node *condition, Node *body, Node *o
 
 Node *ast_effect(Parser *parser, Node *value) {
     return new_node(parser, (Node){NODE_EFFECT, .span = value->span, .value = value});
+}
+
+Node *ast_unnamed(Parser *parser, Token keyword, Token last, Node parts) {
+    parts.span = span_join(keyword.span, last.span);
+    return new_node(parser, parts);
 }
 
 Node *ast_declaration(Parser *parser, Token keyword, Token name, Span last, Node parts) {

@@ -25,15 +25,15 @@ bool parser_check_encoding(Parser *parser, const Source *source) {
     return false;
 }
 
-static const char no_strings[] = "the language has no strings: write names without quotes";
+static const char straight_quotes[] = "a string has straight double quotes, and a name has none";
 
 static const struct {
     uint32_t first, last;
     const char *help;
 } stray_characters[] = {
-    {'"', '"', no_strings},
-    {'\'', '\'', no_strings},
-    {0x2018, 0x201F, no_strings},
+    {'"', '"', "a string ends with `\"` on the same line"},
+    {'\'', '\'', straight_quotes},
+    {0x2018, 0x201F, straight_quotes},
     {'#', '#', "comments start with `//`"},
     {'?', '?', "choose between values with `select(condition, a, b)`"},
     {0xD7, 0xD7, "write `*`"},
@@ -103,6 +103,8 @@ static const char *expected_phrase(const Parser *parser, int previous) {
         return "an operator";
     if (!accepts(parser, TOKEN_NAME))
         return NULL;
+    if (previous == TOKEN_IMPORT && accepts(parser, TOKEN_STRING))
+        return "a path in quotes, or a name such as `std.formats`";
     if (previous == TOKEN_AS)
         return "a format";
     return engine_accepts(parser, (int[]){TOKEN_NAME, TOKEN_LESS, TOKEN_NUMBER}, 3) &&
@@ -113,7 +115,7 @@ static const char *expected_phrase(const Parser *parser, int previous) {
 
 static const char *expectation(const Parser *parser, int previous) {
     if (accepts(parser, TOKEN_KERNEL))
-        return "`kernel`, `fn`, `const`, `type`, `let` or `target`";
+        return "`kernel`, `fn`, `const`, `type`, `let`, `import` or `target`";
     if (accepts(parser, TOKEN_VAR))
         return "a statement or `}`";
     const char *choices[TOKEN_KIND_COUNT + 1];
@@ -134,6 +136,8 @@ static const char *expectation(const Parser *parser, int previous) {
 static const char *found(const Parser *parser, const Token *token) {
     if (token->kind == TOKEN_END)
         return "the end of the file";
+    if (token->kind == TOKEN_STRING)
+        return "a string";
     int length = token->span.end - token->span.start;
     return arena_printf(parser->arena, "`%.*s`", length < 40 ? length : 40,
                         token->span.source->text + token->span.start);
@@ -162,7 +166,10 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
             return;
         }
     }
-    if (token->kind == TOKEN_IF && accepts(parser, TOKEN_NUMBER))
+    if (token->kind == TOKEN_STRING)
+        diag_help(error,
+                  "strings are for `import`, `print` and `assert`: write names without quotes");
+    else if (token->kind == TOKEN_IF && accepts(parser, TOKEN_NUMBER))
         diag_help(error, "choose between values with `select(condition, a, b)`");
     else if (token->kind == TOKEN_LPAREN && before->kind == TOKEN_NAME &&
              before > parser->tokens.items && before[-1].kind == TOKEN_DOT)
@@ -180,7 +187,7 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
 void parser_report_unexpected(Parser *parser, int at) {
     const Token *token = &parser->tokens.items[at], *before = at > 0 ? token - 1 : token;
     Span span = token->span;
-    if (token->kind == TOKEN_STRAY || token->kind == TOKEN_STRING) {
+    if (token->kind == TOKEN_STRAY) {
         report_stray(parser, span);
     } else if (token->kind == TOKEN_OPEN_COMMENT) {
         span.end = span.start + 2;

@@ -25,10 +25,10 @@
 
 // Expected tokens are listed in this order.
 %token SEMICOLON COMMA RPAREN RBRACKET RBRACE LBRACE COLON ASSIGN UPDATE DOTS ARROW.
-%token NAME NUMBER KERNEL FN CONST LET VAR GRID FOR IF ELSE IN RETURN ATOMIC MUT.
+%token NAME NUMBER STRING KERNEL FN CONST LET VAR GRID FOR IF ELSE IN RETURN ATOMIC MUT.
 
 // These are keywords only where a name could not be.
-%fallback NAME BY TARGET TYPE WHERE WITH.
+%fallback NAME BY IMPORT TARGET TYPE WHERE WITH.
 
 %left EITHER.
 %left BOTH.
@@ -55,6 +55,8 @@ declarations(A) ::= .                               { A = NONE; }
 declarations(A) ::= declarations(L) declaration(D). { A = ast_append(p, L, D); }
 declarations ::= declarations SEMICOLON.
 
+declaration(A) ::= IMPORT(K) file_name(V) SEMICOLON(E).
+    { A = ast_unnamed(p, K, E, (Node){NODE_IMPORT, .value = V}); }
 declaration(A) ::= TARGET(K) NAME(N) with(W) SEMICOLON(E).
     { A = DECLARE(NODE_TARGET, K, N, E, .clauses = W); }
 declaration(A) ::= CONST(K) NAME(N) ASSIGN expr(V) SEMICOLON(E).
@@ -70,6 +72,9 @@ declaration(A) ::= broken(A).
 declaration(A) ::= broken(A) block.
 
 broken(A) ::= BROKEN. { A = p->broken; }
+
+file_name(A) ::= string(A).
+file_name(A) ::= name(L) DOT NAME(N). { A = ast_suffix(p, NODE_FIELD, L, N); }
 
 comma ::= .
 comma ::= COMMA.
@@ -147,6 +152,8 @@ let(A) ::= LET(K) NAME(N) COLON type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
     { A = DECLARE(NODE_LET, K, N, E, .type = T, .clauses = W, .value = V); }
 
 statement(A) ::= let(A).
+statement(A) ::= LET(K) LPAREN names(L) comma RPAREN ASSIGN expr(V) SEMICOLON(E).
+    { A = ast_unnamed(p, K, E, (Node){NODE_UNPACK, .items = L, .value = V}); }
 statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
     { A = DECLARE(NODE_VAR, K, N, E, .type = T, .clauses = W, .value = V); }
 statement(A) ::= expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
@@ -181,6 +188,7 @@ by(A) ::= BY expr(S). { A = S; }
 // Expressions
 
 number(A) ::= NUMBER(N). { A = ast_leaf(p, NODE_NUMBER, N); }
+string(A) ::= STRING(S). { A = ast_string(p, S); }
 
 %type exprs {Nodes}
 exprs(A) ::= expr(X).                { A = ast_append(p, NONE, X); }
@@ -191,6 +199,7 @@ list(A) ::= LBRACKET(O) exprs(L) comma RBRACKET(C). { A = ast_list(p, NODE_LIST,
 expr(A) ::= name(A).
 expr(A) ::= number(A).
 expr(A) ::= LPAREN(O) expr(X) RPAREN(C).             { A = ast_group(X, O, C); }
+expr(A) ::= LPAREN(O) tuple(L) comma RPAREN(C).      { A = ast_list(p, NODE_TUPLE, O, L, C); }
 expr(A) ::= NAME(N) LPAREN arguments(L) RPAREN(C).   { A = ast_list(p, NODE_CALL, N, L, C); }
 expr(A) ::= expr(X) LBRACKET indices(L) RBRACKET(C). { A = ast_index(p, X, L, C); }
 expr(A) ::= expr(X) DOT NAME(N).                     { A = ast_suffix(p, NODE_FIELD, X, N); }
@@ -207,6 +216,10 @@ expr(A) ::= expr(L) LESS|GREATER|COMPARE(O) expr(R). { A = ast_binary(p, L, O, R
 expr(A) ::= expr(L) BOTH(O) expr(R).                 { A = ast_binary(p, L, O, R); }
 expr(A) ::= expr(L) EITHER(O) expr(R).               { A = ast_binary(p, L, O, R); }
 
+%type tuple {Nodes}
+tuple(A) ::= expr(X) COMMA expr(Y).  { A = ast_append(p, ast_append(p, NONE, X), Y); }
+tuple(A) ::= tuple(L) COMMA expr(X). { A = ast_append(p, L, X); }
+
 %type arguments {Nodes}
 %type argument_list {Nodes}
 arguments(A) ::= .                                      { A = NONE; }
@@ -214,6 +227,7 @@ arguments(A) ::= argument_list(A) comma.
 argument_list(A) ::= argument(X).                       { A = ast_append(p, NONE, X); }
 argument_list(A) ::= argument_list(L) COMMA argument(X). { A = ast_append(p, L, X); }
 argument(A) ::= expr(A).
+argument(A) ::= string(A).
 argument(A) ::= NAME(N) COLON expr(V).                  { A = ast_labeled(p, NODE_LABELED, N, V); }
 argument(A) ::= NAME(N) COLON list(V).                  { A = ast_labeled(p, NODE_LABELED, N, V); }
 

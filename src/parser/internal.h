@@ -5,11 +5,11 @@
 
 #include "grammar.h"
 
-// Lemon numbers the other kinds of token, from 1. No rule takes the three that follow TOKEN_BROKEN.
+// Lemon numbers the other kinds of token, from 1. No rule takes the two that follow TOKEN_BROKEN.
 enum { TOKEN_END = 0, TOKEN_KIND_COUNT = TOKEN_BROKEN + 1 };
-enum { TOKEN_STRAY = TOKEN_KIND_COUNT, TOKEN_STRING, TOKEN_OPEN_COMMENT };
+enum { TOKEN_STRAY = TOKEN_KIND_COUNT, TOKEN_OPEN_COMMENT };
 
-enum { MAX_NESTING = 256, MAX_NAME_LENGTH = 255 };
+enum { MAX_NESTING = 256, MAX_NAME_LENGTH = 255, MAX_STRING_BYTES = 1024 };
 
 typedef struct Token {
     int kind;
@@ -54,6 +54,7 @@ void parser_report_missing(Parser *parser, int at, int kind);
 // build.c: the grammar's actions.
 Nodes ast_append(Parser *parser, Nodes list, Node *node);
 Node *ast_leaf(Parser *parser, NodeKind kind, Token token);
+Node *ast_string(Parser *parser, Token token);
 Node *ast_group(Node *inner, Token open, Token close);
 Node *ast_unary(Parser *parser, Token sign, Operator op, Node *operand);
 Node *ast_binary(Parser *parser, Node *left, Token sign, Node *right);
@@ -69,5 +70,7 @@ Node *ast_loop(Parser *parser, NodeKind kind, Token keyword, Nodes windows, Node
                Node *body);
 Node *ast_if(Parser *parser, Token keyword, Node *condition, Node *body, Node *otherwise);
 Node *ast_effect(Parser *parser, Node *value);
+// A statement or declaration that has no name of its own.
+Node *ast_unnamed(Parser *parser, Token keyword, Token last, Node parts);
 // Completes `parts` as the declaration that runs from `keyword` to `last`.
 Node *ast_declaration(Parser *parser, Token keyword, Token name, Span last, Node parts);

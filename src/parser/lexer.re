@@ -38,6 +38,7 @@ static int scan(const unsigned char **cursor, Token *token) {
     "for"    { return TOKEN_FOR; }
     "grid"   { return TOKEN_GRID; }
     "if"     { return TOKEN_IF; }
+    "import" { return TOKEN_IMPORT; }
     "in"     { return TOKEN_IN; }
     "kernel" { return TOKEN_KERNEL; }
     "let"    { return TOKEN_LET; }
@@ -99,7 +100,8 @@ static int scan(const unsigned char **cursor, Token *token) {
     "<<=" { return OPERATOR(UPDATE, SHL); }
     ">>=" { return OPERATOR(UPDATE, SHR); }
 
-    ["] [^"\r\n\x00]* ["] | ['] [^'\r\n\x00]* ['] { return TOKEN_STRING; }
+    ["] ([^"\\\r\n\x00] | [\\] [^\r\n\x00])* ["]  { return TOKEN_STRING; }
+    ['] [^'\r\n\x00]* [']                         { return TOKEN_STRAY; }
     "#" [^\r\n\x00]*                              { return TOKEN_STRAY; }
     [\xC0-\xFF] [\x80-\xBF]+                      { return TOKEN_STRAY; }
     *                                             { return TOKEN_STRAY; }

@@ -83,7 +83,8 @@ static bool takes_block(int kind) {
 }
 
 static bool starts_short_declaration(int kind) {
-    return kind == TOKEN_LET || kind == TOKEN_CONST || kind == TOKEN_TYPE || kind == TOKEN_TARGET;
+    return kind == TOKEN_LET || kind == TOKEN_CONST || kind == TOKEN_TYPE || kind == TOKEN_TARGET ||
+           kind == TOKEN_IMPORT;
 }
 
 static bool starts_afresh(const Driver *driver, int at) {
@@ -92,7 +93,8 @@ static bool starts_afresh(const Driver *driver, int at) {
     if (!token->starts_line || ends_every_block(token))
         return ends_every_block(token);
     if (driver->braces.count == 0)
-        return starts_short_declaration(kind) && token_at(driver, at + 1)->kind == TOKEN_NAME &&
+        return starts_short_declaration(kind) &&
+               (kind == TOKEN_IMPORT || token_at(driver, at + 1)->kind == TOKEN_NAME) &&
                source_position(token->span.source, token->span.start).column == 1;
     return kind == TOKEN_LET || kind == TOKEN_VAR || kind == TOKEN_GRID || kind == TOKEN_FOR ||
            kind == TOKEN_IF || kind == TOKEN_ATOMIC || kind == TOKEN_RETURN;

@@ -34,12 +34,12 @@ static const Extent *count_blocks(Sema *sema, const Extent *extent, int64_t bloc
 TensorType tensor_value_type(Sema *sema, Value tensor) {
     const TensorType *whole = &tensor.param->type;
     if (tensor.plane == ALL_PLANES)
-        return *whole;
+        return view_type(tensor.view, whole);
     Plane plane = plane_number(whole, tensor.plane);
     TensorType type = {plane.format, plane.rank};
     for (int d = 0; d < plane.rank; d++)
         type.shape[d] = count_blocks(sema, whole->shape[d], plane.block[d]);
-    return type;
+    return view_type(tensor.view, &type);
 }
 
 static bool check_window_dimension(Sema *sema, Value tensor, Value index, int d) {
@@ -73,7 +73,7 @@ static bool check_window_dimension(Sema *sema, Value tensor, Value index, int d)
     return false;
 }
 
-static const Op *index_value(Sema *sema, Value index) {
+const Op *index_value(Sema *sema, Value index) {
     index = value_to_tile(sema, index, NULL);
     if (index.kind == VALUE_ERROR)
         return NULL;
@@ -137,31 +137,51 @@ static bool set_axis_indices(Sema *sema, const Value *indices, Place *place, Til
     return true;
 }
 
+static void include_index_axes(Sema *sema, TileType *type, const Index *index, Span span) {
+    if (index->axis)
+        axes_include(sema, type, index->axis, span);
+    for (int i = 0; index->value && i < index->value->type.rank; i++)
+        axes_include(sema, type, index->value->type.axes[i], span);
+}
+
 bool place_at(Sema *sema, Value tensor, const Value *indices, Span span, Place *place) {
+    const View *view = tensor.view;
+    Value all[MAX_RANK];
+    if (view) {
+        memcpy(all, view->fixed, sizeof(all));
+        for (int d = 0; d < view->rank; d++)
+            all[view->dimensions[d]] = indices[d];
+        indices = all;
+        tensor.view = NULL;
+    }
     TensorType type = tensor_value_type(sema, tensor);
-    *place = (Place){tensor, {tensor.param, tensor.plane, type.rank}, {type.element}, span};
+    *place = (Place){
+        tensor, {tensor.param, tensor.plane, type.rank}, {type.element}, span, {type.element}};
     TileType taken;
     if (type.rank == 0)
         return true;
     if (!set_value_indices(sema, indices, place, &taken) ||
         !set_axis_indices(sema, indices, place, &taken))
         return false;
-    for (int d = 0; d < type.rank; d++) {
-        const Index *index = &place->access.indices[d];
-        if (index->axis)
-            axes_include(sema, &place->type, index->axis, span);
-        for (int i = 0; index->value && i < index->value->type.rank; i++)
-            axes_include(sema, &place->type, index->value->type.axes[i], span);
-    }
+    const Index *found = place->access.indices;
+    for (int d = 0; d < type.rank; d++)
+        include_index_axes(sema, &place->type, &found[d], span);
+    for (int d = 0; d < (view ? view->rank : type.rank); d++)
+        include_index_axes(sema, &place->seen, &found[view ? view->dimensions[d] : d], span);
     return true;
 }
 
-bool check_place(Sema *sema, const Node *node, Place *place) {
+// Returns what is indexed.
+static Value check_indices(Sema *sema, const Node *node, Value indices[MAX_RANK]) {
     Value tensor = check_expr(sema, node->left);
-    Value indices[MAX_RANK] = {0};
-    int count = node->items.count;
-    for (int d = 0; d < count && d < MAX_RANK; d++)
+    for (int d = 0; d < node->items.count && d < MAX_RANK; d++)
         indices[d] = check_expr(sema, node->items.items[d]);
+    return tensor;
+}
+
+static bool find_place(Sema *sema, const Node *node, Value tensor, const Value *indices,
+                       Place *place) {
+    int count = node->items.count;
     if (tensor.kind != VALUE_TENSOR) {
         Diagnostic *error = sema_expected(sema, tensor, "a tensor to index");
         if (tensor.kind == VALUE_TILE || tensor.kind == VALUE_VARIABLE)
@@ -180,6 +200,19 @@ bool check_place(Sema *sema, const Node *node, Place *place) {
     return place_at(sema, tensor, indices, node->span, place);
 }
 
+bool check_place(Sema *sema, const Node *node, Place *place) {
+    Value indices[MAX_RANK] = {0}, tensor = check_indices(sema, node, indices);
+    return find_place(sema, node, tensor, indices, place);
+}
+
+Value check_indexing(Sema *sema, const Node *node) {
+    Value indices[MAX_RANK] = {0}, tensor = check_indices(sema, node, indices);
+    if (is_partial_index(sema, tensor, indices, node->items.count))
+        return view_indexed(sema, tensor, indices, node->items.count);
+    Place place;
+    return find_place(sema, node, tensor, indices, &place) ? place_load(sema, &place) : POISON;
+}
+
 Value place_load(Sema *sema, const Place *place) {
     if (!check_in_grid(sema, place->span, "a load"))
         return POISON;
@@ -187,7 +220,7 @@ Value place_load(Sema *sema, const Place *place) {
         sema, (Op){OP_LOAD, .span = place->span, .type = place->type, .access = place->access});
     if (place->access.plane == ALL_PLANES && place->access.param->type.scale_count > 0)
         load->scaled = load;
-    Value value = tile_value(load, place->span);
+    Value value = tile_value(axes_view(sema, load, &place->seen, place->span), place->span);
     value.clauses = place->tensor.clauses;
     return operand_guard(sema, value, (Nodes){0});
 }
@@ -216,6 +249,26 @@ static int find_plane(Sema *sema, const TensorType *type, const Node *field) {
     return -1;
 }
 
+// A view's scalar indices count positions, so they suit a plane only where it has an entry for
+// each.
+static Value select_plane(Sema *sema, Value tensor, int index, const Node *field) {
+    Plane plane = plane_number(&tensor.param->type, index);
+    tensor.plane = index;
+    if (plane.rank == 0)
+        tensor.view = NULL;
+    for (int d = 0; tensor.view && d < plane.rank; d++) {
+        if (tensor.view->fixed[d].kind != VALUE_ERROR && plane.block[d] != 1) {
+            diag_help(sema_error(sema, DIAG_NO_SUCH_PLANE, field->name_span,
+                                 "this view is cut from within the blocks of `%s`, so it has no "
+                                 "`.%s` of its own",
+                                 tensor.param->name, field->name),
+                      "index `%s.%s`, or load a tile first", tensor.param->name, field->name);
+            return POISON;
+        }
+    }
+    return tensor;
+}
+
 Value check_plane(Sema *sema, Value value, const Node *field) {
     if (value.kind != VALUE_TENSOR)
         value = value_to_tile(sema, value, NULL);
@@ -227,7 +280,7 @@ Value check_plane(Sema *sema, Value value, const Node *field) {
         return plane < 0 ? POISON : value;
     const Format *format = plane_number(&type, plane).format;
     if (value.kind == VALUE_TENSOR) {
-        value.plane = plane;
+        value = select_plane(sema, value, plane, field);
     } else {
         Op op = {OP_PLANE, .span = field->span, .type = value.op->type, .operands = {value.op},
                  .plane = plane};

@@ -220,3 +220,49 @@ int scaled_dimension(const Op *tile, const Axis *axis) {
     }
     return found;
 }
+
+static const Axis *find_axis(Value value, const TileType *type) {
+    if (value.kind == VALUE_WINDOW)
+        return value.window->axis;
+    if (value.kind == VALUE_EXTENT && value.axis)
+        return value.axis;
+    bool is_number = value.kind == VALUE_NUMBER;
+    if (!is_number && value.extent->kind != EXTENT_CONSTANT)
+        return NULL;
+    const char *name = is_number ? value.const_name : value.extent->name;
+    Wide length = is_number ? value.number.integer : value.extent->value;
+    const Axis *by_length = NULL;
+    for (int d = 0; d < type->rank; d++) {
+        const Axis *axis = type->axes[d];
+        if (axis->window || axis->length != length)
+            continue;
+        if (name && axis->name && strcmp(name, axis->name) == 0)
+            return axis;
+        if (!name || !axis->name)
+            by_length = axis;
+    }
+    return by_length;
+}
+
+const Axis *check_axis(Sema *sema, const Node *node, const TileType *type, const char *verb) {
+    Value value = check_expr(sema, node);
+    if (value.kind != VALUE_WINDOW && value.kind != VALUE_EXTENT && value.kind != VALUE_NUMBER) {
+        sema_expected(sema, value, "an axis");
+        return NULL;
+    }
+    const Axis *axis = find_axis(value, type);
+    if (axis_position(type, axis) >= 0)
+        return axis;
+    diag_note(sema_error(sema, DIAG_AXIS_MISMATCH, node->span, "the tile has no axis `%s` to %s",
+                         sema_excerpt(sema, node->span), verb),
+              "its axes are %s", axes_text(sema, type));
+    return NULL;
+}
+
+TileType axes_without(const TileType *type, const Axis *axis) {
+    TileType rest = {type->element};
+    for (int d = 0; d < type->rank; d++)
+        if (type->axes[d] != axis)
+            rest.axes[rest.rank++] = type->axes[d];
+    return rest;
+}

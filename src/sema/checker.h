@@ -40,11 +40,13 @@ typedef enum ValueKind {
     VALUE_VARIABLE,
     VALUE_TENSOR,
     VALUE_TYPE,
+    VALUE_TUPLE,
     VALUE_COLON,
     VALUE_UNINFERRED, // a generic parameter that no argument has settled yet
 } ValueKind;
 
 typedef struct Binding Binding;
+typedef struct View View;
 
 typedef struct Value {
     ValueKind kind;
@@ -65,6 +67,11 @@ typedef struct Value {
             const Param *param; // a top-level tensor has one with a negative index
             int plane;
             const Node *read_only; // the parameter without `mut` that it was passed to
+            const View *view;      // NULL for the tensor as it is declared
+        };
+        struct {
+            const struct Value *parts;
+            int part_count;
         };
         const Type *type;
         Binding *generic;
@@ -74,6 +81,13 @@ typedef struct Value {
 
 #define POISON ((Value){VALUE_ERROR})
 
+// A tensor with its dimensions in another order, and some of them indexed already.
+struct View {
+    int rank;
+    int dimensions[MAX_RANK]; // the tensor's dimension for each of the view's
+    Value fixed[MAX_RANK];    // the scalar index of each of the tensor's other dimensions
+};
+
 struct Binding {
     const char *name;
     const Node *node; // the declaration
@@ -82,6 +96,18 @@ struct Binding {
     Binding *outer; // the local that was declared before it
     int depth;      // counts the locals in scope
 };
+
+typedef struct Module {
+    const Source *source;
+    const char *identity; // its real path, or its name in the standard library
+    Nodes nodes;
+    Vec(Binding *) declarations; // sorted by name
+    Vec(struct Module *) imports;
+    const struct Module *host; // for the text of a -D: the file whose names it sees
+    bool is_standard;
+    bool is_lost;      // the parser gave it up
+    bool lacks_import; // so an unknown name may be no further mistake
+} Module;
 
 // A set of the current grid's windows, one bit each: those that a value differs across.
 typedef unsigned Reach;
@@ -107,11 +133,13 @@ typedef struct Context {
     Block *block;
     Binding *scope;
     const Call *call;
-    const Op *grid; // the enclosing one
-    Reach pinned;   // the grid's windows that an enclosing `if` has narrowed to one step
+    const Op *grid;     // the enclosing one
+    const Op *stand_in; // the `grid` of a function that is checked without a caller
+    Reach pinned;       // the grid's windows that an enclosing `if` has narrowed to one step
     Vec(Reach) op_reach, variable_reach; // by id
     Vec(WindowInfo) windows;             // by id
     Vec(const Axis *) static_axes;
+    Vec(const Window *) derived_windows;
     bool imports_globals;        // a top-level `let`, whose tensors become parameters
     bool is_shorthand;           // inside a grid that the compiler wrote
     Vec(Substitute) substitutes; // the tiles that stand for its whole tensors
@@ -122,7 +150,7 @@ typedef struct Sema {
     Diagnostics *diags;
     const SemaOptions *options;
     Program *program;
-    Vec(Binding *) declarations; // sorted by name
+    Vec(Module *) modules; // the first is the file being compiled
     Context *at;
     const Type *argument; // while a parameter's type is read: what its generics are inferred from
     int failures;         // counts mistakes, and uses of what was mistaken
@@ -137,6 +165,7 @@ typedef struct Place {
     Access access;
     TileType type;
     Span span;
+    TileType seen; // the same axes, in the order of the tensor's view
 } Place;
 
 // report.c
@@ -176,11 +205,26 @@ bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, 
 // The index of the option's value among `words`, or -1.
 int read_option_word(Sema *sema, const Node *option, const char *const *words, int count);
 
+// module.c
+
+// Parses the file and all that it imports, and applies each -D that overrides a type.
+void modules_load(Sema *sema, const Source *source);
+// The file that the node is written in.
+Module *module_of(Sema *sema, const Node *node);
+// `std.name`, or NULL.
+Module *module_standard(Sema *sema, const char *name);
+
 // scope.c
 
-void scope_declare_all(Sema *sema, Nodes declarations);
-Binding *scope_find(Sema *sema, const char *name);
-Binding *scope_find_declaration(Sema *sema, const char *name);
+void scope_declare_all(Sema *sema, Module *module);
+// What the file declares or imports. An ambiguous name is reported if there is a `use`.
+Binding *scope_find_in(Sema *sema, const Module *module, const char *name, const Node *use);
+// What the node's name means where it is written.
+Binding *scope_find(Sema *sema, const Node *use);
+// The function that a call's file declares or imports by that name, or NULL.
+const Node *scope_find_function(Sema *sema, const Node *call);
+// Offers the file's own and imported names, of one kind unless that is NODE_BROKEN.
+void scope_suggest(const Module *module, NodeKind kind, Suggestion *suggestion);
 Binding *scope_bind(Sema *sema, const Node *node, Value value);
 bool scope_check_distinct(Sema *sema, Nodes first, Nodes second);
 Value scope_resolve(Sema *sema, Binding *binding, Span use);
@@ -212,6 +256,10 @@ const Op *op_unary(Sema *sema, OpKind kind, const Op *operand, TileType type, Sp
 const Op *op_integer(Sema *sema, const Format *format, int64_t value, Span span);
 const Op *op_extent(Sema *sema, const Extent *extent, Span span);
 const Op *op_window_bound(Sema *sema, OpKind kind, const Window *window, Span span);
+// Elementwise, with the union of the operands' axes as they are. `c` is for SELECT.
+const Op *op_math(Sema *sema, Math math, const Op *a, const Op *b, const Op *c, Span span);
+const Op *op_index(Sema *sema, const Axis *axis, Span span);
+const Op *op_reduce(Sema *sema, Math math, const Op *operand, const Axis *axis, Span span);
 // Does nothing to an unscaled tile that has the format already.
 const Op *op_convert(Sema *sema, const Op *operand, const Format *format, Span span);
 // An integer tile as i32. Values beyond its range stop at its ends.
@@ -250,6 +298,10 @@ bool is_same_dimension(const Extent *a, const Extent *b);
 
 int axis_position(const TileType *type, const Axis *axis);
 Axis *axis_new(Sema *sema, const char *name, int length, const Window *window);
+// The axis among `type`'s that a window, a named dimension or a length stands for. `verb` says
+// what would be done with it.
+const Axis *check_axis(Sema *sema, const Node *node, const TileType *type, const char *verb);
+TileType axes_without(const TileType *type, const Axis *axis);
 // The axis of a constant dimension. An unnamed one differs from all of `avoid`'s.
 const Axis *axis_of_dimension(Sema *sema, const Extent *dimension, const TileType *avoid,
                               Span span);
@@ -318,6 +370,8 @@ Value value_snapshot(Sema *sema, Value value);
 Value value_to_condition(Sema *sema, Value value);
 bool check_arithmetic(Sema *sema, Value tile);
 Value apply_operator(Sema *sema, const Node *node, Value left, Value right);
+// Makes tiles of two values, with one format and with their unnamed axes matched.
+bool check_alike(Sema *sema, const Node *call, Value values[2], TileType *axes);
 // False if no elementwise function has the call's name.
 bool check_math_call(Sema *sema, const Node *call, Value *result);
 void suggest_math_functions(Suggestion *suggestion);
@@ -333,7 +387,41 @@ void matmul_accumulate(Sema *sema, const Variable *variable, const Op *value);
 Value inline_function(Sema *sema, const Node *function, const Node *call);
 void check_function(Sema *sema, const Node *function);
 
-// access.c, store.c, stmt.c, window.c, shorthand.c
+// reduce.c, reshape.c, debug.c: built-in functions
+
+// `math` is the reduction, or what tells a function from its twin.
+Value check_reduction(Sema *sema, const Node *call, Math math);
+Value check_arg_extreme(Sema *sema, const Node *call, Math math);
+Value check_cumsum(Sema *sema, const Node *call);
+// The call's one plain argument, as a tile with arithmetic, and its options.
+Value check_tile_call(Sema *sema, const Node *call, const char *const *names, int count,
+                      const Node **options);
+// The axis that `over:` names. A vector needs none.
+const Axis *check_over(Sema *sema, const Node *call, const Node *over, const TileType *type);
+Value check_reshape(Sema *sema, const Node *call);
+Value check_split(Sema *sema, const Node *call);
+Value check_halves(Sema *sema, const Node *call);
+Value check_join(Sema *sema, const Node *call);
+Value check_concat(Sema *sema, const Node *call);
+Value check_print(Sema *sema, const Node *call);
+Value check_assert(Sema *sema, const Node *call);
+// How many arguments come before the first labeled one.
+int count_plain_arguments(const Node *call);
+
+// view.c, access.c, store.c, stmt.c, window.c, shorthand.c
+
+Value view_transposed(Sema *sema, Value tensor);
+// Whether the indices are leading scalars, which leave a tensor.
+bool is_partial_index(Sema *sema, Value tensor, const Value *indices, int count);
+Value view_indexed(Sema *sema, Value tensor, const Value *indices, int count);
+// The type as the view shows it.
+TensorType view_type(const View *view, const TensorType *type);
+// `x[...]`: a tile, or a view.
+Value check_indexing(Sema *sema, const Node *node);
+// An integer as an i32 tile.
+const Op *index_value(Sema *sema, Value index);
+// `window / divisor`, the same object each time.
+const Window *window_divided(Sema *sema, const Window *window, int64_t divisor, Span span);
 
 // The type of the plane that a tensor value denotes, or of the whole.
 TensorType tensor_value_type(Sema *sema, Value tensor);

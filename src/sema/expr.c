@@ -92,6 +92,8 @@ static Value check_cast(Sema *sema, const Node *node) {
 }
 
 static Value transpose(Sema *sema, Value value, const Node *node) {
+    if (value.kind == VALUE_TENSOR)
+        return view_transposed(sema, value);
     value = value_to_tile(sema, value, NULL);
     if (value.kind == VALUE_ERROR || value.op->type.rank < 2)
         return value;
@@ -117,8 +119,18 @@ static Value check_field(Sema *sema, const Node *node) {
     return tile_value(op_window_bound(sema, kind, value.window, node->span), node->span);
 }
 
+static Value divide_window(Sema *sema, const Window *window, Value by, Span span) {
+    int64_t divisor;
+    if (!value_to_constant(sema, by, "a window's divisor", 1, MAX_TILE_LENGTH, &divisor))
+        return POISON;
+    window = window_divided(sema, window, divisor, span);
+    return window ? (Value){VALUE_WINDOW, .window = window} : POISON;
+}
+
 static Value check_binary(Sema *sema, const Node *node) {
     Value left = check_expr(sema, node->left), right = check_expr(sema, node->right);
+    if (node->op == OPERATOR_DIV && left.kind == VALUE_WINDOW && left.window->axis)
+        return divide_window(sema, left.window, right, node->span);
     if (node->op != OPERATOR_MATMUL)
         return apply_operator(sema, node, left, right);
     return refuse_in_shorthand(sema, node->span) ? POISON : apply_matmul(sema, left, right, node);
@@ -131,9 +143,11 @@ static Value check_literal(Sema *sema, const Node *node) {
     return FAIL(sema, DIAG_BAD_LITERAL, node->span, "this number does not fit 64 bits");
 }
 
-static Value check_load(Sema *sema, const Node *node) {
-    Place place;
-    return check_place(sema, node, &place) ? place_load(sema, &place) : POISON;
+static Value check_tuple(Sema *sema, const Node *node) {
+    Value *parts = ARENA_ARRAY(sema->arena, Value, node->items.count);
+    for (int i = 0; i < node->items.count; i++)
+        parts[i] = value_snapshot(sema, check_expr(sema, node->items.items[i]));
+    return (Value){VALUE_TUPLE, .parts = parts, .part_count = node->items.count};
 }
 
 static Value evaluate(Sema *sema, const Node *node) {
@@ -156,7 +170,9 @@ static Value evaluate(Sema *sema, const Node *node) {
     case NODE_FIELD:
         return check_field(sema, node);
     case NODE_INDEX:
-        return check_load(sema, node);
+        return check_indexing(sema, node);
+    case NODE_TUPLE:
+        return check_tuple(sema, node);
     case NODE_COLON:
         return (Value){VALUE_COLON};
     case NODE_CALL:

@@ -3,7 +3,37 @@
 // that do not depend on them.
 #include "sema/checker.h"
 
+#include <string.h>
+
+static bool takes_window(Sema *sema, const Node *param) {
+    return param->type->kind == NODE_NAME && strcmp(param->type->name, "Window") == 0 &&
+           !scope_find(sema, param->type);
+}
+
+static Value bind_window(Sema *sema, const Node *param, Value argument) {
+    read_options(sema, param->clauses, NULL, 0, false, NULL);
+    if (param->is_mut)
+        return FAIL(sema, DIAG_BAD_TYPE, param->span, "a window cannot be `mut`");
+    if (argument.kind == VALUE_WINDOW)
+        return argument;
+    sema_expected(sema, argument, "a window");
+    return POISON;
+}
+
+// An i32 that is known to the compiler stays known, so that it can be a length or a dimension.
+static Value as_known_integer(Sema *sema, const Node *param, Value argument, const Type *type) {
+    if (type->is_tensor || type->tensor.element != FORMAT(I32) || param->is_mut)
+        return POISON;
+    if (argument.kind == VALUE_NUMBER && number_fits(argument.number, FORMAT(I32)))
+        return (Value){
+            VALUE_EXTENT, argument.span,
+            .extent = extent_constant(sema, (int64_t)argument.number.integer, argument.const_name)};
+    return argument.kind == VALUE_EXTENT ? argument : POISON;
+}
+
 static Value bind_argument(Sema *sema, const Node *param, Value argument) {
+    if (takes_window(sema, param))
+        return bind_window(sema, param, argument);
     Type actual = {0};
     if (argument.kind == VALUE_TILE || argument.kind == VALUE_TENSOR)
         actual = type_of_value(sema, argument);
@@ -13,7 +43,10 @@ static Value bind_argument(Sema *sema, const Node *param, Value argument) {
     sema->argument = actual.tensor.element ? &actual : NULL;
     const Type *type = check_type(sema, param->type);
     sema->argument = NULL;
-    argument = type ? conform_value(sema, argument, type, param->type->span) : POISON;
+    if (!type)
+        return POISON;
+    Value known = as_known_integer(sema, param, argument, type);
+    argument = known.kind ? known : conform_value(sema, argument, type, param->type->span);
     if (argument.kind == VALUE_TILE && param->is_mut)
         return FAIL(sema, DIAG_IMMUTABLE, argument.span,
                     "the `mut` parameter `%s` takes a whole tensor, not a tile", param->name);
@@ -39,7 +72,9 @@ static Value check_body(Sema *sema, const Node *function) {
                     "`%s` has a result type, but does not end with `return`", function->name);
     if (!returns)
         return (Value){VALUE_NOTHING};
-    Value result = value_snapshot(sema, check_expr(sema, last->value));
+    Value result = check_expr(sema, last->value);
+    if (result.kind != VALUE_TUPLE)
+        result = value_snapshot(sema, result);
     if (function->type)
         result = type ? conform_value(sema, result, type, function->type->span) : POISON;
     return operand_guard(sema, result, (Nodes){0});
@@ -47,6 +82,12 @@ static Value check_body(Sema *sema, const Node *function) {
 
 // Unnamed axes that took a generic's name for the call lose it again.
 static Value forget_names(Sema *sema, Value result, const Binding *generics) {
+    if (result.kind == VALUE_TUPLE) {
+        Value *parts = ARENA_ARRAY(sema->arena, Value, result.part_count);
+        for (int i = 0; i < result.part_count; i++)
+            parts[i] = forget_names(sema, result.parts[i], generics);
+        result.parts = parts;
+    }
     if (result.kind != VALUE_TILE)
         return result;
     TileType type = result.op->type;
@@ -70,6 +111,14 @@ static bool is_recursive(Sema *sema, const Node *function, const Node *site) {
     return false;
 }
 
+// In `pow(2, x)`, the number takes its format from x.
+static bool waits_for_format(Sema *sema, const Node *param, Value argument) {
+    if (argument.kind != VALUE_NUMBER || param->type->kind != NODE_NAME)
+        return false;
+    const Binding *binding = scope_find(sema, param->type);
+    return binding && binding->value.kind == VALUE_UNINFERRED;
+}
+
 static Value expand(Sema *sema, const Node *function, const Value *arguments) {
     int failures = sema->failures;
     for (int i = 0; i < function->generics.count; i++) {
@@ -77,10 +126,17 @@ static Value expand(Sema *sema, const Node *function, const Value *arguments) {
         generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
     }
     const Binding *generics = sema->at->scope;
+    Binding **waiting = ARENA_ARRAY(sema->arena, Binding *, function->items.count + 1);
     for (int i = 0; i < function->items.count && sema->failures == failures; i++) {
         const Node *param = function->items.items[i];
-        scope_bind(sema, param, bind_argument(sema, param, arguments[i]));
+        if (waits_for_format(sema, param, arguments[i]))
+            waiting[i] = scope_bind(sema, param, arguments[i]);
+        else
+            scope_bind(sema, param, bind_argument(sema, param, arguments[i]));
     }
+    for (int i = 0; i < function->items.count && sema->failures == failures; i++)
+        if (waiting[i])
+            waiting[i]->value = bind_argument(sema, waiting[i]->node, arguments[i]);
     if (sema->failures != failures)
         return POISON;
     return forget_names(sema, check_body(sema, function), generics);
@@ -115,7 +171,7 @@ Value inline_function(Sema *sema, const Node *function, const Node *call) {
 void check_function(Sema *sema, const Node *function) {
     Context *at = sema->at;
     at->call = arena_copy(sema->arena, &(Call){NULL, function}, sizeof(Call));
-    at->grid = op_new(sema, (Op){OP_GRID});
+    at->grid = at->stand_in = op_new(sema, (Op){OP_GRID});
     scope_check_distinct(sema, function->generics, function->items);
     for (int i = 0; i < function->generics.count; i++)
         scope_bind(sema, function->generics.items[i], POISON);

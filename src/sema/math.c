@@ -173,6 +173,17 @@ Value apply_operator(Sema *sema, const Node *node, Value left, Value right) {
     return apply(sema, &operators[node->op], node, (Value[3]){left, right});
 }
 
+bool check_alike(Sema *sema, const Node *call, Value values[2], TileType *axes) {
+    if (values[0].kind == VALUE_ERROR || values[1].kind == VALUE_ERROR ||
+        !share_format(sema, &(MathRow){MATH_SELECT, 2, ON_ALL}, call, values, 2))
+        return false;
+    const Op *ops[] = {values[0].op, values[1].op};
+    bool ok = axes_unify(sema, ops, 2, axes, call->span);
+    values[0].op = ops[0];
+    values[1].op = ops[1];
+    return ok;
+}
+
 bool check_math_call(Sema *sema, const Node *call, Value *result) {
     const MathRow *row = functions;
     while (row < functions + COUNT_OF(functions) && strcmp(row->name, call->name) != 0)

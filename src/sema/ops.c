@@ -25,8 +25,19 @@ static Reach own_reach(Sema *sema, const Op *op) {
     return op->kind == OP_LOAD ? access_reach(sema, &op->access) : 0;
 }
 
+// What the standard library computes belongs to the user's line that called it.
+static Span users_span(Sema *sema, Span span) {
+    for (const Call *call = sema->at->call; call && call->site; call = call->caller) {
+        if (!module_of(sema, call->function)->is_standard)
+            break;
+        span = call->site->span;
+    }
+    return span;
+}
+
 Op *op_new(Sema *sema, Op parts) {
     Context *at = sema->at;
+    parts.span = users_span(sema, parts.span);
     Op *op = arena_copy(sema->arena, &parts, sizeof(parts));
     op->id = at->kernel->op_count++;
     Reach reach = own_reach(sema, op);
@@ -60,6 +71,24 @@ const Op *op_extent(Sema *sema, const Extent *extent, Span span) {
 
 const Op *op_window_bound(Sema *sema, OpKind kind, const Window *window, Span span) {
     return op_add(sema, (Op){kind, .span = span, .type = {FORMAT(I32)}, .window = window});
+}
+
+const Op *op_math(Sema *sema, Math math, const Op *a, const Op *b, const Op *c, Span span) {
+    Op op = {OP_MATH, .span = span, .operands = {a, b, c}, .math = math};
+    op.type.element = math >= MATH_EQ && math <= MATH_GE ? FORMAT(BOOL) : b->type.element;
+    for (int i = 0; i < 3 && op.operands[i]; i++)
+        for (int d = 0; d < op.operands[i]->type.rank; d++)
+            axes_include(sema, &op.type, op.operands[i]->type.axes[d], span);
+    return op_add(sema, op);
+}
+
+const Op *op_index(Sema *sema, const Axis *axis, Span span) {
+    return op_add(sema, (Op){OP_INDEX, .span = span, .type = {FORMAT(I32), 1, {axis}}});
+}
+
+const Op *op_reduce(Sema *sema, Math math, const Op *operand, const Axis *axis, Span span) {
+    return op_add(sema, (Op){OP_REDUCE, .span = span, .type = axes_without(&operand->type, axis),
+                             .operands = {operand}, .math = math});
 }
 
 const Op *op_convert(Sema *sema, const Op *operand, const Format *format, Span span) {

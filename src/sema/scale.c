@@ -95,7 +95,7 @@ static bool read_layout(Sema *sema, const Node *facet, const TensorType *type, S
 static bool names_format(Sema *sema, const Node *node) {
     if (node->kind != NODE_NAME)
         return false;
-    const Binding *binding = scope_find(sema, node->name);
+    const Binding *binding = scope_find(sema, node);
     return !binding || binding->node->kind == NODE_ALIAS || binding->value.kind == VALUE_TYPE;
 }
 

@@ -34,9 +34,9 @@ static void report_duplicate(Sema *sema, const Node *first, const Node *second) 
         first->name_span, "first declared here");
 }
 
-void scope_declare_all(Sema *sema, Nodes declarations) {
+void scope_declare_all(Sema *sema, Module *module) {
     Vec(Binding *) all = {0};
-    VEC_FOR (node, &declarations) {
+    VEC_FOR (node, &module->nodes) {
         if (!(*node)->name || (*node)->kind == NODE_TARGET)
             continue;
         Binding binding = {(*node)->name, *node, .state = BINDING_WAITING};
@@ -48,31 +48,82 @@ void scope_declare_all(Sema *sema, Nodes declarations) {
     VEC_FOR (binding, &all) {
         if (!kept || strcmp(kept->name, (*binding)->name) != 0) {
             kept = *binding;
-            VEC_PUSH(sema->arena, &sema->declarations, *binding);
+            VEC_PUSH(sema->arena, &module->declarations, *binding);
         } else if (kept->node->kind != NODE_BROKEN && (*binding)->node->kind != NODE_BROKEN) {
             report_duplicate(sema, kept->node, (*binding)->node);
         }
     }
 }
 
-Binding *scope_find_declaration(Sema *sema, const char *name) {
-    if (sema->declarations.count == 0)
+static Binding *find_own(const Module *module, const char *name) {
+    if (module->declarations.count == 0)
         return NULL;
-    Binding **found = bsearch(name, sema->declarations.items, sema->declarations.count,
+    Binding **found = bsearch(name, module->declarations.items, module->declarations.count,
                               sizeof(Binding *), name_against_binding);
     return found ? *found : NULL;
+}
+
+static bool is_exported(const Binding *binding) {
+    return binding->node->kind != NODE_KERNEL && binding->node->kind != NODE_LET;
+}
+
+// A user's file hides the standard library, so that the library can grow.
+static Binding *find_imported(Sema *sema, const Module *module, const char *name, const Node *use) {
+    Binding *found = NULL, *standard = NULL;
+    VEC_FOR (imported, &module->imports) {
+        Binding *binding = find_own(*imported, name);
+        if (!binding || !is_exported(binding))
+            continue;
+        if ((*imported)->is_standard) {
+            standard = binding;
+        } else if (!found) {
+            found = binding;
+        } else if (use) {
+            Diagnostic *error = sema_error(sema, DIAG_AMBIGUOUS, use->name_span,
+                                           "two imported files declare `%s`", name);
+            diag_note_at(error, found->node->name_span, "one is here");
+            diag_note_at(error, binding->node->name_span, "the other is here");
+            break;
+        }
+    }
+    return found ? found : standard;
+}
+
+Binding *scope_find_in(Sema *sema, const Module *module, const char *name, const Node *use) {
+    const Module *home = module->host ? module->host : module;
+    Binding *binding = find_own(home, name);
+    if (!binding)
+        binding = find_imported(sema, home, name, use);
+    return !binding && module->host ? find_own(module_standard(sema, "formats"), name) : binding;
+}
+
+const Node *scope_find_function(Sema *sema, const Node *call) {
+    const Module *module = module_of(sema, call);
+    const Binding *binding = find_own(module, call->name);
+    if (!binding || binding->node->kind != NODE_FN)
+        binding = find_imported(sema, module, call->name, call);
+    return binding && binding->node->kind == NODE_FN ? binding->node : NULL;
+}
+
+void scope_suggest(const Module *module, NodeKind kind, Suggestion *suggestion) {
+    for (int i = -1; i < module->imports.count; i++)
+        VEC_FOR (binding, &(i < 0 ? module : module->imports.items[i])->declarations)
+            if ((i < 0 || is_exported(*binding)) &&
+                (kind == NODE_BROKEN || (*binding)->node->kind == kind))
+                suggestion_consider(suggestion, (*binding)->name);
 }
 
 static bool is_code(const Binding *binding) {
     return binding->node->kind == NODE_KERNEL || binding->node->kind == NODE_FN;
 }
 
-Binding *scope_find(Sema *sema, const char *name) {
+Binding *scope_find(Sema *sema, const Node *use) {
+    const char *name = use->name;
     for (Binding *local = sema->at->scope; local; local = local->outer)
         if (local->name[0] == name[0] && strcmp(local->name, name) == 0)
             return local;
     // A kernel may be called `bf16` without hiding the format.
-    Binding *declared = scope_find_declaration(sema, name);
+    Binding *declared = scope_find_in(sema, module_of(sema, use), name, use);
     return declared && is_code(declared) && format_named(name, strlen(name)) ? NULL : declared;
 }
 
@@ -134,16 +185,25 @@ Value scope_resolve(Sema *sema, Binding *binding, Span use) {
 }
 
 static void report_unknown(Sema *sema, const Node *node, const char *noun) {
+    const Module *module = module_of(sema, node);
+    if (module->lacks_import)
+        return;
     Diagnostic *error =
         sema_error(sema, DIAG_UNKNOWN_NAME, node->name_span, "unknown %s `%s`", noun, node->name);
     if (sema->diags->dropped_count > 0)
         return;
+    const Module *library = module_standard(sema, "formats");
+    if (find_own(library, node->name)) {
+        diag_help(error, "add `import std.formats;`");
+        return;
+    }
     const Format *format = format_spelled_elsewhere(node->name);
     Suggestion suggestion = {node->name, format ? format->name : NULL};
     for (const Binding *local = sema->at->scope; local; local = local->outer)
         suggestion_consider(&suggestion, local->name);
-    VEC_FOR (declaration, &sema->declarations)
-        suggestion_consider(&suggestion, (*declaration)->name);
+    scope_suggest(module->host ? module->host : module, NODE_BROKEN, &suggestion);
+    if (module->host)
+        scope_suggest(library, NODE_ALIAS, &suggestion);
     for (size_t i = 0; i < COUNT_OF(named_numbers); i++)
         suggestion_consider(&suggestion, named_numbers[i].name);
     for (int id = 0; id < FORMAT_COUNT && strcmp(noun, "name") != 0; id++)
@@ -173,7 +233,7 @@ static Value use_binding(Sema *sema, Binding *binding, const Node *node) {
 }
 
 Value check_name(Sema *sema, const Node *node, const char *noun) {
-    Binding *binding = scope_find(sema, node->name);
+    Binding *binding = scope_find(sema, node);
     if (binding)
         return use_binding(sema, binding, node);
     const Format *format = format_named(node->name, strlen(node->name));
@@ -188,6 +248,9 @@ Value check_name(Sema *sema, const Node *node, const char *noun) {
     if (strcmp(node->name, "Tensor") == 0)
         return FAIL(sema, DIAG_BAD_TYPE, node->span,
                     "a tensor type is written `Tensor<format, [shape]>`");
+    if (strcmp(node->name, "Window") == 0)
+        return FAIL(sema, DIAG_BAD_TYPE, node->span,
+                    "only a function's parameter can be a `Window`");
     report_unknown(sema, node, noun);
     return POISON;
 }

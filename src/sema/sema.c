@@ -1,8 +1,6 @@
 // The top level of a file: its target, then each declaration in turn.
 #include "sema/checker.h"
 
-#include "parser/parser.h"
-
 #include <string.h>
 
 const Define *find_define(Sema *sema, const char *name) {
@@ -47,7 +45,8 @@ static Value override_const(Sema *sema, const Node *node, Number written, const 
 }
 
 static Value check_const(Sema *sema, const Node *node) {
-    const Define *define = find_define(sema, node->name);
+    const Define *define =
+        module_of(sema, node)->is_standard ? NULL : find_define(sema, node->name);
     Value value = check_expr(sema, node->value);
     if (value.kind == VALUE_TILE) {
         diag_note(
@@ -177,18 +176,30 @@ static void settle_target(Sema *sema, Nodes declarations) {
                      target->shared_bytes_per_block);
 }
 
+// Of an imported file, only what it offers is checked. The standard library waits until it is used.
+static void check_module(Sema *sema, const Module *module) {
+    if (module->is_standard || module->host)
+        return;
+    VEC_FOR (each, &module->nodes) {
+        const Node *node = *each;
+        bool is_code = node->kind == NODE_KERNEL || node->kind == NODE_LET;
+        if (!node->name || node->kind == NODE_TARGET ||
+            (is_code && module != sema->modules.items[0]))
+            continue;
+        Binding *binding = scope_find_in(sema, module, node->name, NULL);
+        if (binding->node == node || node->kind == NODE_ALIAS)
+            scope_resolve(sema, binding, node->name_span);
+    }
+}
+
 const Program *sema_check(Arena *arena, const Source *source, const SemaOptions *options,
                           Diagnostics *diags) {
     Sema sema = {arena, diags, options, ARENA_NEW(arena, Program)};
     context_enter(&sema, &(Node){.name = ""});
-    Nodes declarations = parse_source(arena, source, diags);
-    scope_declare_all(&sema, declarations);
-    settle_target(&sema, declarations);
-    VEC_FOR (node, &declarations) {
-        Binding *binding = (*node)->name ? scope_find_declaration(&sema, (*node)->name) : NULL;
-        if (binding && binding->node == *node)
-            scope_resolve(&sema, binding, (*node)->name_span);
-    }
+    modules_load(&sema, source);
+    settle_target(&sema, sema.modules.items[0]->nodes);
+    for (int i = 0; i < sema.modules.count; i++)
+        check_module(&sema, sema.modules.items[i]);
     check_global_bytes(&sema);
     return sema.program;
 }

@@ -8,7 +8,7 @@
 // -D NAME=VALUE
 typedef struct Define {
     const char *name, *value;
-    bool used; // set when the file has such a const or extent
+    bool used; // set when the file has such a const, type or extent
 } Define;
 
 // What the command line says. Zero leaves each to the file, and then to the default.

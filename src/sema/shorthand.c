@@ -41,6 +41,7 @@ typedef struct Term {
 // The destination, and the grid's windows for its dimensions.
 typedef struct Output {
     const Param *param;
+    const View *view;
     const Window *windows[MAX_RANK];
 } Output;
 
@@ -154,6 +155,14 @@ static Term *as_tensor(Sema *sema, Term *term) {
     return term;
 }
 
+// With all of its indices, a tensor gives a scalar, which is loaded inside the grid.
+static Term *as_indexed(Sema *sema, Term *term) {
+    const Term *whole = read_term(sema, term->node->left);
+    if (!whole)
+        return NULL;
+    return whole->shape.rank > term->node->items.count ? as_tensor(sema, term) : term;
+}
+
 static Term *as_field(Sema *sema, Term *term) {
     const Term *part = term->parts.items[0];
     int rank = part->shape.rank;
@@ -173,9 +182,8 @@ static bool is_matmul(Sema *sema, const Term *term) {
     const Node *node = term->node;
     if (node->kind != NODE_CALL)
         return node->op == OPERATOR_MATMUL;
-    const Binding *declared = scope_find_declaration(sema, node->name);
     return strcmp(node->name, "matmul") == 0 && node->items.count == 2 && term->parts.count == 2 &&
-           !(declared && declared->node->kind == NODE_FN);
+           !scope_find_function(sema, node);
 }
 
 static Term *read_parts(Sema *sema, Term *term) {
@@ -203,11 +211,12 @@ static Term *read_parts(Sema *sema, Term *term) {
 static Term *read_term(Sema *sema, const Node *node) {
     Term *term = ARENA_NEW(sema->arena, Term);
     term->node = node;
-    if (node->kind == NODE_INDEX)
-        return term;
     if (!sema_enter(sema, node->span))
         return NULL;
-    term = node->kind == NODE_NAME ? as_tensor(sema, term) : read_parts(sema, term);
+    if (node->kind == NODE_INDEX)
+        term = as_indexed(sema, term);
+    else
+        term = node->kind == NODE_NAME ? as_tensor(sema, term) : read_parts(sema, term);
     sema_leave(sema);
     return term;
 }
@@ -245,7 +254,8 @@ static Value lower_tensor(Sema *sema, const Term *term, const Window *const *win
     Value indices[MAX_RANK];
     for (int d = 0; d < term->shape.rank; d++) {
         indices[d] = (Value){VALUE_WINDOW, term->node->span, .window = windows[d]};
-        if (term->tensor.param == output->param && windows[d] != output->windows[d])
+        if (term->tensor.param == output->param &&
+            (term->tensor.view != output->view || windows[d] != output->windows[d]))
             return FAIL(sema, DIAG_RACE, term->node->span,
                         "this reads elements of `%s` that other blocks write", output->param->name);
     }
@@ -419,7 +429,8 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
         return FAIL(sema, DIAG_SHAPE_MISMATCH, assign->right->span,
                     "this has the shape %s, but its destination has %s",
                     shape_text(sema, &term->shape), shape_text(sema, &shape));
-    Output output = {destination ? destination->param : NULL};
+    Output output = {destination ? destination->param : NULL,
+                     destination ? destination->view : NULL};
     Op *grid = open_grid(sema, term, &type, let ? let->name_span : assign->span, &output);
     Block *outer = at->block;
     at->grid = grid;

@@ -26,6 +26,20 @@ static Value check_let(Sema *sema, const Node *node) {
     return operand_guard(sema, value, node->clauses);
 }
 
+static void check_unpack(Sema *sema, const Node *node) {
+    Value value = check_expr(sema, node->value);
+    int count = node->items.count;
+    bool fits = value.kind == VALUE_TUPLE && value.part_count == count;
+    if (value.kind != VALUE_TUPLE)
+        sema_expected(sema, value, "several values, such as `split` gives");
+    else if (!fits)
+        sema_error(sema, DIAG_ARGUMENTS, value.span, "this gives %d values, but `let` names %d",
+                   value.part_count, count);
+    scope_check_distinct(sema, node->items, (Nodes){0});
+    for (int i = 0; i < count; i++)
+        scope_bind(sema, node->items.items[i], fits ? value.parts[i] : POISON);
+}
+
 static bool check_variable_type(Sema *sema, const Type *type, Span span) {
     if (type->tensor.scale_count > 0)
         diag_help(sema_error(sema, DIAG_BAD_TYPE, span, "a `var` cannot hold a scaled tile"),
@@ -116,6 +130,9 @@ void check_statement(Sema *sema, const Node *node) {
     switch (node->kind) {
     case NODE_LET:
         scope_bind(sema, node, check_let(sema, node));
+        break;
+    case NODE_UNPACK:
+        check_unpack(sema, node);
         break;
     case NODE_VAR:
         scope_bind(sema, node, check_var(sema, node));

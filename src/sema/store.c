@@ -65,7 +65,7 @@ static const Op *fit_place(Sema *sema, const Place *place, Value value) {
     }
     if (!check_element(sema, value, &type))
         return NULL;
-    return axes_fit(sema, value.op, &place->type, value.span);
+    return axes_fit(sema, value.op, &place->seen, value.span);
 }
 
 void place_store(Sema *sema, const Place *place, Value value) {
@@ -102,7 +102,7 @@ static const Op *quantize_operand(Sema *sema, const Place *place, const Node *no
                   "convert with `as f32`");
         return NULL;
     }
-    return axes_fit(sema, op_convert(sema, value.op, FORMAT(F32), value.span), &place->type,
+    return axes_fit(sema, op_convert(sema, value.op, FORMAT(F32), value.span), &place->seen,
                     value.span);
 }
 
@@ -174,10 +174,8 @@ static void store_quantized(Sema *sema, const Place *place, const Node *call) {
 }
 
 static bool is_quantize(Sema *sema, const Node *node) {
-    if (node->kind != NODE_CALL || strcmp(node->name, "quantize") != 0)
-        return false;
-    const Binding *declared = scope_find_declaration(sema, node->name);
-    return !declared || declared->node->kind != NODE_FN;
+    return node->kind == NODE_CALL && strcmp(node->name, "quantize") == 0 &&
+           !scope_find_function(sema, node);
 }
 
 void place_assign(Sema *sema, const Place *place, const Node *assign) {
@@ -217,7 +215,7 @@ static void assign_variable(Sema *sema, Value target, const Node *assign) {
 static void report_unassignable(Sema *sema, const Node *left) {
     Diagnostic *error = sema_error(sema, DIAG_IMMUTABLE, left->span, "cannot assign to `%s`",
                                    sema_excerpt(sema, left->span));
-    const Binding *binding = left->kind == NODE_NAME ? scope_find(sema, left->name) : NULL;
+    const Binding *binding = left->kind == NODE_NAME ? scope_find(sema, left) : NULL;
     if (binding && binding->node->kind == NODE_LET) {
         diag_note_at(error, binding->node->name_span, "it is declared with `let`");
         diag_help(error, "declare it with `var`");

@@ -163,23 +163,64 @@ bool check_alias(Sema *sema, const Node *alias, const Value *arguments, Type *ty
     return ok;
 }
 
+static void report_count(Sema *sema, const Node *alias, const Node *use) {
+    int count = alias->generics.count;
+    diag_note_at(sema_error(sema, DIAG_ARGUMENTS, use->span,
+                            "`%s` takes %d argument%s, but is given %d", use->name, count,
+                            count == 1 ? "" : "s", use->items.count),
+                 alias->name_span, "declared here");
+}
+
+// Dimension d of the result is dimension d - `count` of the type. New ones have blocks of 1.
+static void shift_dimensions(Type *type, int count) {
+    Type before = *type;
+    Scale *scale = &type->tensor.scales[0];
+    type->tensor.rank += count;
+    for (int d = 0; d < MAX_RANK; d++) {
+        bool is_kept = d >= count && d < type->tensor.rank;
+        type->axes[d] = is_kept ? before.axes[d - count] : NULL;
+        type->tensor.shape[d] = is_kept ? before.tensor.shape[d - count] : NULL;
+        if (type->tensor.scale_count > 0 && !scale->per_tensor)
+            scale->block[d] = is_kept ? before.tensor.scales[0].block[d - count] : d < count;
+    }
+}
+
+// The first `extra` arguments are leading dimensions: `MXFP4<E, N, K>` is E of `MXFP4<N, K>`.
+static bool check_stacked(Sema *sema, const Node *alias, const Node *node, const Value *arguments,
+                          int extra, Type *type) {
+    const Type *argument = sema->argument;
+    Type inner = argument ? *argument : (Type){0};
+    if (inner.tensor.rank >= extra)
+        shift_dimensions(&inner, -extra);
+    sema->argument = argument ? &inner : NULL;
+    bool ok = check_alias(sema, alias, arguments, type);
+    sema->argument = argument;
+    if (!ok || !type->is_tensor || type->tensor.rank + extra > MAX_RANK) {
+        if (ok)
+            report_count(sema, alias, node);
+        return false;
+    }
+    shift_dimensions(type, extra);
+    for (int d = 0; d < extra; d++)
+        ok &= check_dimension(sema, node->items.items[d], type, d);
+    return ok;
+}
+
 static bool instantiate(Sema *sema, Binding *binding, const Node *node, Type *type) {
     const Node *alias = binding->node;
-    int count = alias->generics.count;
-    if (node->items.count != count) {
-        diag_note_at(sema_error(sema, DIAG_ARGUMENTS, node->span,
-                                "`%s` takes %d argument%s, but is given %d", node->name, count,
-                                count == 1 ? "" : "s", node->items.count),
-                     alias->name_span, "declared here");
+    int count = alias->generics.count, extra = node->items.count - count;
+    if (extra < 0 || count == 0) {
+        report_count(sema, alias, node);
         return false;
     }
     // A mistake that does not depend on the arguments is reported once, at the alias.
     bool ok = scope_resolve(sema, binding, node->name_span).kind != VALUE_ERROR;
     Value *arguments = ARENA_ARRAY(sema->arena, Value, count);
     for (int i = 0; i < count; i++)
-        arguments[i] = check_facet(sema, node->items.items[i], "name");
+        arguments[i] = check_facet(sema, node->items.items[extra + i], "name");
     int reported = sema->diags->all.count;
-    ok = ok && check_alias(sema, alias, arguments, type);
+    ok = ok && (extra ? check_stacked(sema, alias, node, arguments, extra, type)
+                      : check_alias(sema, alias, arguments, type));
     for (int i = reported; i < sema->diags->all.count; i++)
         diag_note_at(sema->diags->all.items[i], node->span, "in this use of `%s`", node->name);
     return ok;
@@ -188,7 +229,7 @@ static bool instantiate(Sema *sema, Binding *binding, const Node *node, Type *ty
 static bool check_generic(Sema *sema, const Node *node, Type *type) {
     if (!sema_enter(sema, node->span))
         return false;
-    Binding *binding = scope_find(sema, node->name);
+    Binding *binding = scope_find(sema, node);
     bool ok = false;
     if (strcmp(node->name, "Tensor") == 0)
         ok = check_tensor(sema, node, type);
@@ -203,10 +244,17 @@ static bool check_generic(Sema *sema, const Node *node, Type *type) {
     return ok;
 }
 
+// An unscaled tile gives only its format, so that the generic fits tiles with other axes too.
+static Value inferred_type(Sema *sema, const Type *argument) {
+    if (!argument->is_tensor || (argument->axes[0] && argument->tensor.scale_count == 0))
+        return format_value(sema, argument->tensor.element);
+    return (Value){VALUE_TYPE, .type = arena_copy(sema->arena, argument, sizeof(*argument))};
+}
+
 const Type *check_type(Sema *sema, const Node *node) {
     Value value = check_facet(sema, node, "type");
-    if (sema->argument)
-        value = infer_generic(value, format_value(sema, sema->argument->tensor.element));
+    if (sema->argument && value.kind == VALUE_UNINFERRED)
+        value = infer_generic(value, inferred_type(sema, sema->argument));
     if (value.kind == VALUE_TYPE)
         return value.type;
     sema_expected(sema, value, "a type");

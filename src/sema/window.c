@@ -3,8 +3,12 @@
 
 #include "support/checked.h"
 
+#include <inttypes.h>
+
 // How far into `min` and `max` the proofs about a range's bounds look.
 enum { PROOF_DEPTH = 4 };
+
+enum { MAX_BAND = 1024 };
 
 static bool is_math(const Op *op, Math math) {
     return op->kind == OP_MATH && op->math == math;
@@ -12,6 +16,10 @@ static bool is_math(const Op *op, Math math) {
 
 static bool is_window_bound(const Op *op) {
     return op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END;
+}
+
+static const Window *undivided(const Window *window) {
+    return window->parent ? window->parent : window;
 }
 
 static bool is_never_negative(const Op *op, int depth) {
@@ -22,7 +30,7 @@ static bool is_never_negative(const Op *op, int depth) {
     if (depth == 0)
         return false;
     if (is_window_bound(op))
-        return op->window->dimension || is_never_negative(op->window->begin, depth - 1);
+        return op->window->dimension || is_never_negative(undivided(op->window)->begin, depth - 1);
     if (!is_math(op, MATH_MIN) && !is_math(op, MATH_MAX))
         return false;
     int count = is_never_negative(op->operands[0], depth - 1) +
@@ -63,6 +71,57 @@ const Window *window_over(Sema *sema, const char *name, const Extent *dimension,
     window.begin = op_integer(sema, FORMAT(I32), 0, span);
     window.end = op_extent(sema, dimension, span);
     return add_window(sema, window, length, true);
+}
+
+// As a user would write it: `2 * N` by 2 is `N`.
+static const Extent *divide_extent(Sema *sema, const Extent *extent, int64_t divisor) {
+    if (extent->kind == EXTENT_CONSTANT)
+        return extent_constant(sema, extent->value / divisor, NULL);
+    Extent result = {EXTENT_DIV, .left = extent, .right = extent_constant(sema, divisor, NULL)};
+    if (extent->kind == EXTENT_DIV && extent->right->value * divisor <= INT32_MAX) {
+        result.left = extent->left;
+        result.right = extent_constant(sema, extent->right->value * divisor, NULL);
+    }
+    for (int side = 0; side < 2 && extent->kind == EXTENT_MUL; side++) {
+        const Extent *factor = side ? extent->right : extent->left;
+        const Extent *other = side ? extent->left : extent->right;
+        if (factor->kind != EXTENT_CONSTANT || factor->value % divisor != 0)
+            continue;
+        if (factor->value == divisor)
+            return other;
+        result = (Extent){EXTENT_MUL, .left = divide_extent(sema, factor, divisor), .right = other};
+    }
+    return arena_copy(sema->arena, &result, sizeof(result));
+}
+
+const Window *window_divided(Sema *sema, const Window *window, int64_t divisor, Span span) {
+    if (window->length % divisor != 0) {
+        sema_error(sema, DIAG_BAD_RESHAPE, span,
+                   "the window `%s` has %d positions, which is not a multiple of %" PRId64,
+                   window->name, window->length, divisor);
+        return NULL;
+    }
+    if (divisor == 1)
+        return window;
+    Context *at = sema->at;
+    const Window *parent = undivided(window);
+    int length = window->length / (int)divisor, total = parent->length / length;
+    VEC_FOR (known, &at->derived_windows)
+        if ((*known)->parent == parent && (*known)->divisor == total)
+            return *known;
+    Window *derived = ARENA_NEW(sema->arena, Window);
+    *derived = (Window){at->kernel->window_count++,
+                        arena_printf(sema->arena, "%s / %d", parent->name, total),
+                        span,
+                        .length = length,
+                        .parent = parent,
+                        .divisor = total};
+    derived->axis = axis_new(sema, derived->name, length, derived);
+    if (parent->dimension)
+        derived->dimension = divide_extent(sema, parent->dimension, total);
+    VEC_PUSH(sema->arena, &at->windows, at->windows.items[parent->id]);
+    VEC_PUSH(sema->arena, &at->derived_windows, derived);
+    return derived;
 }
 
 static const Op *range_bound(Sema *sema, Value value) {
@@ -117,13 +176,12 @@ static void bind_window(Sema *sema, const Node *node, const Window *window) {
     scope_bind(sema, node, window ? (Value){VALUE_WINDOW, .window = window} : POISON);
 }
 
-// Reads the header's one clause. Gives 0 if it is absent or wrong.
-static int read_count(Sema *sema, const Node *header, const char *name, int most, Span *span) {
-    const Node *clause;
+// Gives 0 if the clause is absent or wrong.
+static int read_count(Sema *sema, const Node *clause, int most, Span *span) {
     int64_t count = 0;
-    read_options(sema, header->clauses, &name, 1, false, &clause);
-    if (clause && value_to_constant(sema, check_expr(sema, clause->value),
-                                    arena_printf(sema->arena, "`%s`", name), 1, most, &count))
+    if (clause &&
+        value_to_constant(sema, check_expr(sema, clause->value),
+                          arena_printf(sema->arena, "`%s`", clause->name), 1, most, &count))
         *span = clause->span;
     return (int)count;
 }
@@ -152,20 +210,42 @@ static const Window *check_grid_window(Sema *sema, const Node *node, Op *grid) {
     return window;
 }
 
+static bool read_switch(Sema *sema, const Node *clause) {
+    Value value = clause ? check_expr(sema, clause->value) : POISON;
+    if (value.kind == VALUE_NUMBER && value.number.kind == NUMBER_BOOL)
+        return value.number.integer;
+    sema_expected(sema, value, "`true` or `false`");
+    return false;
+}
+
+static void read_grid_clauses(Sema *sema, const Node *node, Op *grid) {
+    enum { WARPS, ORDER, PERSISTENT, COUNT };
+    const Node *found[COUNT];
+    read_options(sema, node->clauses, (const char *[]){"warps", "order", "persistent"}, COUNT,
+                 false, found);
+    grid->warps = read_count(sema, found[WARPS], MAX_WARPS, &grid->clause_span);
+    if (grid->warps && !is_power_of_two(grid->warps))
+        sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
+                   "`warps` must be a power of two, but is %d", grid->warps);
+    Span order_span;
+    grid->band = read_count(sema, found[ORDER], MAX_BAND, &order_span);
+    if (grid->band && node->items.count < 2)
+        sema_error(sema, DIAG_BAD_CLAUSE, order_span,
+                   "`order` arranges the last two windows of a grid, and this has only one");
+    grid->persistent = read_switch(sema, found[PERSISTENT]);
+}
+
 void check_grid(Sema *sema, const Node *node) {
     Context *at = sema->at;
-    if (at->grid || at->call) {
-        diag_help(sema_error(sema, DIAG_MISPLACED, node->name_span, "a `grid` cannot be inside %s",
-                             at->call ? "a function" : "another"),
-                  "use `for`, or add its windows to the kernel's grid");
+    if (at->grid != at->stand_in) {
+        diag_help(
+            sema_error(sema, DIAG_MISPLACED, node->name_span, "a `grid` cannot be inside another"),
+            "use `for`, or add its windows to the kernel's grid");
         return;
     }
     Binding *scope = at->scope;
     Op *grid = op_new(sema, (Op){OP_GRID, .span = node->name_span});
-    grid->warps = read_count(sema, node, "warps", MAX_WARPS, &grid->clause_span);
-    if (grid->warps && !is_power_of_two(grid->warps))
-        sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
-                   "`warps` must be a power of two, but is %d", grid->warps);
+    read_grid_clauses(sema, node, grid);
     bool distinct = scope_check_distinct(sema, node->items, (Nodes){0});
     for (int i = 0; i < node->items.count; i++) {
         const Node *window = node->items.items[i];
@@ -174,7 +254,7 @@ void check_grid(Sema *sema, const Node *node) {
     VEC_PUSH(sema->arena, at->block, grid);
     at->grid = grid;
     check_block(sema, node->body, &grid->body);
-    at->grid = NULL;
+    at->grid = at->stand_in;
     at->scope = scope;
 }
 
@@ -184,7 +264,9 @@ void check_for(Sema *sema, const Node *node) {
     Binding *scope = sema->at->scope;
     const Window *window = check_window(sema, node->items.items[0]);
     Op parts = {OP_FOR, .span = node->name_span, .window = window};
-    parts.stages = read_count(sema, node, "stages", MAX_STAGES, &parts.clause_span);
+    const Node *stages;
+    read_options(sema, node->clauses, (const char *[]){"stages"}, 1, false, &stages);
+    parts.stages = read_count(sema, stages, MAX_STAGES, &parts.clause_span);
     Op *loop = op_add(sema, parts);
     bind_window(sema, node->items.items[0], window);
     check_block(sema, node->body, &loop->body);

@@ -7,6 +7,7 @@
 typedef enum NodeKind {
     NODE_BROKEN, // text with a syntax error, already reported: [name] that it declares
 
+    NODE_IMPORT, // value: a string, or a field such as `std.math`
     NODE_TARGET, // name, clauses
     NODE_CONST,  // name, value
     NODE_ALIAS,  // name, generics, type, clauses
@@ -16,6 +17,7 @@ typedef enum NodeKind {
 
     NODE_BLOCK,  // items
     NODE_LET,    // name, [type], clauses, [value]
+    NODE_UNPACK, // items (names), value: `let (items) = value`
     NODE_VAR,    // name, [type], clauses, value
     NODE_ASSIGN, // left, op (NONE for plain `=`), right, is_atomic
     NODE_GRID,   // items (windows), clauses, body
@@ -27,6 +29,7 @@ typedef enum NodeKind {
 
     NODE_NUMBER,   // name (its digits)
     NODE_QUANTITY, // left (a number), name (its unit)
+    NODE_STRING,   // name (its text, with the escapes read)
     NODE_NAME,     // name
     NODE_UNARY,    // op, left
     NODE_BINARY,   // left, op, right
@@ -37,6 +40,7 @@ typedef enum NodeKind {
     NODE_CALL,     // name, items
     NODE_GENERIC,  // name, items: `name<items>`
     NODE_LIST,     // items: `[items]`
+    NODE_TUPLE,    // items: `(items)`, at least two
     NODE_LABELED,  // name, value: `name: value`
 } NodeKind;
 

@@ -79,13 +79,20 @@ void diag_help(Diagnostic *diagnostic, const char *format, ...) {
     va_end(args);
 }
 
+// Files go by their paths.
+static bool comes_after(Span a, Span b) {
+    if (a.source && b.source && a.source != b.source)
+        return strcmp(a.source->path, b.source->path) > 0;
+    return a.start > b.start;
+}
+
 // An insertion sort, so that diagnostics at one place keep the order of their reporting.
 static Diagnostic **in_source_order(const Diagnostics *diags) {
     Diagnostic **sorted = ARENA_ARRAY(diags->arena, Diagnostic *, diags->all.count + 1);
     for (int i = 0; i < diags->all.count; i++) {
         Diagnostic *next = diags->all.items[i];
         int at = i;
-        for (; at > 0 && sorted[at - 1]->span.start > next->span.start; at--)
+        for (; at > 0 && comes_after(sorted[at - 1]->span, next->span); at--)
             sorted[at] = sorted[at - 1];
         sorted[at] = next;
     }
@@ -184,6 +191,10 @@ static void print_diagnostic(Text *out, Diagnostic *diagnostic, const Palette *p
     VEC_FOR (note, &diagnostic->notes) {
         text_printf(out, "  %s%s:%s %s\n", palette->note, note->is_help ? "help" : "note",
                     palette->reset, note->message);
+        if (note->span.source && note->span.source != span.source) {
+            Position at = source_position(note->span.source, note->span.start);
+            text_printf(out, "    %s:%d:%d:\n", note->span.source->path, at.line, at.column);
+        }
         if (note->span.source)
             print_excerpt(out, note->span, palette, palette->note);
     }

@@ -52,11 +52,14 @@ typedef struct Evaluator {
     Buffer *block_maxima;     // by parameter, for quantize
     Buffer scratch[SCRATCH_COUNT];
     Path path;
-    int doubt_depth; // how many uncertain `if`s enclose the code in hand
+    int doubt_depth;     // how many uncertain `if`s enclose the code in hand
+    const char *failure; // why evaluation has stopped, or NULL
 } Evaluator;
 
 // tiles.c
 Cell *buffer_reserve(Evaluator *evaluator, Buffer *buffer, int64_t count);
+Step window_step(const Evaluator *evaluator, const Window *window);
+int64_t axis_start(const Evaluator *evaluator, const Axis *axis);
 int64_t axis_live(const Evaluator *evaluator, const Axis *axis);
 int64_t tile_count(const Evaluator *evaluator, const TileType *type);
 // The place of the axis in the type, or -1.
@@ -84,6 +87,16 @@ const Tensor *scaled_tensor(const Evaluator *evaluator, const Op *op);
 void evaluate_load(Evaluator *evaluator, const Op *op);
 void evaluate_store(Evaluator *evaluator, const Op *op);
 void evaluate_quantize(Evaluator *evaluator, const Op *op);
+
+// along.c
+void evaluate_reshape(Evaluator *evaluator, const Op *op);
+void evaluate_scan(Evaluator *evaluator, const Op *op);
+
+// debug.c
+void evaluate_print(Evaluator *evaluator, const Op *op);
+void evaluate_assert(Evaluator *evaluator, const Op *op);
+// Stops evaluation with "FILE:LINE: what: detail".
+void evaluator_stop(Evaluator *evaluator, Span span, const char *what, const char *detail);
 
 // matmul.c
 void evaluate_matmul(Evaluator *evaluator, const Op *op);

@@ -53,7 +53,7 @@ static bool walk_next(Walk *walk) {
                                              : NULL;
         int64_t position = walk->places[d] < 0 ? 0 : walk->in_tile[walk->places[d]];
         if (window)
-            position += walk->evaluator->steps[window->id].start;
+            position += window_step(walk->evaluator, window).start;
         if (walk->values[d]) {
             position += walk->values[d][walk->index].integer;
             walk->certain &= cell_is_certain(walk->values[d][walk->index]);

@@ -26,9 +26,9 @@ static Cell leaf_scalar(const Evaluator *evaluator, const Op *op) {
     case OP_EXTENT:
         return cell_integer(format, (uint64_t)extent_value(op->extent, call->extents));
     case OP_WINDOW_START:
-        return cell_integer(format, (uint64_t)evaluator->steps[op->window->id].start);
+        return cell_integer(format, (uint64_t)window_step(evaluator, op->window).start);
     default:
-        return cell_integer(format, (uint64_t)evaluator->steps[op->window->id].end);
+        return cell_integer(format, (uint64_t)window_step(evaluator, op->window).end);
     }
 }
 
@@ -38,7 +38,7 @@ static void evaluate_scalar(Evaluator *evaluator, const Op *op) {
 
 static void evaluate_index(Evaluator *evaluator, const Op *op) {
     const Axis *axis = op->type.axes[0];
-    int64_t start = axis->window ? evaluator->steps[axis->window->id].start : 0;
+    int64_t start = axis_start(evaluator, axis);
     Cell *cells = result_cells(evaluator, op);
     for (int64_t i = 0; i < axis_live(evaluator, axis); i++)
         cells[i] = cell_integer(op->type.element, (uint64_t)(start + i));
@@ -168,7 +168,8 @@ static void evaluate_steps(Evaluator *evaluator, const Op *op, const Window *con
     Cell begin = scalar_of(evaluator, window->begin), end = scalar_of(evaluator, window->end);
     if (!cell_is_certain(begin) || !cell_is_certain(end))
         evaluator->reference->undecided = op;
-    for (int64_t start = begin.integer; start < end.integer; start += window->length) {
+    for (int64_t start = begin.integer; start < end.integer && !evaluator->failure;
+         start += window->length) {
         evaluator->steps[window->id] = (Step){start, min_i64(start + window->length, end.integer)};
         evaluate_steps(evaluator, op, windows + 1, count - 1);
     }
@@ -207,6 +208,8 @@ static void (*const evaluators[])(Evaluator *, const Op *) = {
     [OP_MATMUL] = evaluate_matmul,
     [OP_VIEW] = evaluate_view,
     [OP_RENAME] = evaluate_view,
+    [OP_RESHAPE] = evaluate_reshape,
+    [OP_SCAN] = evaluate_scan,
     [OP_TRANSFER] = evaluate_view,
     [OP_PLANE] = evaluate_plane,
     [OP_LOAD] = evaluate_load,
@@ -215,13 +218,15 @@ static void (*const evaluators[])(Evaluator *, const Op *) = {
     [OP_STORE] = evaluate_store,
     [OP_ATOMIC_ADD] = evaluate_store,
     [OP_QUANTIZE] = evaluate_quantize,
+    [OP_PRINT] = evaluate_print,
+    [OP_ASSERT] = evaluate_assert,
     [OP_IF] = evaluate_if,
     [OP_FOR] = evaluate_for,
     [OP_GRID] = evaluate_grid,
 };
 
 static void evaluate_block(Evaluator *evaluator, const Block *block) {
-    for (int i = 0; i < block->count; i++)
+    for (int i = 0; i < block->count && !evaluator->failure; i++)
         evaluators[block->items[i]->kind](evaluator, block->items[i]);
 }
 
@@ -296,7 +301,11 @@ bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Ref
     Arena scratch = {0};
     Evaluator evaluator = evaluator_new(&scratch, reference, options);
     evaluate_block(&evaluator, &kernel->body);
+    if (evaluator.failure)
+        *error = arena_printf(arena, "%s", evaluator.failure);
     arena_free(&scratch);
+    if (evaluator.failure)
+        return false;
     for (int i = 0; i < kernel->params.count; i++)
         encode_output(&reference->call.tensors[i], &reference->outputs[i]);
     return true;

@@ -5,11 +5,13 @@
 
 #include "run/call.h"
 #include "run/reference/cell.h"
+#include "support/text.h"
 
 typedef struct ReferenceOptions {
     const Target *target; // decides whether FP8 products may reach tensor cores
     // Intervals also cover the result with no rounding at all, as NumPy would give in f64.
     bool cover_unrounded;
+    Text *printed; // receives what the kernel prints, unless it is NULL
 } ReferenceOptions;
 
 // The cells of one tensor's planes, by PlaneRole.
@@ -25,7 +27,7 @@ typedef struct Reference {
     const Op *undecided;
 } Reference;
 
-// Runs a checked call, and leaves its tensors as they are.
+// Runs a checked call, and leaves its tensors as they are. Fails if an `assert` does.
 bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
                    const char **error);
 

@@ -13,10 +13,21 @@ Cell *buffer_reserve(Evaluator *evaluator, Buffer *buffer, int64_t count) {
     return buffer->cells;
 }
 
+Step window_step(const Evaluator *evaluator, const Window *window) {
+    if (!window->parent)
+        return evaluator->steps[window->id];
+    Step step = window_step(evaluator, window->parent);
+    return (Step){step.start / window->divisor, step.end / window->divisor};
+}
+
+int64_t axis_start(const Evaluator *evaluator, const Axis *axis) {
+    return axis->window ? window_step(evaluator, axis->window).start : 0;
+}
+
 int64_t axis_live(const Evaluator *evaluator, const Axis *axis) {
     if (!axis->window)
         return axis->length;
-    Step step = evaluator->steps[axis->window->id];
+    Step step = window_step(evaluator, axis->window);
     return step.end - step.start;
 }
 

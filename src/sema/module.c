@@ -1,0 +1,182 @@
+// The files of a program. Each is read once, however it is reached, and a name means what it does
+// in the file where it is written. Declarations are checked on first use, so files may import each
+// other. The text of a `-D` that overrides a type is a small file too.
+#include "sema/checker.h"
+
+#include "parser/parser.h"
+#include "support/file.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_FILES = 256 };
+
+static const struct {
+    const char *name, *text;
+} standard_files[] = {
+#include "standard_files.inc"
+};
+
+Module *module_of(Sema *sema, const Node *node) {
+    VEC_FOR (module, &sema->modules)
+        if ((*module)->source == node->span.source)
+            return *module;
+    return sema->modules.items[0];
+}
+
+static Module *find_module(Sema *sema, const char *identity) {
+    VEC_FOR (module, &sema->modules)
+        if ((*module)->identity && strcmp((*module)->identity, identity) == 0)
+            return *module;
+    return NULL;
+}
+
+static Module *add_module(Sema *sema, const Source *source, const char *identity) {
+    Module *module = ARENA_NEW(sema->arena, Module);
+    int errors = sema->diags->error_count;
+    *module = (Module){source, identity, parse_source(sema->arena, source, sema->diags)};
+    module->is_lost = module->nodes.count == 0 && sema->diags->error_count > errors;
+    VEC_PUSH(sema->arena, &sema->modules, module);
+    scope_declare_all(sema, module);
+    return module;
+}
+
+static Module *add_text(Sema *sema, const char *path, const char *text, const char *identity) {
+    return add_module(sema, source_new(sema->arena, path, text, strlen(text)), identity);
+}
+
+Module *module_standard(Sema *sema, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(standard_files); i++) {
+        if (strcmp(standard_files[i].name, name) != 0)
+            continue;
+        Module *module = find_module(sema, standard_files[i].name);
+        if (!module)
+            module = add_text(sema, arena_printf(sema->arena, "std/%s.tsr", name),
+                              standard_files[i].text, standard_files[i].name);
+        module->is_standard = true;
+        return module;
+    }
+    return NULL;
+}
+
+static Module *import_standard(Sema *sema, const Node *field) {
+    Module *module = strcmp(field->left->name, "std") ? NULL : module_standard(sema, field->name);
+    if (module)
+        return module;
+    const char *names[COUNT_OF(standard_files)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        names[i] = arena_printf(sema->arena, "std.%s", standard_files[i].name);
+    diag_help(sema_error(sema, DIAG_BAD_IMPORT, field->span, "there is no library `%s.%s`",
+                         field->left->name, field->name),
+              "import %s, or a path in quotes", sema_word_list(sema, names, COUNT_OF(names)));
+    return NULL;
+}
+
+// NULL if there is no such file.
+static const char *real_path(Sema *sema, const char *path) {
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? arena_printf(sema->arena, "%s", resolved) : NULL;
+}
+
+static Module *import_file(Sema *sema, const Node *string) {
+    const char *from = string->span.source->path, *slash = strrchr(from, '/');
+    int folder = slash && string->name[0] != '/' ? (int)(slash + 1 - from) : 0;
+    const char *path = arena_printf(sema->arena, "%.*s%s", folder, from, string->name);
+    const char *identity = real_path(sema, path), *error = NULL, *text = NULL;
+    Module *known = identity ? find_module(sema, identity) : NULL;
+    if (known)
+        return known;
+    if (sema->modules.count >= MAX_FILES) {
+        sema_limit(sema, string->span, "a program has", MAX_FILES, "files");
+        return NULL;
+    }
+    struct stat status;
+    size_t length = 0;
+    // Reading a pipe or a terminal could wait for ever.
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        error = arena_printf(sema->arena, "cannot read '%s': it is not a file", path);
+    else
+        text = file_read(sema->arena, path, MAX_SOURCE_BYTES, &length, &error);
+    if (text)
+        return add_module(sema, source_new(sema->arena, path, text, length), identity);
+    diag_note(sema_error(sema, DIAG_BAD_IMPORT, string->span, "%s", error),
+              "a path starts from the folder of the file that imports it");
+    return NULL;
+}
+
+static void add_import(Sema *sema, Module *module, Module *imported) {
+    module->lacks_import |= !imported || imported->is_lost;
+    VEC_FOR (earlier, &module->imports)
+        if (*earlier == imported)
+            return;
+    if (imported)
+        VEC_PUSH(sema->arena, &module->imports, imported);
+}
+
+static void read_imports(Sema *sema, Module *module) {
+    VEC_FOR (node, &module->nodes) {
+        if ((*node)->kind != NODE_IMPORT)
+            continue;
+        const Node *name = (*node)->value;
+        Module *imported = NULL;
+        if (name->kind == NODE_STRING)
+            imported = import_file(sema, name);
+        else if (name->kind == NODE_FIELD)
+            imported = import_standard(sema, name);
+        add_import(sema, module, imported);
+    }
+}
+
+// A bare name takes the alias's parameters: as its own if it is an alias, and as the shape if it is
+// a format.
+static const char *overriding_text(Sema *sema, const Module *home, const Node *alias,
+                                   const char *value) {
+    Text list = {sema->arena};
+    for (int i = 0; i < alias->generics.count; i++)
+        text_printf(&list, "%s%s", i ? ", " : "", alias->generics.items[i]->name);
+    if (list.length == 0)
+        return arena_printf(sema->arena, "type %s = %s;", alias->name, value);
+    const char *generics = text_string(&list);
+    const Binding *named = scope_find_in(sema, home, value, NULL);
+    if (!named)
+        named = scope_find_in(sema, module_standard(sema, "formats"), value, NULL);
+    if (named && named->node->generics.count > 0)
+        value = arena_printf(sema->arena, "%s<%s>", value, generics);
+    else if (named || format_named(value, strlen(value)))
+        value = arena_printf(sema->arena, "Tensor<%s, [%s]>", value, generics);
+    return arena_printf(sema->arena, "type %s<%s> = %s;", alias->name, generics, value);
+}
+
+static void override_alias(Sema *sema, Module *home, Binding *binding, const Define *define) {
+    const Node *alias = binding->node;
+    int errors = sema->diags->error_count;
+    Module *text = add_text(sema, arena_printf(sema->arena, "-D %s", alias->name),
+                            overriding_text(sema, home, alias, define->value), NULL);
+    text->host = home;
+    if (sema->diags->error_count == errors && text->nodes.count == 1) {
+        binding->node = text->nodes.items[0];
+        return;
+    }
+    if (sema->diags->error_count == errors)
+        sema_error(sema, DIAG_BAD_DEFINE, alias->name_span,
+                   "-D gives `%s` the value `%s`, but it must be one type", alias->name,
+                   define->value);
+    binding->state = BINDING_DONE;
+}
+
+void modules_load(Sema *sema, const Source *source) {
+    add_module(sema, source, real_path(sema, source->path));
+    for (int i = 0; i < sema->modules.count; i++)
+        read_imports(sema, sema->modules.items[i]);
+    for (int i = 0, count = sema->modules.count; i < count; i++) {
+        Module *module = sema->modules.items[i];
+        VEC_FOR (binding, &module->declarations) {
+            bool is_open = (*binding)->node->kind == NODE_ALIAS && !module->is_standard;
+            const Define *define = is_open ? find_define(sema, (*binding)->name) : NULL;
+            if (define)
+                override_alias(sema, module, *binding, define);
+        }
+    }
+}
