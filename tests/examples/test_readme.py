@@ -31,7 +31,8 @@ def test_commands_run(examples):
 
 
 def test_the_kernel_is_the_example():
-    assert blocks("tsr") == [(ROOT / "examples" / "linear.tsr").read_text()]
+    _header, kernel = (ROOT / "examples" / "linear.tsr").read_text().split("\n\n", 1)
+    assert blocks("tsr") == [kernel]
 
 
 def test_the_links_are_the_pages():
