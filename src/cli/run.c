@@ -104,9 +104,9 @@ static void report_launch(const LaunchRecord *record, Text *report) {
         return;
     }
     text_printf(report, "entry %s (%s): %lld block%s of %d threads, %lld bytes of shared memory\n",
-                record->entry, record->entry == record->launch->fast_entry ? "fast" : "general",
-                (long long)record->blocks, record->blocks == 1 ? "" : "s", record->launch->threads,
-                (long long)record->launch->shared_bytes);
+                record->entry->name, record->entry == &record->launch->fast ? "fast" : "general",
+                (long long)record->blocks, record->blocks == 1 ? "" : "s", record->entry->threads,
+                (long long)record->entry->shared_bytes);
     report_stats(&record->result.stats, report);
 }
 

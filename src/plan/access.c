@@ -3,6 +3,8 @@
 
 #include "plan/multiples.h"
 
+#include <assert.h>
+
 // An index along one dimension of a plane, while it is being worked out.
 typedef struct Along {
     Node *base;
@@ -36,19 +38,13 @@ Node *index_first(Lowering *lowering, const Index *index) {
     return value ? value : start ? start : node_i32(lowering->graph, 0);
 }
 
-Node *index_positions(Lowering *lowering, const Index *index) {
+static Node *index_positions(Lowering *lowering, const Index *index) {
     const TileAxis *axis = lower_axis(lowering, index->axis);
     Node *first = index_first(lowering, index);
     if (!axis)
         return first;
     Node *position = node_position(lowering->graph, axis, axis->bits);
     return node_math(lowering->graph, MATH_ADD, first, position);
-}
-
-static bool index_is_inside(const Index *index, const Extent *extent) {
-    const Window *window = index->window;
-    return !index->value &&
-           (!window || (window->dimension && extent_equal(window->dimension, extent)));
 }
 
 // Rounds down, so that a negative index stays outside.
@@ -89,13 +85,15 @@ static Along along_blocks(Lowering *lowering, const Index *index, int64_t block)
     Node *first = index_first(lowering, index);
     if (block == 1)
         return (Along){first, axis, 0, multiple, count};
-    if (length <= gcd_i64(multiple, block)) // the tile lies within one block
+    if (!axis || length <= gcd_i64(multiple, block)) // the tile lies within one block
         return (Along){block_of(graph, first, block), .multiple = 1, .limit_multiple = 1};
     if (is_power_of_two(block) && multiple % block == 0)
         return (Along){block_of(graph, first, block), axis, floor_log2(block),
                        divided(multiple, block), divided(count, block)};
-    return (Along){block_of(graph, index_positions(lowering, index), block), .multiple = 1,
-                   .limit_multiple = 1};
+    // Each group of positions that is sure to share a block finds that block for itself.
+    Coord groups = axis->bits & ~low_bits(axis->bits, bit_index(gcd_i64(multiple, block)));
+    Node *positions = node_math(graph, MATH_ADD, first, node_position(graph, axis, groups));
+    return (Along){block_of(graph, positions, block), .multiple = 1, .limit_multiple = 1};
 }
 
 static int add_input(PlaceBuilder *builder, Node *input) {
@@ -126,13 +124,14 @@ static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape
 static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     Lowering *lowering = builder->lowering;
     Place *place = builder->place;
-    const Index *index = &builder->access->indices[dimension];
+    Index plain = plain_index(&builder->access->indices[dimension]);
+    const Index *index = &plain;
     const Extent *extent = place->param->type.shape[dimension];
     int64_t block = place->plane.block[dimension];
     // An access to one plane counts that plane's entries, not the tensor's positions.
     bool raw = builder->access->plane != ALL_PLANES;
     Along along = along_blocks(lowering, index, raw ? 1 : block);
-    bool inside = raw && block != 1 ? !index->window && !index->value
+    bool inside = raw && block != 1 ? !index->window && !builder->access->indices[dimension].value
                                     : block == BLOCK_WHOLE || index_is_inside(index, extent);
     Subscript *at = &place->at[dimension];
     *at = (Subscript){add_input(builder, along.base), -1, along.axis, along.shift,
@@ -164,6 +163,7 @@ static void build_place(PlaceBuilder *builder, int plane) {
                               .longest_run = 1,
                               .alignment = VECTOR_BYTES,
                               .limit_multiple = 1};
+    builder->place->companion = builder->access->plane == ALL_PLANES && plane > 0;
     for (int dimension = 0; dimension < planes[plane].rank; dimension++)
         add_subscript(builder, plane, dimension);
 }
@@ -193,9 +193,10 @@ static void check_whole_bytes(Lowering *lowering, const Op *op, const Place *pla
     int run = whole_byte_run(place->plane.format->bits), last = place->plane.rank - 1;
     if (run == 1 || last < 0)
         return;
-    const Index *index = &op->access.indices[last];
+    assert(last < MAX_RANK);
+    Index index = plain_index(&op->access.indices[last]);
     bool whole_row = place->plane.block[last] == 1 &&
-                     index_ends_on(lowering->kernel, index, run, place->param->type.shape[last]);
+                     index_ends_on(lowering->kernel, &index, run, place->param->type.shape[last]);
     if (place->longest_run >= run && (whole_row || place->limit_multiple % run == 0))
         return;
     Diagnostic *error = diag_report(lowering->planner->diags, DIAG_SPLIT_BYTE, op->span,

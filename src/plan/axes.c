@@ -11,6 +11,7 @@ typedef struct Survey {
     int *least_span; // by axis id; 0 for an axis that this grid does not use
     bool changed;
     int64_t largest_tile, largest_product;
+    int narrowest_store;
     Vec(const Op *) *meetings; // by axis id: the operations that have it
 } Survey;
 
@@ -65,11 +66,12 @@ static void survey_product(Survey *survey, const Op *op) {
 }
 
 static void survey_store(Survey *survey, const Access *access) {
-    const Axis *inner = access->rank ? access->indices[access->rank - 1].axis : NULL;
+    const Axis *inner = access->rank ? plain_index(&access->indices[access->rank - 1]).axis : NULL;
     if (!inner || access->plane > 0)
         return;
     TileAxis *axis = &survey->planner->axes[inner->id];
     int bits = access->param->type.element->bits;
+    survey->narrowest_store = min_i64(survey->narrowest_store, bits);
     if (!axis->store_bits || bits < axis->store_bits)
         axis->store_bits = bits;
     require(survey, inner, whole_byte_run(bits), false);
@@ -155,17 +157,20 @@ static bool place_axis(const Survey *survey, int id) {
     return false;
 }
 
-// Four warps, or more to keep an accumulator within 128 registers, or fewer for a tiny tile.
+// Four warps; or more, to keep an accumulator within 128 registers; or fewer, to give every thread
+// a whole vector of the narrowest thing that is stored.
 static int choose_warps(const Survey *survey) {
     if (survey->largest_product > 128 * 128 || survey->largest_tile > 256 * 128)
         return 8;
-    return survey->largest_tile <= 128 ? 1 : 4;
+    int64_t per_warp =
+        survey->largest_product ? 64 : WARP_SIZE * VECTOR_BYTES * 8 / survey->narrowest_store;
+    return 1 << floor_log2(max_i64(1, min_i64(4, survey->largest_tile / per_warp)));
 }
 
 void place_axes(Planner *planner) {
     const Op *grid = planner->grid->op;
     int count = planner->kernel->axis_count;
-    Survey survey = {planner, ARENA_ARRAY(planner->arena, int, count)};
+    Survey survey = {planner, ARENA_ARRAY(planner->arena, int, count), .narrowest_store = 32};
     survey.meetings = arena_alloc(planner->arena, count, sizeof(*survey.meetings));
     planner->axes = ARENA_ARRAY(planner->arena, TileAxis, count);
     walk_ops(&grid->body, survey_op, &survey);

@@ -33,9 +33,13 @@ static void pass_barrier(Pending *pending) {
     *pending = (Pending){.copying = pending->copying};
 }
 
-static bool indexes_window(const Node *store, const Window *window) {
+static bool indexes_window(const Node *store, const Region *body) {
+    const Window *window = body->op->window;
     for (int d = 0; d < store->place->plane.rank; d++) {
         const Node *base = store->inputs[store->place->at[d].base];
+        if (base->kind == NODE_MATH && base->math == MATH_ADD && !base->shape.mask &&
+            !region_within(base->inputs[1]->site.region, body))
+            base = base->inputs[0];
         if (base->kind == NODE_START && stepping_window(base->window) == window)
             return true;
     }
@@ -46,18 +50,19 @@ static bool indexes_window(const Node *store, const Window *window) {
 // of the loops around that store writes somewhere new.
 static bool needs_order(const GridPlan *grid, const Node *access) {
     const Place *place = access->place;
-    if (!place->param->is_mut || place->plane.role == PLANE_TENSOR_SCALE)
-        return place->param->is_mut && access->kind == NODE_STORE;
+    if (!place->param->is_mut)
+        return false;
     bool shared = false;
     VEC_FOR (other, &grid->instances)
         shared |= *other != access && (*other)->place &&
                   (*other)->place->pointer == place->pointer &&
-                  !(place->atomic && (*other)->place->atomic);
+                  !(place->atomic && (*other)->place->atomic) &&
+                  (access->kind == NODE_STORE || (*other)->kind == NODE_STORE);
     // Scales are stored along with their values, whose windows speak for them.
-    if (access->kind != NODE_STORE || place->atomic || place->plane.role != PLANE_VALUES)
+    if (access->kind != NODE_STORE || place->atomic || place->companion)
         return shared;
     for (const Region *region = access->site.region; region; region = region->parent)
-        shared |= region->op->kind == OP_FOR && !indexes_window(access, region->op->window);
+        shared |= region->op->kind == OP_FOR && !indexes_window(access, region);
     return shared;
 }
 

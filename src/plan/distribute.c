@@ -94,7 +94,7 @@ void settle_runs(Planner *planner, Node *instance) {
 
 // Small tiles and planes of scales are not worth a trip through shared memory.
 static bool is_bulky(const Planner *planner, const Node *node) {
-    return node->place->plane.role == PLANE_VALUES && !node->place->atomic &&
+    return !node->place->companion && !node->place->atomic &&
            bit_count(node->shape.mask) >= planner->grid->thread_bits + 2;
 }
 
@@ -128,24 +128,25 @@ static Node *moved(Planner *planner, Node *node, const Layout *layout) {
     return move_relayout(planner, instance_of(planner, node, &home), layout, node->origin);
 }
 
-static Node *reduced(Planner *planner, Node *source, int math, Coord bits) {
-    Node *node = node_reduce(&planner->graph, math, source, bits);
-    return add_instance(planner, node, &source->layout);
-}
-
 // Warps reduce what they hold; their results then become registers of every thread that needs them.
 static Node *instance_of_reduce(Planner *planner, const Node *node) {
     Layout layout = plain_layout(planner, node->inputs[0]);
     Node *source = instance_of(planner, node->inputs[0], &layout);
     Coord bits = source->shape.mask & ~node->shape.mask;
     Coord across_warps = bits & layout_thread_bits(&layout) & ~layout_lane_bits(&layout);
-    planner->graph.site = node->site;
-    planner->graph.span = node->span;
-    Node *partial = reduced(planner, source, node->math, bits & ~across_warps);
+    Node *live = node->input_count > 1 ? instance_of(planner, node->inputs[1], &layout) : NULL;
+    Node *identity = live ? instance_of(planner, node->inputs[2], &layout) : NULL;
+    Graph *graph = &planner->graph;
+    graph->site = node->site;
+    graph->span = node->span;
+    Node *partial =
+        node_reduce_where(graph, node->math, source, bits & ~across_warps, live, identity);
+    add_instance(planner, partial, &layout);
     if (!across_warps)
         return partial;
     Node *gathered = move_relayout(planner, partial, &node->layout, NULL);
-    return reduced(planner, gathered, node->math, across_warps);
+    return add_instance(planner, node_reduce(graph, node->math, gathered, across_warps),
+                        &node->layout);
 }
 
 static Node *instance_of_product(Planner *planner, const Node *node) {
@@ -178,7 +179,9 @@ static Node *computed(Planner *planner, Node *node, const Layout *layout) {
     if (node_relabels(node)) {
         Layout before = layout_map(layout, node->backward);
         Node *input = instance_of(planner, node->inputs[0], &before);
-        return instance_from(planner, node, &input, layout);
+        Node *instance = node_clone(&planner->graph, node);
+        instance->inputs[0] = input;
+        return add_instance(planner, instance, layout);
     }
     Node *instance = instance_like(planner, node, layout);
     if (node->kind == NODE_LOAD)

@@ -113,7 +113,7 @@ static json_t *describe_buffer(const Buffer *buffer) {
         buffer->write.kind == MOVE_MATRIX || buffer->write.kind == MOVE_MATRIX_TRANSPOSE;
     return json_pack("{ss si ss sI sI si ss}", "name", buffer->name, "line", line_of(buffer->span),
                      "format", buffer->format->name, "offset",
-                     (json_int_t)(buffer->offset + (ring ? ring->ring_offset : 0)), "bytes",
+                     (json_int_t)buffer->offset + (ring ? ring->ring_offset : 0), "bytes",
                      (json_int_t)buffer->bytes, "stages", ring ? ring->stages : 1, "filled_by",
                      buffer->packed ? "cp.async"
                      : stmatrix     ? "stmatrix"
@@ -141,9 +141,9 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
         json_array_append_new(buffers, describe_buffer(*buffer));
     VEC_FOR (route, &grid->routes)
         json_array_append_new(products, describe_route(*route));
-    return json_pack("{ss ss? si sI so so so so si sb}", "fast_entry", launch->fast_entry,
-                     "general_entry", launch->general_entry, "threads", launch->threads,
-                     "shared_bytes", (json_int_t)launch->shared_bytes, "grid",
+    return json_pack("{ss ss? si sI so so so so si sb}", "fast_entry", launch->fast.name,
+                     "general_entry", launch->general.name, "threads", launch->fast.threads,
+                     "shared_bytes", (json_int_t)launch->fast.shared_bytes, "grid",
                      describe_windows(launch->grid), "loops", loops, "buffers", buffers, "products",
                      products, "order", launch->grid->band, "persistent", launch->grid->persistent);
 }

@@ -22,13 +22,34 @@ typedef struct Argument {
     int alignment;
 } Argument;
 
-// The grid is one-dimensional: a block for each combination of steps of grid->windows. An empty
-// grid is not launched. A persistent one may have any number of blocks, from 1 up to that.
-typedef struct Launch {
-    const Op *grid;
-    const char *fast_entry, *general_entry; // no general entry for an `aligned` kernel
+// The arguments of cuTensorMapEncodeTiled that the plan settles. The plane gives the rest: its
+// address, its strides, and its dimensions, the last of them in units of `element_bytes`, rounded
+// up. Elements are unsigned integers, and those outside the plane read as zero.
+typedef struct TensorMap {
+    const Param *param;
+    int plane;
+    int element_bytes;
+    int rank, box[5];  // innermost first
+    int swizzle_bytes; // 0, 32, 64 or 128
+} TensorMap;
+
+// The grid is one-dimensional: a block for each combination of steps of the windows. An empty grid
+// is not launched.
+typedef struct Entry {
+    const char *name;
     int threads;
     int64_t shared_bytes; // dynamic
+    // Blocks in a cluster, or 1. The steps of the last window but one are rounded up to a multiple.
+    int cluster;
+    bool persistent; // any smaller count of whole clusters will do as well
+    // Passed by value after the arguments, 128 bytes each. The map of an empty plane is left zero,
+    // and a launcher then prefers the general entry.
+    Vec(TensorMap) maps;
+} Entry;
+
+typedef struct Launch {
+    const Op *grid;
+    Entry fast, general; // an `aligned` kernel's general entry has no name, and does not exist
 } Launch;
 
 // Every entry of a kernel takes the same arguments.

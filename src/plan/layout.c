@@ -122,6 +122,7 @@ Coord layout_run(const Layout *layout, Coord bits) {
 
 // Takes the lowest of the `free` bits, from the last axis that has one.
 static Coord take_from_last_axis(const Shape *shape, Coord free) {
+    assert(shape->rank <= MAX_SHAPE_RANK);
     for (int i = shape->rank - 1; i >= 0; i--)
         if (free & shape->axes[i]->bits)
             return lowest_bit(free & shape->axes[i]->bits);

@@ -54,16 +54,23 @@ Node *lower_start(Lowering *lowering, const Window *window) {
     return window_node(lowering, NODE_START, window);
 }
 
-Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *filler) {
+// Where counts are known to be multiples, neighbours share a test.
+Node *live_positions(Lowering *lowering, const TileAxis *axis, Coord bits) {
     Graph *graph = lowering->graph;
     const Window *window = axis->source->window;
     int length = axis->source->length;
-    bool whole = !window || count_multiple(lowering->kernel, window) == length;
-    if (whole && length > axis_position(axis, axis->bits))
-        return value;
-    Node *count = whole ? node_i32(graph, length) : window_node(lowering, NODE_COUNT, window);
-    Node *live = node_math(graph, MATH_LT, node_position(graph, axis, axis->bits), count);
-    return node_select(graph, live, value, filler);
+    int64_t multiple = window ? count_multiple(lowering->kernel, window) : length;
+    if (multiple == length && length > axis_position(axis, axis->bits))
+        return NULL;
+    Node *count =
+        multiple == length ? node_i32(graph, length) : window_node(lowering, NODE_COUNT, window);
+    Coord deciding = bits & ~low_bits(axis->bits, bit_index(multiple));
+    return node_math(graph, MATH_LT, node_position(graph, axis, deciding), count);
+}
+
+Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *filler) {
+    Node *live = live_positions(lowering, axis, axis->bits);
+    return live ? node_select(lowering->graph, live, value, filler) : value;
 }
 
 static bool is_zero_where_dead(const Node *node, const TileAxis *axis) {
@@ -105,6 +112,8 @@ Node *zero_dead(Lowering *lowering, Node *value, const TileAxis *axis) {
 
 // The value that leaves a reduction unchanged. MIN and MAX ignore NaN, so that serves for both.
 static Node *identity(Graph *graph, Math math, const Format *format) {
+    if (math == MATH_ADD)
+        return node_zero(graph, format);
     if (format_is_float(format))
         return node_real(graph, format, NAN);
     int64_t lowest = format->kind == KIND_SIGNED ? (int64_t)format->lowest : 0;
@@ -113,20 +122,28 @@ static Node *identity(Graph *graph, Math math, const Format *format) {
     return node_integer(graph, format, format->kind == KIND_BOOL ? 1 : ~lowest);
 }
 
+Node *reduce_live(Lowering *lowering, int math, Node *value, Coord bits, Node *identity) {
+    Graph *graph = lowering->graph;
+    const Node *source =
+        value->kind == NODE_MATH && value->math == MATH_ABS ? value->inputs[0] : value;
+    bool zero_serves = identity->real == 0 && identity->integer == 0;
+    Node *live = NULL;
+    for (int i = 0; i < value->shape.rank; i++) {
+        const TileAxis *axis = value->shape.axes[i];
+        Node *here = axis->bits & bits ? live_positions(lowering, axis, axis->bits) : NULL;
+        if (here && !(zero_serves && is_zero_where_dead(source, axis)))
+            live = live ? node_math(graph, MATH_AND, live, here) : here;
+    }
+    return node_reduce_where(graph, math, value, bits, live, identity);
+}
+
 static Node *lower_reduce(Lowering *lowering, const Op *op) {
     Graph *graph = lowering->graph;
-    Node *value = lower_value(lowering, op->operands[0], VIA_DIRECT);
     Shape from = lower_shape(lowering, &op->operands[0]->type);
     Shape to = lower_shape(lowering, &op->type);
-    value = node_broadcast(graph, value, &from);
-    for (int i = 0; i < from.rank; i++) {
-        if (shape_has(&to, from.axes[i]))
-            continue;
-        value = op->math == MATH_ADD ? zero_dead(lowering, value, from.axes[i])
-                                     : fill_dead(lowering, value, from.axes[i],
-                                                 identity(graph, op->math, value->format));
-    }
-    return node_reduce(graph, op->math, value, from.mask & ~to.mask);
+    Node *value = node_broadcast(graph, lower_value(lowering, op->operands[0], VIA_DIRECT), &from);
+    return reduce_live(lowering, op->math, value, from.mask & ~to.mask,
+                       identity(graph, op->math, value->format));
 }
 
 // A long axis is summed in parts that fit a warp, and the parts' totals are summed in turn.
@@ -370,7 +387,12 @@ static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
     for (int i = 0; i < op->operand_count; i++) {
         lowering->ops[op->operands[i]->id].use_count++;
         info->held |= lowering->ops[op->operands[i]->id].held;
+        if (!lowering->ops[op->operands[i]->id].held)
+            info->load_depth =
+                max_i64(info->load_depth, lowering->ops[op->operands[i]->id].load_depth);
     }
+    if (op->kind == OP_LOAD)
+        info->load_depth = op->type.rank > 0 ? info->site.region->depth : 0;
     if (op->kind == OP_WRITE)
         VEC_PUSH(arena, &lowering->variables[op->variable->id].writes, op);
     if (op->kind == OP_READ)
@@ -384,8 +406,6 @@ static void survey_block(Lowering *lowering, const Block *block, Region *region)
         OpInfo *info = &lowering->ops[op->id];
         info->site = (Site){region, ++lowering->position};
         survey_uses(lowering, op, info);
-        if (op->kind == OP_MATMUL)
-            lowering->ops[region->op->id].stages_loads = false;
         if (op->kind != OP_FOR && op->kind != OP_IF)
             continue;
         info->body = new_region(lowering, region, op);
@@ -397,6 +417,14 @@ static void survey_block(Lowering *lowering, const Block *block, Region *region)
         survey_block(lowering, &op->body, info->body);
         survey_block(lowering, &op->otherwise, info->otherwise);
         info->end = ++lowering->position;
+    }
+    for (int i = block->count - 1; i >= 0; i--) {
+        const Op *op = block->items[i];
+        bool needed = lowering->ops[op->id].needed || op->kind >= OP_WRITE;
+        for (int j = 0; j < op->operand_count; j++)
+            lowering->ops[op->operands[j]->id].needed |= needed;
+        if (needed && op->kind == OP_MATMUL && lowering->ops[op->id].load_depth == region->depth)
+            lowering->ops[region->op->id].stages_loads = false;
     }
 }
 

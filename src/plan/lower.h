@@ -10,6 +10,8 @@ typedef struct OpInfo {
     Site site;
     int end; // for a loop or an `if`: the position just after it
     int use_count;
+    int load_depth;    // of the deepest region in which it loads a tile, unless it is held
+    bool needed;       // an effect depends on it
     bool held;         // it depends on a variable, a product or a reduction
     bool stages_loads; // for a loop: it states `stages` and has no product to spend them on
     Node *lowered[VIA_COUNT];
@@ -40,17 +42,20 @@ Shape lower_shape(const Lowering *lowering, const TileType *type);
 const TileAxis *lower_axis(const Lowering *lowering, const Axis *axis);
 Register *new_register(Lowering *lowering, const Format *format, const Shape *shape);
 void lower_write(Lowering *lowering, Register *variable, Node *value);
+// Whether each position along `axis`, counting only its `bits`, is live; NULL if all are.
+Node *live_positions(Lowering *lowering, const TileAxis *axis, Coord bits);
 // `value`, with `filler` at the dead positions of `axis`.
 Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *filler);
 Node *zero_dead(Lowering *lowering, Node *value, const TileAxis *axis);
+// Reduces the live positions of `value` over `bits`. `identity` is a constant.
+Node *reduce_live(Lowering *lowering, int math, Node *value, Coord bits, Node *identity);
 
 // access.c. `plane` indexes tensor_planes().
 // A new load of the entries of a plane that an operation's access reaches.
 Node *load_plane(Lowering *lowering, const Op *op, int plane);
 // A store of `value` to those entries, where `guard` is true or NULL.
 void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard);
-// The index along one dimension, for each position of the tile.
-Node *index_positions(Lowering *lowering, const Index *index);
+// The first position that an index gives; for a gather, every position.
 Node *index_first(Lowering *lowering, const Index *index);
 // Whether each position is inside the tensor; NULL if every live one is.
 Node *access_inside(Lowering *lowering, const Op *op);

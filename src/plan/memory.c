@@ -63,7 +63,7 @@ static Coord possible_rounds(const Node *relayout) {
     Coord bits = node_register_bits(relayout) & node_register_bits(relayout->inputs[0]);
     for (int i = 0; i < buffer->chunk_bits; i++)
         bits &= ~buffer->chunk[i];
-    return bits & ~(move_value_bits(&buffer->write) | move_value_bits(&buffer->read) | from->rows |
+    return bits & ~(move_value_bits(&buffer->write) | move_value_bits(buffer->reads) | from->rows |
                     from->columns | to->rows | to->columns);
 }
 
@@ -73,6 +73,10 @@ static void place_scratch(Memory *memory, const Node *relayout) {
     for (buffer->rounds = 0;; buffer->rounds |= highest_bit(possible & ~buffer->rounds)) {
         buffer_arrange(buffer);
         Claim claim = claim_for(buffer);
+        if (claim.bytes == BANK_ROW_BYTES &&
+            memory->peak + claim.bytes <=
+                min_i64(SCRATCH_BYTES, memory->capacity)) // reusing it would cost a barrier
+            claim = (Claim){0, claim.bytes, 0, INT32_MAX};
         int64_t end = size_add(first_fit(memory, &claim), claim.bytes);
         bool fits =
             end <= memory->peak || (end <= memory->capacity && claim.bytes <= SCRATCH_BYTES);

@@ -57,14 +57,15 @@ Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const 
     bool stmatrix = target_has(planner->program->target, FEATURE_STMATRIX) &&
                     !(origin && origin->source->clauses.store == STORE_MANUAL);
     buffer->opaque_rows = rows;
+    buffer->read_count = 1;
     buffer->write = buffer_move(buffer, from, stmatrix);
-    buffer->read = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
+    buffer->reads[0] = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
     // A chunk wider than anyone's vector would only take bank bits from the swizzle.
-    if (buffer->write.kind == MOVE_VECTOR && buffer->read.kind == MOVE_VECTOR) {
+    if (buffer->write.kind == MOVE_VECTOR && buffer->reads[0].kind == MOVE_VECTOR) {
         buffer_set_chunk(buffer, inner,
-                         1 << max_i64(buffer->write.value_count, buffer->read.value_count));
+                         1 << max_i64(buffer->write.value_count, buffer->reads[0].value_count));
         buffer->write = buffer_move(buffer, from, false);
-        buffer->read = buffer_move(buffer, layout, false);
+        buffer->reads[0] = buffer_move(buffer, layout, false);
     }
     buffer_note_user(buffer, from);
     buffer_note_user(buffer, layout);
@@ -74,7 +75,7 @@ Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const 
     node->site = source->site;
     node->span = source->span;
     node->buffer = buffer;
-    node->move = buffer->read;
+    node->move = buffer->reads[0];
     node->origin = origin;
     return add_instance(planner, node, layout);
 }
@@ -160,9 +161,8 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
     fetch->span = shared->span;
     fetch->buffer = buffer;
     fetch->move = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
-    if (!buffer->has_reader)
-        buffer->read = fetch->move;
-    buffer->has_reader = true;
+    if (buffer->read_count < (int)COUNT_OF(buffer->reads))
+        buffer->reads[buffer->read_count++] = fetch->move;
     buffer_note_user(buffer, layout);
     return add_instance(planner, fetch, layout);
 }

@@ -41,10 +41,24 @@ static bool constant_value(const Op *op, int64_t *value) {
     return extent || op->kind == OP_CONSTANT;
 }
 
+static bool is_simple_minimum(const Op *op) {
+    return op->kind == OP_MATH && op->math == MATH_MIN && op->operands[0]->kind != OP_MATH &&
+           op->operands[1]->kind != OP_MATH;
+}
+
+static bool is_at_most(const Op *op, const Extent *extent) {
+    int64_t value;
+    if (is_simple_minimum(op))
+        return is_at_most(op->operands[0], extent) || is_at_most(op->operands[1], extent);
+    if (constant_value(op, &value))
+        return extent->kind == EXTENT_CONSTANT && value <= extent->value;
+    return op->kind == OP_EXTENT && extent_equal(op->extent, extent);
+}
+
 static bool has_one_step(const Window *window) {
-    int64_t begin, end;
-    return constant_value(window->begin, &begin) && constant_value(window->end, &end) &&
-           end - begin <= window->length;
+    int64_t begin;
+    return constant_value(window->begin, &begin) &&
+           is_at_most(window->end, &(Extent){EXTENT_CONSTANT, begin + window->length});
 }
 
 static int64_t multiple_within(const Kernel *kernel, const Op *op, int depth);
@@ -107,15 +121,52 @@ int64_t count_multiple(const Kernel *kernel, const Window *window) {
     return gcd_i64(range, window->length);
 }
 
+Index plain_index(const Index *index) {
+    const Op *value = index->value;
+    if (value && value->kind == OP_INDEX)
+        return (Index){value->type.axes[0]->window, NULL, value->type.axes[0]};
+    for (int i = 0; value && value->kind == OP_MATH && value->math == MATH_ADD && i < 2; i++)
+        if (value->operands[i]->kind == OP_INDEX && value->operands[!i]->type.rank == 0)
+            return (Index){value->type.axes[0]->window, value->operands[!i], value->type.axes[0]};
+    return *index;
+}
+
+bool index_is_inside(const Index *index, const Extent *extent) {
+    const Window *window = index->window;
+    int64_t begin;
+    if (index->value)
+        return false;
+    if (!window)
+        return extent->kind == EXTENT_CONSTANT && index->axis->length <= extent->value;
+    if (window->dimension && extent_equal(window->dimension, extent))
+        return true;
+    return !window->parent && constant_value(window->begin, &begin) && begin >= 0 &&
+           is_at_most(window->end, extent);
+}
+
 int64_t index_multiple(const Kernel *kernel, const Index *index) {
     int64_t multiple = index->value ? op_multiple(kernel, index->value) : 0;
     return index->window ? gcd_i64(multiple, start_multiple(kernel, index->window)) : multiple;
 }
 
 static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t unit,
-                           const Extent *extent) {
-    const Op *end = window->end;
+                           const Extent *extent);
+
+static bool is_boundary(const Kernel *kernel, const Op *end, int64_t unit, const Extent *extent) {
     int64_t value;
+    if (end->kind == OP_WINDOW_END)
+        return window_ends_on(kernel, end->window, unit, extent);
+    if (constant_value(end, &value) && extent->kind == EXTENT_CONSTANT && value >= extent->value)
+        return true;
+    if (is_simple_minimum(end))
+        return is_boundary(kernel, end->operands[0], unit, extent) &&
+               is_boundary(kernel, end->operands[1], unit, extent);
+    return op_multiple(kernel, end) % unit == 0 ||
+           (end->kind == OP_EXTENT && extent_equal(end->extent, extent));
+}
+
+static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t unit,
+                           const Extent *extent) {
     if (window->parent && window->parent->dimension && window->dimension &&
         extent_equal(window->dimension, extent))
         return window_ends_on(kernel, window->parent, unit * window->divisor,
@@ -125,12 +176,7 @@ static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t u
     if (!has_one_step(window) &&
         gcd_i64(start_multiple(kernel, window), window->length) % unit != 0)
         return false;
-    if (end->kind == OP_WINDOW_END)
-        return window_ends_on(kernel, end->window, unit, extent);
-    if (constant_value(end, &value) && extent->kind == EXTENT_CONSTANT && value >= extent->value)
-        return true;
-    return op_multiple(kernel, end) % unit == 0 ||
-           (end->kind == OP_EXTENT && extent_equal(end->extent, extent));
+    return is_boundary(kernel, window->end, unit, extent);
 }
 
 bool index_ends_on(const Kernel *kernel, const Index *index, int64_t unit, const Extent *extent) {

@@ -14,6 +14,11 @@ int64_t op_multiple(const Kernel *kernel, const Op *op);
 int64_t start_multiple(const Kernel *kernel, const Window *window);
 // Of every step's count of live positions.
 int64_t count_multiple(const Kernel *kernel, const Window *window);
+// `index(n) + offset` as the window n moved along, rather than as a gather. Others stay as they
+// are.
+Index plain_index(const Index *index);
+// Whether every live position of an index is known to lie within `extent`.
+bool index_is_inside(const Index *index, const Extent *extent);
 // Of the first position that an index gives.
 int64_t index_multiple(const Kernel *kernel, const Index *index);
 // Whether the positions that an index gives end on a multiple of `unit`, or where `extent` does.

@@ -109,7 +109,10 @@ static void follow_variable(Node *node) {
 static void settle_variable(const Node *write) {
     Register *variable = write->variable;
     const Node *value = write->inputs[0];
-    if (value->strength > variable->strength || value->kind == NODE_PRODUCT) {
+    // Of two products, the one in the deeper loop wins, so that the other pays for any move.
+    bool deeper = value->kind == NODE_PRODUCT && write->site.region->depth >= variable->depth;
+    if (value->strength > variable->strength || deeper) {
+        variable->depth = write->site.region->depth;
         variable->strength = value->strength;
         variable->layout = value->layout;
     }

@@ -167,14 +167,26 @@ Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive) {
     return node;
 }
 
+Node *node_fma(Graph *graph, Node *a, Node *b, Node *c) {
+    Node *node = elementwise(graph, NODE_MATH, a->format, 3, (Node *[]){a, b, c});
+    node->math = MATH_FMA;
+    return node;
+}
+
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits) {
+    return node_reduce_where(graph, math, value, bits, NULL, NULL);
+}
+
+Node *node_reduce_where(Graph *graph, int math, Node *value, Coord bits, Node *live,
+                        Node *identity) {
     Shape shape = {0};
     for (int i = 0; i < value->shape.rank; i++) {
         const TileAxis *axis = value->shape.axes[i];
         if (value->shape.mask & axis->bits & ~bits)
             shape_add(&shape, axis, value->shape.mask & axis->bits & ~bits);
     }
-    Node *node = node_new(graph, NODE_REDUCE, value->format, &shape, 1, &value);
+    Node *node = node_new(graph, NODE_REDUCE, value->format, &shape, live ? 3 : 1,
+                          (Node *[]){value, live, identity});
     node->math = math;
     return node;
 }

@@ -39,6 +39,7 @@ typedef struct Register {
     const Variable *source;
     Layout layout;
     Strength strength;
+    int depth; // of the write that settled the layout
 } Register;
 
 // The index along one dimension of a plane: inputs[base] + (position along `axis` >> shift).
@@ -61,6 +62,7 @@ typedef struct Place {
     int longest_run;    // along the last dimension, given where tiles may start
     int alignment;      // that dense rows have, at most 16
     int limit_multiple; // divides the count of a tile's live entries along the last dimension
+    bool companion;     // the scales or zero points that go with an access to the values
     bool atomic;
     bool ordered; // threads may touch the same element, so barriers must order its accesses
 } Place;
@@ -96,7 +98,7 @@ static inline Coord product_coord(const Product *product, BoxCoord box) {
 }
 
 // Operations that only lowering makes.
-enum { MATH_MAX_OR_NAN = MATH_COUNT, MATH_DIV_EXACT, NODE_MATH_COUNT };
+enum { MATH_MAX_OR_NAN = MATH_COUNT, MATH_DIV_EXACT, MATH_FMA, MATH_RECIPROCAL, NODE_MATH_COUNT };
 
 typedef enum NodeKind {
     // These depend on their inputs alone, so codegen computes each register where it is first used.
@@ -116,7 +118,9 @@ typedef enum NodeKind {
 
     NODE_LOAD,
     NODE_READ,
-    NODE_REDUCE,   // over the bits that its input has and it lacks; never across warps
+    // Over the bits that its first input has and it lacks; never across warps. Two more inputs may
+    // say what is live, and what stands for the rest.
+    NODE_REDUCE,
     NODE_SCAN,     // the running sum over the bits of `scanned`; never across warps
     NODE_PRODUCT,  // inputs: left, right, accumulator, and perhaps a scale for each part
     NODE_SHARED,   // its input, by way of shared memory; distribution makes it the next two
@@ -253,6 +257,10 @@ Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis
                    const TileAxis *outer, const TileAxis *inner);
 Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive);
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits);
+// The same, with `identity` in place of the values where `live` is false; that may be NULL.
+Node *node_reduce_where(Graph *graph, int math, Node *value, Coord bits, Node *live,
+                        Node *identity);
+Node *node_fma(Graph *graph, Node *a, Node *b, Node *c);
 Node *node_share(Graph *graph, Node *value);
 Node *node_read(Graph *graph, Register *variable);
 

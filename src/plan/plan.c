@@ -50,10 +50,11 @@ static void add_launch(Arena *arena, Plan *plan, const GridPlan *grid) {
     const Kernel *kernel = plan->interface.kernel;
     int earlier = plan->interface.launches.count;
     const char *number = earlier ? arena_printf(arena, "%d", earlier + 1) : "";
-    Launch launch = {grid->op, arena_printf(arena, "%s_fast%s", kernel->name, number),
-                     kernel->aligned ? NULL
-                                     : arena_printf(arena, "%s_general%s", kernel->name, number),
-                     1 << grid->thread_bits, grid->shared_bytes};
+    Entry entry = {NULL, 1 << grid->thread_bits, grid->shared_bytes, 1, grid->op->persistent};
+    Launch launch = {grid->op, entry, entry};
+    launch.fast.name = arena_printf(arena, "%s_fast%s", kernel->name, number);
+    if (!kernel->aligned)
+        launch.general.name = arena_printf(arena, "%s_general%s", kernel->name, number);
     VEC_PUSH(arena, &plan->interface.launches, launch);
 }
 

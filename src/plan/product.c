@@ -68,13 +68,20 @@ static Node *leftover_power(Graph *graph, const Path *path) {
 static Node *part_scale(Lowering *lowering, const Route *route) {
     Graph *graph = lowering->graph;
     Node *scale = NULL;
+    bool inverse = false;
     for (const Path *path = route->paths; path < route->paths + 2; path++) {
         if (path->block_scale != SCALE_PER_PART)
             continue;
         Node *factor = scale_factor(lowering, path->op, PLANE_SCALES, VIA_SHARED);
         scale = times(graph, scale, times(graph, factor, leftover_power(graph, path)));
+        inverse |= path->op->scaled->access.param->type.scales[0].inverse;
     }
-    return scale;
+    // The scale of a dead block reads as tiny, and two such reciprocals would overflow.
+    const TileAxis *k = lower_axis(lowering, route->op->contracted);
+    Node *live = inverse && scale->shape.mask & k->bits
+                     ? live_positions(lowering, k, scale->shape.mask)
+                     : NULL;
+    return live ? node_select(graph, live, scale, node_zero(graph, FORMAT(F32))) : scale;
 }
 
 static Product *describe(Lowering *lowering, const Route *route, const Node *accumulator,

@@ -39,7 +39,8 @@ static Diagnostic *refuse_split(const Quantizer *q, int dimension) {
 
 static bool holds_whole_blocks(const Quantizer *q, int dimension) {
     const Kernel *kernel = q->lowering->kernel;
-    const Index *index = &q->op->access.indices[dimension];
+    Index plain = plain_index(&q->op->access.indices[dimension]);
+    const Index *index = &plain;
     const Extent *extent = q->type->shape[dimension];
     int64_t block = q->type->scales[0].block[dimension];
     if (block == BLOCK_WHOLE && extent->kind != EXTENT_CONSTANT)
@@ -69,36 +70,67 @@ static void check_whole_blocks(const Quantizer *q) {
 }
 
 // The largest of `value` over the live positions of each block; `blocks` is the scale tile's shape.
-static Node *block_maximum(const Quantizer *q, Node *value, const Shape *blocks, bool magnitude) {
+static Node *block_maximum(const Quantizer *q, Node *value, const Shape *blocks, double least) {
     Coord within = value->shape.mask & ~blocks->mask;
-    Shape shape = value->shape;
-    for (int i = 0; i < shape.rank; i++)
-        if (within & shape.axes[i]->bits)
-            value = magnitude ? zero_dead(q->lowering, value, shape.axes[i])
-                              : fill_dead(q->lowering, value, shape.axes[i], real(q, -INFINITY));
-    if (magnitude)
-        value = node_math(q->graph, MATH_ABS, value, NULL);
-    return within ? node_reduce(q->graph, MATH_MAX_OR_NAN, value, within) : value;
+    return within ? reduce_live(q->lowering, MATH_MAX_OR_NAN, value, within, real(q, least))
+                  : value;
+}
+
+// Whether block scales and their reciprocals are sure to be normal f32 numbers, or NaN.
+static bool scales_are_tame(const Quantizer *q) {
+    const Scale *scale = &q->type->scales[0];
+    return !q->tensor_scale && q->op->operand_count == 1 && q->op->recipe == RECIPE_AMAX &&
+           q->type->element->largest - scale->zero_offset >= 6;
+}
+
+static Node *reciprocal(const Quantizer *q, Node *divisor) {
+    Graph *graph = q->graph;
+    if (divisor->kind == NODE_CONSTANT)
+        return real(q, 1 / divisor->real);
+    Node *rough = scales_are_tame(q) ? node_math(graph, MATH_RECIPROCAL, divisor, NULL)
+                                     : node_math(graph, MATH_DIV, real(q, 1), divisor);
+    Node *error = node_fma(graph, node_math(graph, MATH_NEG, divisor, NULL), rough, real(q, 1));
+    Node *inverse = node_fma(graph, error, rough, rough);
+    if (scales_are_tame(q))
+        return inverse;
+    Node *size = node_math(graph, MATH_ABS, divisor, NULL);
+    return node_select(graph, node_math(graph, MATH_LT, size, real(q, 0x1p-127)), real(q, 0),
+                       inverse);
+}
+
+// Many values share a divisor, so they share its reciprocal. Adding back what the remainder is
+// worth then rounds as a division would. That step cannot take an infinite quotient.
+static Node *quotient(const Quantizer *q, Node *value, Node *divisor, bool may_overflow) {
+    Graph *graph = q->graph;
+    Node *inverse = reciprocal(q, divisor), *rough = node_math(graph, MATH_MUL, value, inverse);
+    Node *remainder = node_fma(graph, node_math(graph, MATH_NEG, rough, NULL), divisor, value);
+    Node *exact = node_fma(graph, remainder, inverse, rough);
+    if (!may_overflow)
+        return exact;
+    return node_select(graph, node_math(graph, MATH_EQ, exact, exact), exact, rough);
 }
 
 static Node *scale_from_amax(const Quantizer *q, Node *amax) {
     Graph *graph = q->graph;
     const Scale *scale = &q->type->scales[0];
-    double largest = q->type->element->largest - scale->zero_offset;
+    double largest = fmax(q->type->element->largest - scale->zero_offset, 1);
     if (q->op->recipe == RECIPE_FLOOR)
         largest = ldexp(1, ilogb(largest));
-    Node *wanted = node_math(graph, MATH_DIV_EXACT, amax, times_tensor_scale(q, real(q, largest)));
+    Node *wanted = quotient(q, amax, times_tensor_scale(q, real(q, largest)), q->tensor_scale);
     bool power = q->op->recipe != RECIPE_AMAX;
     if (!power) {
         double least = scale->format->exponent_bits == 8 ? FLT_MIN : format_smallest(scale->format);
-        wanted = node_math(graph, MATH_MAX, wanted, real(q, least));
+        wanted = node_math(graph, MATH_MAX_OR_NAN, wanted, real(q, least));
     }
-    wanted = node_math(graph, MATH_MIN, wanted, real(q, scale->format->largest));
+    // Otherwise the quotient cannot be too large, and is already NaN for an infinite block.
+    if (!scales_are_tame(q) || scale->format->exponent_bits < 8) {
+        wanted = node_math(graph, MATH_MIN, wanted, real(q, scale->format->largest));
+        wanted = node_select(graph, node_math(graph, MATH_LE, amax, real(q, FLT_MAX)), wanted,
+                             real(q, NAN));
+    }
     Node *empty = node_math(graph, MATH_EQ, amax, real(q, 0));
-    Node *finite = node_math(graph, MATH_LE, amax, real(q, FLT_MAX));
-    wanted = node_select(graph, empty, real(q, power ? 0 : 1), wanted);
-    Node *rounded =
-        node_convert(graph, node_select(graph, finite, wanted, real(q, NAN)), scale->format);
+    Node *rounded = node_convert(graph, node_select(graph, empty, real(q, power ? 0 : 1), wanted),
+                                 scale->format);
     rounded->toward_zero = q->op->recipe == RECIPE_FLOOR;
     return rounded;
 }
@@ -108,17 +140,22 @@ static Node *holds_block_start(const Quantizer *q, const Shape *blocks, const Sh
     Graph *graph = q->graph;
     Node *guard = NULL;
     for (int dimension = 0; dimension < q->type->rank; dimension++) {
-        const Index *index = &q->op->access.indices[dimension];
+        Index plain = plain_index(&q->op->access.indices[dimension]);
+        const Index *index = &plain;
         const TileAxis *axis = lower_axis(q->lowering, index->axis);
         int64_t block = q->type->scales[0].block[dimension];
         if (block == 1)
             continue;
-        bool unaligned = axis && blocks->mask & lowest_bit(axis->bits);
-        if (unaligned && given->mask & axis->bits)
+        bool spans_blocks = axis && blocks->mask & axis->bits;
+        if (spans_blocks && is_power_of_two(block) &&
+            index_multiple(q->lowering->kernel, index) % block == 0)
+            continue;
+        if (spans_blocks && given->mask & axis->bits)
             diag_help(refuse_split(q, dimension),
                       "a `scale:` that varies along it needs a window that starts on a block");
-        Node *place =
-            unaligned ? index_positions(q->lowering, index) : index_first(q->lowering, index);
+        Node *place = index_first(q->lowering, index);
+        if (spans_blocks)
+            place = node_math(graph, MATH_ADD, place, node_position(graph, axis, blocks->mask));
         if (block != BLOCK_WHOLE)
             place = node_math(graph, MATH_REM, place, node_i32(graph, block));
         Node *first = node_math(graph, MATH_EQ, place, node_i32(graph, 0));
@@ -134,25 +171,15 @@ static Node *store_scales(const Quantizer *q, int plane, Node *value) {
     if (q->op->operand_count > 1) {
         Node *given = lower_value(q->lowering, q->op->operands[1], VIA_DIRECT);
         guard = holds_block_start(q, &blocks, &given->shape);
-        scales = node_convert(q->graph, block_maximum(q, given, &blocks, false),
+        scales = node_convert(q->graph, block_maximum(q, given, &blocks, -INFINITY),
                               q->type->scales[0].format);
     } else {
         check_whole_blocks(q);
-        scales = scale_from_amax(q, block_maximum(q, value, &blocks, true));
+        Node *magnitudes = node_math(q->graph, MATH_ABS, value, NULL);
+        scales = scale_from_amax(q, block_maximum(q, magnitudes, &blocks, 0));
     }
     store_plane(q->lowering, q->op, plane, scales, guard);
     return node_convert(q->graph, scales, FORMAT(F32));
-}
-
-// value / step, or 0 where the step is 0. `exact` says that the step is a power of two.
-static Node *in_steps(const Quantizer *q, Node *value, Node *step, bool exact) {
-    Graph *graph = q->graph;
-    if (exact)
-        return node_math(graph, MATH_MUL, value,
-                         node_math(graph, MATH_DIV_EXACT, real(q, 1), step));
-    Node *none = node_math(graph, MATH_EQ, step, real(q, 0));
-    return node_math(graph, MATH_DIV_EXACT, value,
-                     node_select(graph, none, real(q, INFINITY), step));
 }
 
 void lower_quantize(Lowering *lowering, const Op *op) {
@@ -174,7 +201,10 @@ void lower_quantize(Lowering *lowering, const Op *op) {
         step = first->inverse ? node_math(graph, MATH_DIV_EXACT, step, scales)
                               : times_tensor_scale(&q, scales);
     }
-    Node *codes = in_steps(&q, value, step, !last->per_tensor && !first->format->mantissa_bits);
+    bool power_of_two = !last->per_tensor && !first->format->mantissa_bits;
+    bool fitted = !first->per_tensor && op->operand_count == 1;
+    Node *codes = power_of_two ? node_math(graph, MATH_MUL, value, reciprocal(&q, step))
+                               : quotient(&q, value, step, !fitted);
     if (!format_is_float(q.type->element))
         codes = node_math(graph, MATH_ROUND, codes, NULL);
     if (first->zero_offset)

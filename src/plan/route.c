@@ -2,6 +2,8 @@
 // target could do; what the source states is obeyed here, or refused with the cause.
 #include "plan/lower.h"
 
+#include "plan/multiples.h"
+
 // Below this many rows for each position of a block, scaling partial sums is less work than
 // scaling the operand.
 enum { BLOCK_PER_ROW_FOR_PARTS = 4 };
@@ -41,7 +43,7 @@ static int scale_step(const Router *router, const Path *path) {
         return axis_position(k, lowest_bit(varies & k->bits));
     const Access *access = &path->op->scaled->access;
     for (int d = 0; d < access->rank; d++)
-        if (k->source->window && access->indices[d].axis == k->source &&
+        if (k->source->window && plain_index(&access->indices[d]).axis == k->source &&
             scale->block[d] != BLOCK_WHOLE)
             return k->span;
     return 0;

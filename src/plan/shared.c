@@ -59,7 +59,7 @@ static Coord next_register(const Layout *layout, Coord free) {
 // A matrix is eight rows of one chunk. Lane 4g + t gets word t of row g or, transposed, element g
 // of rows 2t and 2t + 1. Each eight lanes supply the row addresses of one matrix.
 static bool matrix_move(const Buffer *buffer, const Layout *layout, Move *move) {
-    if (buffer->slot_bits << buffer->chunk_bits != VECTOR_BYTES * 8 || buffer->slot_bits > 32 ||
+    if (buffer->slot_bits << buffer->chunk_bits != VECTOR_BYTES * 8 || buffer->chunk_bits < 2 ||
         buffer->slot_bits != buffer->format->bits)
         return false;
     const Coord *lane = layout->thread, *chunk = buffer->chunk;
@@ -128,22 +128,49 @@ static Coord phase_bits(const Buffer *buffer, const Move *move) {
     return bits;
 }
 
+// Whether `bank` is an XOR of the banks that `bits` already have.
+static bool is_spanned(const Buffer *buffer, Coord bits, uint32_t banks, uint32_t bank) {
+    FOR_SUBSETS (subset, bits) {
+        uint32_t sum = 0;
+        FOR_BITS (bit, subset)
+            sum ^= buffer->mix[bit_index(bit)] & banks;
+        if (sum == bank)
+            return true;
+    }
+    return false;
+}
+
+// The banks for `bit` to flip, so that it stays independent in the most readers' phases.
+static uint32_t choose_bank(const Buffer *buffer, Coord bit, uint32_t banks) {
+    uint32_t best = 0;
+    int fewest = buffer->read_count + 1;
+    FOR_SUBSETS (bank, banks) {
+        int clashes = 0;
+        for (int i = 0; i < buffer->read_count; i++) {
+            Coord phase = phase_bits(buffer, &buffer->reads[i]);
+            clashes += phase & bit && is_spanned(buffer, phase, banks, (uint32_t)bank);
+        }
+        if (clashes < fewest) {
+            best = (uint32_t)bank;
+            fewest = clashes;
+        }
+    }
+    return best;
+}
+
 // Returns the atom's slots.
 static uint32_t arrange_swizzled(Buffer *buffer) {
-    uint32_t slot = 1, banks_end = BANK_BITS / buffer->slot_bits, reader_banks = 0;
+    uint32_t slot = 1, banks_end = BANK_BITS / buffer->slot_bits;
     for (int i = 0; i < buffer->chunk_bits; i++, slot *= 2)
         buffer->mix[bit_index(buffer->chunk[i])] = slot;
     uint32_t banks = banks_end - slot;
     Coord rest = shape_core(&buffer->shape) & ~buffer->rounds & ~chunk_mask(buffer);
-    Coord reader = phase_bits(buffer, &buffer->read);
-    const Coord in_order[] = {phase_bits(buffer, &buffer->write), reader, rest};
+    const Coord in_order[] = {phase_bits(buffer, &buffer->write), phase_bits(buffer, buffer->reads),
+                              rest};
     for (size_t i = 0; i < COUNT_OF(in_order); i++) {
         FOR_BITS (bit, in_order[i] & rest) {
-            uint32_t bank = slot < banks_end ? slot : 0;
-            if (!bank && bit & reader)
-                bank = (uint32_t)lowest_bit(banks & ~reader_banks);
-            reader_banks |= bit & reader ? bank : 0;
-            buffer->mix[bit_index(bit)] = slot | bank;
+            buffer->mix[bit_index(bit)] =
+                slot < banks_end ? slot : slot | choose_bank(buffer, bit, banks);
             slot *= 2;
         }
         rest &= ~in_order[i];

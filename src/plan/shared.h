@@ -36,8 +36,9 @@ typedef struct Buffer {
     Coord rounds; // bits that are left out: the tile passes through once for each of their values
     Coord padded; // axes whose positions past the span are stored too, because threads reach them
     const TileAxis *opaque_rows; // for wmma: the axis along which rows are a plain stride apart
-    Move write, read;            // the two moves that the swizzle keeps free of bank conflicts
-    bool has_reader;
+    // The moves that the swizzle keeps free of bank conflicts, as far as it can.
+    Move write, reads[3];
+    int read_count;
 
     uint32_t mix[COORD_BITS], stride[COORD_BITS];
     int64_t bytes;

@@ -135,6 +135,9 @@ static const Argument *first_misaligned(const Device *device) {
     return NULL;
 }
 
+// Few, so that small problems make a persistent block take several turns too.
+enum { SIMULATED_RESIDENT_BLOCKS = 4 };
+
 static bool launch_grid(Device *device, const SimModule *module, LaunchRecord *record,
                         const char **error) {
     Arena *arena = device->arena;
@@ -147,21 +150,23 @@ static bool launch_grid(Device *device, const SimModule *module, LaunchRecord *r
         return FAIL(arena, error, "a grid of '%s' has more than the %s blocks that a launch allows",
                     kernel, format_count(arena, INT32_MAX));
     const Argument *misaligned = first_misaligned(device);
-    if (misaligned && !launch->general_entry)
+    if (misaligned && !launch->general.name)
         return FAIL(arena, error, "kernel '%s' needs '%s' to be a multiple of %d bytes", kernel,
                     misaligned->name, misaligned->alignment);
-    record->entry = misaligned ? launch->general_entry : launch->fast_entry;
-    SimLaunch request = {record->entry,
+    record->entry = misaligned ? &launch->general : &launch->fast;
+    if (record->entry->persistent)
+        record->blocks = min_i64(record->blocks, SIMULATED_RESIDENT_BLOCKS);
+    SimLaunch request = {record->entry->name,
                          {(uint32_t)record->blocks, 1, 1},
-                         {(uint32_t)launch->threads, 1, 1},
-                         (uint32_t)launch->shared_bytes,
+                         {(uint32_t)record->entry->threads, 1, 1},
+                         (uint32_t)record->entry->shared_bytes,
                          pack_arguments(device),
                          device->interface->arguments.count,
                          device->buffers.items,
                          device->buffers.count};
     record->result = sim_launch(arena, module, &request);
     if (record->result.error)
-        return FAIL(arena, error, "simulating '%s': %s", record->entry, record->result.error);
+        return FAIL(arena, error, "simulating '%s': %s", record->entry->name, record->result.error);
     return true;
 }
 
@@ -198,7 +203,7 @@ bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModu
     int placement_count = call->kernel->params.count * MAX_PLANES;
     Device device = {arena, interface, call, ARENA_ARRAY(arena, Placement, placement_count)};
     for (int i = 0; i < interface->launches.count; i++)
-        if (layout == ROWS_DEFAULT && !interface->launches.items[i].general_entry)
+        if (layout == ROWS_DEFAULT && !interface->launches.items[i].general.name)
             layout = ROWS_ALIGNED;
     for (int i = 0; i < interface->arguments.count; i++)
         if (interface->arguments.items[i].kind == ARGUMENT_POINTER)

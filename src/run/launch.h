@@ -15,7 +15,7 @@ typedef enum RowLayout {
 } RowLayout;
 
 typedef struct LaunchRecord {
-    const char *entry; // NULL for an empty grid
+    const Entry *entry; // NULL for an empty grid
     const Launch *launch;
     int64_t blocks;
     SimResult result;

@@ -10,7 +10,7 @@ static double to_f32(double value) {
 }
 
 static double largest_element(const TensorType *type) {
-    return type->element->largest - zero_offset_of(type);
+    return fmax(type->element->largest - zero_offset_of(type), 1);
 }
 
 static double clamp_scale(const Format *format, double scale) {

@@ -37,8 +37,9 @@ static Interface interface_for(Arena *arena, const Kernel *kernel, bool only_fas
              (Argument){ARGUMENT_STRIDE, "y.stride0", params[0], .alignment = 16});
     VEC_PUSH(arena, &interface.arguments, (Argument){ARGUMENT_SCALAR, "column", params[1]});
     VEC_PUSH(arena, &interface.launches,
-             (Launch){kernel->body.items[kernel->body.count - 1], "fast",
-                      only_fast ? NULL : "general", 1});
+             (Launch){kernel->body.items[kernel->body.count - 1],
+                      {"fast", 1, .cluster = 1},
+                      {only_fast ? NULL : "general", 1, .cluster = 1}});
     return interface;
 }
 

@@ -61,6 +61,19 @@ static bool optimize(LLVMModuleRef module, LLVMTargetMachineRef machine, Text *m
     return !error;
 }
 
+// The first CUDA release that reads each version of PTX that a module can need.
+static const char *oldest_cuda(int ptx_version) {
+    static const struct {
+        int ptx_version;
+        const char *cuda;
+    } releases[] = {{70, "11.0"}, {71, "11.1"}, {78, "11.8"}, {80, "12.0"},
+                    {81, "12.1"}, {84, "12.4"}, {87, "12.8"}};
+    size_t row = 0;
+    while (row + 1 < COUNT_OF(releases) && releases[row].ptx_version < ptx_version)
+        row++;
+    return releases[row].cuda;
+}
+
 static bool write_module(LLVMModuleRef module, LLVMTargetMachineRef machine, Emit emit, Text *out,
                          Text *messages) {
     char *message = NULL;
@@ -91,6 +104,9 @@ bool backend_emit(LLVMModuleRef module, const Target *target, int ptx_version, E
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
         nvptx, triple, target->name, arena_printf(messages->arena, "+ptx%d", ptx_version),
         LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelDefault);
+    if (emit == EMIT_PTX)
+        text_printf(out, "// Written by tensorc for %s. It needs CUDA %s or later.\n", target->name,
+                    oldest_cuda(ptx_version));
     bool done =
         optimize(module, machine, messages) && write_module(module, machine, emit, out, messages);
     LLVMDisposeTargetMachine(machine);

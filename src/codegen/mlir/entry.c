@@ -65,7 +65,8 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
         arguments[i] = value;
     }
     emitter.arguments = arguments;
-    emitter.thread = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.tid.x"}, launch->threads - 1);
+    emitter.thread =
+        ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.tid.x"}, launch->fast.threads - 1);
     emitter.shared =
         ir_pure(ir, SHARED_POINTER, (Spec){"llvm.mlir.addressof", "global_name = @shared_memory"});
     emitter.tiles = ARENA_ARRAY(arena, Tile *, emitter.grid->node_count);
@@ -81,8 +82,8 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
         arena_printf(arena,
                      "sym_name = \"%s\", arg_attrs = [%s], nvvm.kernel, nvvm.reqntid = array<i32: "
                      "%d>, nvvm.minctasm = 1 : i32",
-                     emitter.aligned ? launch->fast_entry : launch->general_entry,
-                     argument_attributes(arena, interface), launch->threads);
+                     emitter.aligned ? launch->fast.name : launch->general.name,
+                     argument_attributes(arena, interface), launch->fast.threads);
     MlirOperationState state = ir_state(ir, (Spec){"llvm.func", attributes});
     MlirNamedAttribute signature = mlirNamedAttributeGet(
         mlirIdentifierGet(ir->context, mlirStringRefCreateFromCString("function_type")),
@@ -99,7 +100,7 @@ void emit_kernel(Ir *ir, const Plan *plan, int *ptx_version) {
                            true, ptx_version};
         emit_entry(emitter, &plan->interface, launch);
         emitter.aligned = false;
-        if (launch->general_entry)
+        if (launch->general.name)
             emit_entry(emitter, &plan->interface, launch);
     }
 }

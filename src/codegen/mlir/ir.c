@@ -33,6 +33,7 @@ static const struct {
     [BF16X2] = {"vector<2xbf16>"},
     [F32X2] = {"vector<2xf32>"},
     [I8X2] = {"vector<2xi8>"},
+    [I16X2] = {"vector<2xi16>"},
     [I32X2] = {"vector<2xi32>"},
     [I32X4] = {"vector<4xi32>"},
     [GLOBAL_POINTER] = {"!llvm.ptr<1>"},
@@ -155,6 +156,7 @@ Val ir_bounded(Ir *ir, Type type, Spec spec, uint64_t most) {
             value->multiplicand = spec.operands[0];
             value->factor = spec.operands[1]->bits;
         }
+        value->narrower = strcmp(spec.name, "llvm.zext") == 0 ? spec.operands[0] : NULL;
         memo->value = value;
     }
     return memo->value;

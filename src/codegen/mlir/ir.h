@@ -22,6 +22,7 @@ typedef enum Type {
     BF16X2,
     F32X2,
     I8X2,
+    I16X2,
     I32X2,
     I32X4,
     GLOBAL_POINTER,
@@ -50,6 +51,7 @@ typedef struct Value {
     // If not NULL, the value is exactly this one times `factor`, and neither is negative.
     const struct Value *multiplicand;
     int64_t factor;
+    const struct Value *narrower; // if not NULL, the value is this one with zeros above it
 } Value;
 
 typedef const Value *Val;

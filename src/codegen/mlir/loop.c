@@ -61,6 +61,8 @@ WindowState window_state(Emitter *emitter, const Window *window) {
 // Takes the remainder out of `*number`, which becomes the quotient.
 static Val take_digit(Ir *ir, Val *number, Val base) {
     Val whole = *number;
+    if (base->most <= 1)
+        return ir_i32(ir, 0);
     *number = ir_udiv(ir, whole, ir_smax(ir, base, ir_i32(ir, 1)));
     return ir_sub(ir, whole, ir_mul(ir, *number, base));
 }

@@ -32,6 +32,10 @@ static Val special(Ir *ir, const char *name, Val x) {
     return ir_pure(ir, F32, ir_intrinsic(ir, name, VALS(x)));
 }
 
+static Val reciprocal_of(Ir *ir, Val x) {
+    return ir_pure(ir, F32, SPEC("nvvm.rcp.approx.ftz.f", NULL, x));
+}
+
 static Val exp2_of(Ir *ir, Val x) {
     return special(ir, "nvvm.ex2.approx.ftz.f32", x);
 }
@@ -57,8 +61,7 @@ static Val rsqrt_of(Ir *ir, Val x) {
 static Val tanh_of(Ir *ir, Val x) {
     Val sum = ir_pure(ir, F32,
                       SPEC("llvm.fadd", NULL, exp2_of(ir, scaled(ir, x, 2 * M_LOG2E)), f32(ir, 1)));
-    Val inverse = ir_pure(ir, F32, SPEC("nvvm.rcp.approx.ftz.f", NULL, sum));
-    Val far = emit_fma(ir, inverse, f32(ir, -2), f32(ir, 1));
+    Val far = emit_fma(ir, reciprocal_of(ir, sum), f32(ir, -2), f32(ir, 1));
     Val square = ir_pure(ir, F32, SPEC("llvm.fmul", NULL, x, x));
     Val tail = emit_fma(ir, square, f32(ir, 2.0 / 15), f32(ir, -1.0 / 3));
     Val near = emit_fma(ir, ir_pure(ir, F32, SPEC("llvm.fmul", NULL, x, square)), tail, x);
@@ -92,11 +95,12 @@ static const MathRow rows[NODE_MATH_COUNT] = {
     [MATH_MUL] = {"llvm.fmul", contract, .folding = ir_mul, .operand_count = 2},
     [MATH_DIV] = {"llvm.fdiv", NULL, "llvm.sdiv", "llvm.udiv", .operand_count = 2},
     [MATH_DIV_EXACT] = {"llvm.fdiv", .operand_count = 2},
+    [MATH_FMA] = {"llvm.intr.fma", .operand_count = 3},
     [MATH_REM] = {NULL, NULL, "llvm.srem", "llvm.urem", .operand_count = 2},
     [MATH_NEG] = {"llvm.fneg", .operand_count = 1},
     [MATH_ABS] = {"llvm.intr.fabs", .operand_count = 1},
-    [MATH_MIN] = {"llvm.intr.minnum", NULL, "llvm.intr.smin", "llvm.intr.umin", .operand_count = 2},
-    [MATH_MAX] = {"llvm.intr.maxnum", NULL, "llvm.intr.smax", "llvm.intr.umax", .operand_count = 2},
+    [MATH_MIN] = {"llvm.intr.minnum", NULL, NULL, "llvm.intr.umin", .operand_count = 2},
+    [MATH_MAX] = {"llvm.intr.maxnum", NULL, NULL, "llvm.intr.umax", .operand_count = 2},
     [MATH_MAX_OR_NAN] = {"llvm.intr.maximum", .operand_count = 2},
     [MATH_AND] = {.folding = ir_and, .operand_count = 2},
     [MATH_OR] = {.folding = ir_or, .operand_count = 2},
@@ -109,6 +113,7 @@ static const MathRow rows[NODE_MATH_COUNT] = {
     [MATH_LE] = COMPARISON(5, SLE, ULE),
     [MATH_GT] = COMPARISON(2, SGT, UGT),
     [MATH_GE] = COMPARISON(3, SGE, UGE),
+    [MATH_RECIPROCAL] = {.approximation = reciprocal_of},
     [MATH_EXP] = {.approximation = exp_of},
     [MATH_EXP2] = {.approximation = exp2_of},
     [MATH_LOG] = {.approximation = log_of},
@@ -138,7 +143,7 @@ static Val real_math(Emitter *emitter, int math, const Format *format, const Val
     if (format->bits == 16 && paired_math(math))
         return ir_pure(ir, type, (Spec){row->real, NULL, 2, operands});
     if (format->bits == 16) {
-        Val wide[2] = {0};
+        Val wide[3] = {0};
         for (int i = 0; i < max_i64(row->operand_count, 1); i++)
             wide[i] = emit_convert(emitter, (Element){operands[i], UNPACKED}, format, FORMAT(F32));
         Val result = real_math(emitter, math, FORMAT(F32), wide);
@@ -177,6 +182,8 @@ static Val integer_math(Ir *ir, int math, const Format *format, const Val *opera
         return row->folding(ir, a, operands[1]);
     if (math == MATH_DIV || math == MATH_REM)
         return divide(ir, math, name, is_signed, a, operands[1]);
+    if (is_signed && (math == MATH_MIN || math == MATH_MAX))
+        return (math == MATH_MIN ? ir_smin : ir_smax)(ir, a, operands[1]);
     if (math == MATH_SHR && is_signed && operands[1]->is_constant)
         return ir_shift_right_signed(ir, a, operands[1]->bits & (format->bits - 1));
     if (math == MATH_SHL || math == MATH_SHR)

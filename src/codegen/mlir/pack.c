@@ -52,6 +52,11 @@ Element join_fields(Ir *ir, const Element *fields, int count, int bits) {
     Element high = join_fields(ir, fields + low_count, count - low_count, bits);
     if (low.value == high.value && high.shift == low.shift + low_bits)
         return low;
+    // ptxas merges this form into the conversions that make the halves.
+    Val halves[] = {low.value->narrower, high.value->narrower};
+    if (low_bits == 16 && !low.shift && !high.shift && halves[0] && halves[1] &&
+        halves[0]->type == I16 && halves[1]->type == I16)
+        return (Element){ir_bitcast(ir, ir_vector(ir, I16X2, 2, halves), I32), 0};
     if ((low_bits | high_bits | low.shift | high.shift) % 8 == 0) {
         int selector = byte_selector(low, low_bits / 8, 0) | byte_selector(high, high_bits / 8, 1)
                                                                  << low_bits / 2;

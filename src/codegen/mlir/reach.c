@@ -1,5 +1,7 @@
 #include "codegen/mlir/reach.h"
 
+#include "plan/multiples.h"
+
 // The terms of an address. They are added outermost scope first, so that a loop adds only what
 // changes in it.
 typedef struct Sum {
@@ -137,7 +139,13 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
     Reach reach = {.valid = ir_integer(ir, I1, 1), .bit = ir_i32(ir, 0)};
     for (int i = 0; i < node->shape.rank; i++) {
         const TileAxis *axis = node->shape.axes[i];
-        Val position = thread_position(emitter, &node->layout, axis, coord);
+        // As in the plan's own masks, which can then share the comparison.
+        const Window *window = axis->source->window;
+        int64_t multiple =
+            window ? count_multiple(emitter->grid->kernel, window) : axis->source->length;
+        Coord deciding = ~low_bits(axis->bits, bit_index(multiple));
+        Layout layout = layout_project(&node->layout, deciding);
+        Val position = thread_position(emitter, &layout, axis, coord & deciding);
         if (!(repeat_rows && may_repeat(node, axis)))
             reach.valid =
                 ir_and(ir, reach.valid, ir_compare(ir, SLT, position, live_count(emitter, axis)));

@@ -34,22 +34,46 @@ static bool is_ignored(Ir *ir, const Node *node, Val value) {
            value == ir_real(ir, value->type, NAN);
 }
 
+static Val reduce_with(Emitter *emitter, const Node *node, Val so_far, Val next) {
+    if (!so_far || is_ignored(emitter->ir, node, so_far))
+        return next;
+    if (is_ignored(emitter->ir, node, next))
+        return so_far;
+    return emit_math(emitter, node->math, node->format, (Val[]){so_far, next});
+}
+
+// Registers that are live or dead together are reduced first, and masked once.
+static Val reduce_registers(Emitter *emitter, const Tile *tile, Coord output, Coord bits) {
+    const Node *node = tile->node;
+    Coord groups = node->input_count > 1 ? bits & node->inputs[1]->shape.mask : 0;
+    Val result = NULL;
+    FOR_SUBSETS (group, groups) {
+        Val live =
+            node->input_count > 1 ? tile_value(emitter, tile->inputs[1], output | group) : NULL;
+        bool masked = live && !ir_is_true(live);
+        Val part = masked ? NULL : result;
+        if (!shape_holds(&node->inputs[0]->shape, output | group))
+            continue;
+        FOR_SUBSETS (own, bits & ~groups)
+            if (shape_holds(&node->inputs[0]->shape, output | group | own))
+                part = reduce_with(emitter, node, part,
+                                   tile_value(emitter, tile->inputs[0], output | group | own));
+        if (masked)
+            part = reduce_with(
+                emitter, node, result,
+                ir_select(emitter->ir, live, part, tile_value(emitter, tile->inputs[2], 0)));
+        result = part;
+    }
+    return result;
+}
+
 void emit_reduce(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node, *source = node->inputs[0];
     Coord reduced = source->shape.mask & ~node->shape.mask;
     FOR_SUBSETS (output, tile->registers) {
         if (!shape_holds(&node->shape, output))
             continue;
-        Val result = tile_value(emitter, tile->inputs[0], output);
-        FOR_SUBSETS (own, node_register_bits(source) & reduced) {
-            if (!own || !shape_holds(&source->shape, output | own))
-                continue;
-            Val next = tile_value(emitter, tile->inputs[0], output | own);
-            if (is_ignored(emitter->ir, node, result))
-                result = next;
-            else if (!is_ignored(emitter->ir, node, next))
-                result = emit_math(emitter, node->math, node->format, (Val[]){result, next});
-        }
+        Val result = reduce_registers(emitter, tile, output, node_register_bits(source) & reduced);
         for (int i = 0; i < LANE_BITS; i++) {
             if (!(source->layout.thread[i] & reduced))
                 continue;

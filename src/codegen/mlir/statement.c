@@ -3,8 +3,7 @@
 #include "codegen/mlir/emitter.h"
 
 void emit_barrier(Emitter *emitter) {
-    ir_effect(emitter->ir, VOID,
-              (Spec){"nvvm.barrier", "operandSegmentSizes = array<i32: 0, 0, 0>"});
+    ir_effect(emitter->ir, VOID, (Spec){"nvvm.barrier0"});
 }
 
 static Val leaf_value(Emitter *emitter, const Node *node) {
