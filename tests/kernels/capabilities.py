@@ -30,6 +30,9 @@ BOUNDARIES = {
 UNTILS = ["load", "read", "mma"]
 INSTRUCTION_K = 32
 WHOLE = 0
+# The windows m, n and k, then warps and stages.
+TILES = [(16, 32, 64, 2, 2), (16, 32, 128, 1, 2), (32, 16, 32, 1, 3), (8, 64, 128, 4, 1)]
+TILES += [(16, 24, 96, 1, 2), (32, 32, 64, 4, 3)]
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,8 @@ class Cell:
         declared = f"Tensor<{self.element}, [{', '.join(shape)}]{scales}> with ({clauses})"
         return declared.replace("ELEMENT", self.element)
 
-    def program(self, layout: str = "dense") -> Program:
+    def program(self, layout: str = "dense", tile: tuple[int, ...] = TILES[0]) -> Program:
+        rows, columns, depth, warps, stages = tile
         half = "f16" if self.scale == "f16" else "bf16"
         x_type, x = f"Tensor<{half}, [M, K]>", "x[m, k]"
         w_type, w = f"Tensor<{half}, [N, K]>", "w[n, k].T"
@@ -122,9 +126,9 @@ kernel cell<M, N, K>(
     w: {w_type},
     y: mut Tensor<{result}, [M, N]>,
 ) {{
-    grid m in M by 16, n in N by 32 with (warps: 2) {{
+    grid m in M by {rows}, n in N by {columns} with (warps: {warps}) {{
         var acc: Tensor<{result}, [m, n]> = 0;
-        for k in K by 64 with (stages: 2) {{
+        for k in K by {depth} with (stages: {stages}) {{
             acc += {x} @ {w};
         }}
         y[m, n] = acc;

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from capabilities import MANUAL, NONE, WHOLE, cells, current_manual, documented_rows
+from capabilities import MANUAL, NONE, TILES, WHOLE, cells, current_manual, documented_rows
 from catalog import LAYOUTS, TARGETS
 from sampling import SEED, covering
 
@@ -54,7 +54,7 @@ def assert_obeyed(cell, product):
 @pytest.mark.parametrize("cell", OPEN + [c for c in DOCUMENTED if not c.refusal()], ids=str)
 def test_an_open_cell_runs_as_stated(cell, tmp_path):
     rng = random.Random(str(cell))
-    program = cell.program(rng.choice(LAYOUTS))
+    program = cell.program(rng.choice(LAYOUTS), rng.choice(TILES))
     fault = program.fault(tmp_path, assemble=rng.randrange(ASSEMBLED_ONE_IN) == 0)
     assert not fault, program.text() + fault
     launch = program.report("explain", tmp_path)["kernels"][0]["launches"][0]

@@ -30,8 +30,8 @@ static int next_field(char **cursor) {
 static void check_line(const Instruction *instruction, char *line) {
     const Fragment *fragments[] = {instruction->a, instruction->b, instruction->c};
     static const int rows[] = {BOX_M, BOX_K, BOX_M}, columns[] = {BOX_K, BOX_N, BOX_N};
-    int operand = line[0] - 'A';
-    assert_true(operand >= 0 && operand < 3);
+    int operand = line[0] == 'A' ? 0 : line[0] == 'B' ? 1 : 2;
+    assert_int_equal(line[0], 'A' + operand);
     char *cursor = line + 1;
     int lane = next_field(&cursor);
     int value = next_field(&cursor);
@@ -42,9 +42,9 @@ static void check_line(const Instruction *instruction, char *line) {
 }
 
 static void check_instruction(const Instruction *instruction) {
-    assert_true(instruction->operands[0] < sizeof(tables) / sizeof(*tables));
-    assert_non_null(tables[instruction->operands[0]]);
-    FILE *file = fopen(tables[instruction->operands[0]], "r");
+    size_t format = instruction->operands[0];
+    bool has_table = format < sizeof(tables) / sizeof(*tables) && tables[format];
+    FILE *file = has_table ? fopen(tables[format], "r") : NULL;
     if (!file) {
         fail_msg("%s has no table", instruction->name);
         return;
