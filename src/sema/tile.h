@@ -45,7 +45,7 @@ typedef struct TileType {
 
 // What `with (...)` may state about an operand. Zero means that it is left to the compiler.
 typedef enum Delivery { DELIVERY_ANY, DELIVERY_STRIDED, DELIVERY_TMA } Delivery;
-typedef enum Leaf { LEAF_ANY, LEAF_MEMORY, LEAF_CMMA, LEAF_MMA } Leaf;
+typedef enum Leaf { LEAF_ANY, LEAF_MEMORY, LEAF_CMMA, LEAF_MMA, LEAF_WGMMA } Leaf;
 typedef enum LoadMethod { LOAD_ANY, LOAD_MANUAL, LOAD_LDMATRIX } LoadMethod; // of LEAF_MMA
 typedef enum Until { UNTIL_ANY, UNTIL_LOAD, UNTIL_READ, UNTIL_MMA } Until;
 typedef enum StoreMethod { STORE_ANY, STORE_MANUAL, STORE_STMATRIX } StoreMethod;
@@ -56,6 +56,7 @@ typedef struct Clauses {
     LoadMethod load;
     Until until;
     StoreMethod store; // only on a variable
+    bool fast_sum;     // `promote: false`: FP8 products may be summed with few bits throughout
     Span delivery_span, leaf_span, until_span, store_span;
 } Clauses;
 
@@ -225,6 +226,10 @@ struct Op {
             // Blocks go down bands of this many steps of the last window but one, if it is not 0.
             int band;
             bool persistent; // only as many blocks as the GPU holds are launched, and each loops
+            bool states_persistent; // otherwise the planner may choose it
+            // If above 1: this many steps of the last window but one run as a cluster of blocks,
+            // and share what they both load.
+            int cluster;
             Span clause_span;
         };
     };

@@ -17,8 +17,8 @@ const Target targets[TARGET_COUNT] = {
     {"sm_80",   70,  KIB(163),      KIB(164), GIB(80),  0},
     {"sm_86",   71,  KIB(99),       KIB(100), GIB(48),  0},
     {"sm_89",   78,  KIB(99),       KIB(100), GIB(48),  FEATURE_FP8},
-    {"sm_90a",  80,  KIB(227),      KIB(228), GIB(141), HOPPER},
-    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL},
+    {"sm_90a",  80,  KIB(227),      KIB(228), GIB(141), HOPPER | FEATURE_MULTICAST | FEATURE_WGMMA},
+    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL | FEATURE_MULTICAST},
     {"sm_120a", 87,  KIB(99),       KIB(100), GIB(96),  BLACKWELL},
 };
 // clang-format on
