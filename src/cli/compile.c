@@ -66,15 +66,16 @@ static Status read_sema_options(const Request *request, SemaOptions *options) {
                   suggestion(request->arena, "", &names));
 }
 
-// The tile program has folded its consts away, so their names are picked out of the text.
+// The tile program has folded its consts and types away, so their names are picked out of the text.
 static Names definable_names(Arena *arena, const Source *source, const Program *program) {
     Names names = {0};
     for (int line = 1; line <= source->line_count; line++) {
         const char *at = source->text + source_line(source, line).start;
         at += strspn(at, " \t");
-        if (strncmp(at, "const ", 6) != 0)
+        if (strncmp(at, "const ", 6) != 0 && strncmp(at, "type ", 5) != 0)
             continue;
-        at += 6 + strspn(at + 6, " ");
+        at += strcspn(at, " ");
+        at += strspn(at, " ");
         VEC_PUSH(arena, &names, arena_strndup(arena, at, strspn(at, NAME_CHARACTERS)));
     }
     for (int k = 0; k < program->kernels.count; k++)
@@ -89,7 +90,7 @@ static Status check_defines_used(const Request *request, const Source *source,
          define++)
         if (!define->used) {
             Names names = definable_names(request->arena, source, program);
-            return misuse(request, "-D %s: '%s' has no const or extent of that name%s",
+            return misuse(request, "-D %s: '%s' has no const, type or extent of that name%s",
                           define->name, request->file,
                           suggestion(request->arena, define->name, &names));
         }

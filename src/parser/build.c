@@ -151,10 +151,16 @@ Node *ast_window(Parser *parser, Token name, Node *begin, Node *end, Node *lengt
     return named(parser, new_node(parser, parts), name);
 }
 
-Node *ast_assign(Parser *parser, Node *left, Token sign, Node *right, bool is_atomic) {
-    Node parts = {NODE_ASSIGN,  sign.op,        span_join(left->span, right->span),
-                  .left = left, .right = right, .is_atomic = is_atomic};
+Node *ast_assign(Parser *parser, Node *left, Token sign, Node *right) {
+    Node parts = {NODE_ASSIGN, sign.op, span_join(left->span, right->span), .left = left,
+                  .right = right};
     return named(parser, new_node(parser, parts), sign);
+}
+
+Node *ast_atomic(Token keyword, Node *assign) {
+    assign->is_atomic = true;
+    assign->span.start = keyword.span.start;
+    return assign;
 }
 
 Node *ast_loop(Parser *parser, NodeKind kind, Token keyword, Nodes windows, Nodes clauses,

@@ -102,7 +102,7 @@ static const char *expected_phrase(const Parser *parser, int previous) {
     if (accepts(parser, TOKEN_PRODUCT))
         return "an operator";
     if (!accepts(parser, TOKEN_NAME))
-        return NULL;
+        return accepts(parser, TOKEN_DOT) ? "`.`" : NULL;
     if (previous == TOKEN_IMPORT && accepts(parser, TOKEN_STRING))
         return "a path in quotes, or a name such as `std.formats`";
     if (previous == TOKEN_AS)
@@ -169,6 +169,8 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
     if (token->kind == TOKEN_STRING)
         diag_help(error,
                   "strings are for `import`, `print` and `assert`: write names without quotes");
+    else if (before > parser->tokens.items && before[-1].kind == TOKEN_IMPORT)
+        diag_help(error, "write `import \"file.tsr\";` or `import std.formats;`");
     else if (token->kind == TOKEN_IF && accepts(parser, TOKEN_NUMBER))
         diag_help(error, "choose between values with `select(condition, a, b)`");
     else if (token->kind == TOKEN_LPAREN && before->kind == TOKEN_NAME &&

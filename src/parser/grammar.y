@@ -157,9 +157,9 @@ statement(A) ::= LET(K) LPAREN names(L) comma RPAREN ASSIGN expr(V) SEMICOLON(E)
 statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
     { A = DECLARE(NODE_VAR, K, N, E, .type = T, .clauses = W, .value = V); }
 statement(A) ::= expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
-    { A = ast_assign(p, L, O, R, false); }
-statement(A) ::= ATOMIC expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
-    { A = ast_assign(p, L, O, R, true); }
+    { A = ast_assign(p, L, O, R); }
+statement(A) ::= ATOMIC(K) expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
+    { A = ast_atomic(K, ast_assign(p, L, O, R)); }
 statement(A) ::= GRID(K) windows(L) with(W) block(B). { A = ast_loop(p, NODE_GRID, K, L, W, B); }
 statement(A) ::= FOR(K) window(L) with(W) block(B).
     { A = ast_loop(p, NODE_FOR, K, ast_append(p, NONE, L), W, B); }

@@ -65,7 +65,8 @@ Node *ast_list(Parser *parser, NodeKind kind, Token first, Nodes items, Token cl
 Node *ast_labeled(Parser *parser, NodeKind kind, Token name, Node *value);
 Node *ast_param(Parser *parser, Token name, bool is_mut, Node *type, Nodes clauses);
 Node *ast_window(Parser *parser, Token name, Node *begin, Node *end, Node *length);
-Node *ast_assign(Parser *parser, Node *left, Token sign, Node *right, bool is_atomic);
+Node *ast_assign(Parser *parser, Node *left, Token sign, Node *right);
+Node *ast_atomic(Token keyword, Node *assign);
 Node *ast_loop(Parser *parser, NodeKind kind, Token keyword, Nodes windows, Nodes clauses,
                Node *body);
 Node *ast_if(Parser *parser, Token keyword, Node *condition, Node *body, Node *otherwise);

@@ -1,6 +1,6 @@
 // Calls, the table of built-in functions, and the small ones. A call means the file's own function,
-// an imported one, a built-in one, or one of std.math, in that order. Functions have their own
-// namespace, so a local named `sum` hides nothing.
+// an imported one, a built-in one, one of std.math, or a kernel, in that order. Functions have
+// their own namespace, so a local named `sum` hides nothing.
 #include "sema/checker.h"
 
 #include <string.h>
@@ -181,6 +181,9 @@ Value check_call(Sema *sema, const Node *call) {
     const Binding *standard = scope_find_in(sema, module_standard(sema, "math"), call->name, NULL);
     if (standard && standard->node->kind == NODE_FN)
         return inline_function(sema, standard->node, call);
+    const Binding *kernel = scope_find_in(sema, module_of(sema, call), call->name, call);
+    if (kernel && kernel->node->kind == NODE_KERNEL)
+        return inline_function(sema, kernel->node, call);
     if (named)
         return FAIL(sema, DIAG_WRONG_KIND, call->name_span, "`%s` is not a function", call->name);
     if (!module_of(sema, call)->lacks_import)

@@ -122,9 +122,12 @@ typedef struct Call {
     const struct Call *caller;
 } Call;
 
+// What stands for a node of a whole-tensor expression.
 typedef struct Substitute {
     const Node *node;
     Value value;
+    const struct Place *place; // if there is one, it is loaded when the node is reached
+    const char *text;          // the same in source
 } Substitute;
 
 // The kernel being built, and the place in it. Outside kernels it is one that is thrown away.
@@ -140,9 +143,10 @@ typedef struct Context {
     Vec(WindowInfo) windows;             // by id
     Vec(const Axis *) static_axes;
     Vec(const Window *) derived_windows;
-    bool imports_globals;        // a top-level `let`, whose tensors become parameters
-    bool is_shorthand;           // inside a grid that the compiler wrote
-    Vec(Substitute) substitutes; // the tiles that stand for its whole tensors
+    bool imports_globals;          // a top-level `let`, whose tensors become parameters
+    bool is_shorthand;             // inside a grid that the compiler wrote
+    Vec(Substitute) substitutes;   // the tiles that stand for its whole tensors
+    Vec(Substitute) written_grids; // the source for each assignment to a whole tensor
 } Context;
 
 typedef struct Sema {
@@ -156,7 +160,8 @@ typedef struct Sema {
     int failures;         // counts mistakes, and uses of what was mistaken
     int depth;
     int steps;
-    bool gave_up; // a limit was reached, and nothing more is checked
+    bool is_quiet; // mistakes go unreported, because the same text will be checked again
+    bool gave_up;  // a limit was reached, and nothing more is checked
 } Sema;
 
 // Elements of a tensor, to be loaded or stored.
@@ -239,6 +244,8 @@ Value check_declaration(Sema *sema, const Node *node);
 // The last -D for that name, or NULL.
 const Define *find_define(Sema *sema, const char *name);
 void check_kernel(Sema *sema, const Node *node);
+// Adds what a `where` states to the kernel being built.
+void check_fact(Sema *sema, const Node *node);
 Value check_global(Sema *sema, const Node *node);
 // A tensor in device memory with the type and clauses that `node` declares.
 Value declare_tensor(Sema *sema, const Node *node, const Type *type);
@@ -408,7 +415,7 @@ Value check_assert(Sema *sema, const Node *call);
 // How many arguments come before the first labeled one.
 int count_plain_arguments(const Node *call);
 
-// view.c, access.c, store.c, stmt.c, window.c, shorthand.c
+// view.c, access.c, store.c, stmt.c, window.c, shorthand.c, writeout.c
 
 Value view_transposed(Sema *sema, Value tensor);
 // Whether the indices are leading scalars, which leave a tensor.
@@ -447,3 +454,6 @@ void check_for(Sema *sema, const Node *node);
 // Writes the grid for an assignment to a whole tensor. Without a destination, declares one with the
 // name of `let` and the expression's type. Returns the destination.
 Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, const Node *let);
+// The kernel or the top-level `let` just checked, as a kernel without the shorthand.
+const char *written_kernel(Sema *sema, const Node *kernel);
+const char *written_global(Sema *sema, const Node *let);

@@ -153,7 +153,7 @@ static Value check_tuple(Sema *sema, const Node *node) {
 static Value evaluate(Sema *sema, const Node *node) {
     VEC_FOR (substitute, &sema->at->substitutes)
         if (substitute->node == node)
-            return substitute->value;
+            return substitute->place ? place_load(sema, substitute->place) : substitute->value;
     switch (node->kind) {
     case NODE_BROKEN:
         return POISON;

@@ -1,6 +1,6 @@
 // Functions are inlined: each call checks the body again, with the generics inferred from the
 // arguments. Each function is also checked once with unknown arguments, which finds the mistakes
-// that do not depend on them.
+// that do not depend on them. A kernel that another one calls is inlined in the same way.
 #include "sema/checker.h"
 
 #include <string.h>
@@ -31,9 +31,7 @@ static Value as_known_integer(Sema *sema, const Node *param, Value argument, con
     return argument.kind == VALUE_EXTENT ? argument : POISON;
 }
 
-static Value bind_argument(Sema *sema, const Node *param, Value argument) {
-    if (takes_window(sema, param))
-        return bind_window(sema, param, argument);
+static const Type *parameter_type(Sema *sema, const Node *param, Value argument) {
     Type actual = {0};
     if (argument.kind == VALUE_TILE || argument.kind == VALUE_TENSOR)
         actual = type_of_value(sema, argument);
@@ -43,6 +41,13 @@ static Value bind_argument(Sema *sema, const Node *param, Value argument) {
     sema->argument = actual.tensor.element ? &actual : NULL;
     const Type *type = check_type(sema, param->type);
     sema->argument = NULL;
+    return type;
+}
+
+static Value bind_argument(Sema *sema, const Node *param, Value argument) {
+    if (takes_window(sema, param))
+        return bind_window(sema, param, argument);
+    const Type *type = parameter_type(sema, param, argument);
     if (!type)
         return POISON;
     Value known = as_known_integer(sema, param, argument, type);
@@ -111,12 +116,17 @@ static bool is_recursive(Sema *sema, const Node *function, const Node *site) {
     return false;
 }
 
-// In `pow(2, x)`, the number takes its format from x.
-static bool waits_for_format(Sema *sema, const Node *param, Value argument) {
-    if (argument.kind != VALUE_NUMBER || param->type->kind != NODE_NAME)
-        return false;
-    const Binding *binding = scope_find(sema, param->type);
-    return binding && binding->value.kind == VALUE_UNINFERRED;
+// Settles what it can before any parameter is checked. So `[2 * N]` may come before the parameter
+// that shows N, and in `pow(2, x)` the number takes its format from x.
+static void infer_generics(Sema *sema, const Node *function, const Value *arguments) {
+    int failures = sema->failures;
+    bool was_quiet = sema->is_quiet;
+    sema->is_quiet = true;
+    for (int i = 0; i < function->items.count; i++)
+        if (arguments[i].kind == VALUE_TILE || arguments[i].kind == VALUE_TENSOR)
+            parameter_type(sema, function->items.items[i], arguments[i]);
+    sema->is_quiet = was_quiet;
+    sema->failures = failures + sema->gave_up;
 }
 
 static Value expand(Sema *sema, const Node *function, const Value *arguments) {
@@ -126,17 +136,14 @@ static Value expand(Sema *sema, const Node *function, const Value *arguments) {
         generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
     }
     const Binding *generics = sema->at->scope;
-    Binding **waiting = ARENA_ARRAY(sema->arena, Binding *, function->items.count + 1);
+    if (generics)
+        infer_generics(sema, function, arguments);
     for (int i = 0; i < function->items.count && sema->failures == failures; i++) {
         const Node *param = function->items.items[i];
-        if (waits_for_format(sema, param, arguments[i]))
-            waiting[i] = scope_bind(sema, param, arguments[i]);
-        else
-            scope_bind(sema, param, bind_argument(sema, param, arguments[i]));
+        scope_bind(sema, param, bind_argument(sema, param, arguments[i]));
     }
-    for (int i = 0; i < function->items.count && sema->failures == failures; i++)
-        if (waiting[i])
-            waiting[i]->value = bind_argument(sema, waiting[i]->node, arguments[i]);
+    for (int i = 0; i < function->clauses.count && sema->failures == failures; i++)
+        check_fact(sema, function->clauses.items[i]);
     if (sema->failures != failures)
         return POISON;
     return forget_names(sema, check_body(sema, function), generics);

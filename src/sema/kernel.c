@@ -96,7 +96,7 @@ static void check_divisibility(Sema *sema, const Node *node) {
                    sema_excerpt(sema, node->left->left->span), extent->value, divisor);
 }
 
-static void check_fact(Sema *sema, const Node *node) {
+void check_fact(Sema *sema, const Node *node) {
     if (node->op == OPERATOR_BOTH) {
         check_fact(sema, node->left);
         check_fact(sema, node->right);
@@ -126,8 +126,11 @@ void check_kernel(Sema *sema, const Node *node) {
     check_kernel_bytes(sema, kernel);
     if (distinct)
         check_block(sema, node->body, &kernel->body);
-    if (sema->failures == failures)
-        VEC_PUSH(sema->arena, &sema->program->kernels, kernel);
+    if (sema->failures != failures)
+        return;
+    if (sema->at->written_grids.count > 0)
+        kernel->partition = written_kernel(sema, node);
+    VEC_PUSH(sema->arena, &sema->program->kernels, kernel);
 }
 
 static Value compute_global(Sema *sema, const Node *node, const Value *declared) {
@@ -135,8 +138,10 @@ static Value compute_global(Sema *sema, const Node *node, const Value *declared)
     sema->at->imports_globals = true;
     Node assign = {NODE_ASSIGN, .span = node->span, .right = node->value};
     Value tensor = check_shorthand(sema, declared, &assign, node);
-    if (sema->failures == failures)
+    if (sema->failures == failures && tensor.kind != VALUE_ERROR) {
+        sema->at->kernel->partition = written_global(sema, node);
         VEC_PUSH(sema->arena, &sema->program->kernels, sema->at->kernel);
+    }
     if (declared || tensor.kind == VALUE_ERROR)
         return declared ? *declared : POISON;
     return declare_tensor(sema, node, &(Type){true, tensor.param->type});

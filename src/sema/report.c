@@ -49,7 +49,7 @@ Diagnostic *sema_error(Sema *sema, DiagCode code, Span span, const char *format,
     const char *message = arena_vprintf(sema->arena, format, args);
     va_end(args);
     sema->failures++;
-    if (sema->gave_up)
+    if (sema->gave_up || (sema->is_quiet && code != DIAG_LIMIT))
         return unseen(sema);
     Diagnostic *error = diag_report(sema->diags, code, span, "%s", message);
     const Call *call = sema->at->call;

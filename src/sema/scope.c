@@ -64,7 +64,7 @@ static Binding *find_own(const Module *module, const char *name) {
 }
 
 static bool is_exported(const Binding *binding) {
-    return binding->node->kind != NODE_KERNEL && binding->node->kind != NODE_LET;
+    return binding->node->kind != NODE_LET;
 }
 
 // A user's file hides the standard library, so that the library can grow.
@@ -171,11 +171,14 @@ Value scope_resolve(Sema *sema, Binding *binding, Span use) {
         return FAIL(sema, DIAG_CYCLE, use, "`%s` is defined in terms of itself", binding->name);
     if (binding->state == BINDING_WAITING) {
         const Type *argument = sema->argument;
+        bool was_quiet = sema->is_quiet;
         sema->argument = NULL;
+        sema->is_quiet = false;
         binding->state = BINDING_RESOLVING;
         binding->value = check_declaration(sema, binding->node);
         binding->state = BINDING_DONE;
         sema->argument = argument;
+        sema->is_quiet = was_quiet;
     }
     Value value = binding->value;
     if (value.kind == VALUE_UNINFERRED)

@@ -176,7 +176,7 @@ static void settle_target(Sema *sema, Nodes declarations) {
                      target->shared_bytes_per_block);
 }
 
-// Of an imported file, only what it offers is checked. The standard library waits until it is used.
+// Of an imported file, a kernel waits until it is called. So does all of the standard library.
 static void check_module(Sema *sema, const Module *module) {
     if (module->is_standard || module->host)
         return;

@@ -18,13 +18,18 @@ bool check_writable(Sema *sema, Value tensor) {
     return false;
 }
 
+static bool has_one_step(const Window *window) {
+    const Extent *range = window->dimension;
+    return range && range->kind == EXTENT_CONSTANT && range->value <= window->length;
+}
+
 // Blocks that differ only in a window that the address ignores would write the same elements.
 static void check_race(Sema *sema, const Place *place) {
     Context *at = sema->at;
     Reach reach = access_reach(sema, &place->access) | at->pinned;
     for (int i = 0; i < at->grid->windows.count; i++) {
         const Window *window = at->grid->windows.items[i];
-        if (reach & 1U << i)
+        if (reach & 1U << i || has_one_step(window))
             continue;
         Diagnostic *error =
             sema_error(sema, DIAG_RACE, place->span,
@@ -246,11 +251,11 @@ void check_assign(Sema *sema, const Node *node) {
         return;
     }
     Value target = check_expr(sema, node->left);
-    if (target.kind == VALUE_TENSOR && !sema->at->grid && !sema->at->call) {
+    if (target.kind == VALUE_TENSOR && !sema->at->grid) {
         check_shorthand(sema, &target, node, NULL);
     } else if (target.kind == VALUE_TENSOR && tensor_value_type(sema, target).rank > 0) {
         diag_help(sema_error(sema, DIAG_MISPLACED, target.span,
-                             "a whole tensor is assigned only in a kernel, outside any `grid`"),
+                             "a whole tensor is assigned only outside any `grid`"),
                   "here, index it with windows");
     } else if (target.kind == VALUE_TENSOR) {
         if (place_at(sema, target, NULL, target.span, &place))

@@ -3,4 +3,6 @@ foreach(topic text types program operands mutation)
 endforeach()
 
 include(../run/Pytest.cmake)
-tensorc_command_test(front_meaning test_meaning.py)
+foreach(topic meaning partition imports library features)
+  tensorc_command_test(front_${topic} test_${topic}.py)
+endforeach()

@@ -64,6 +64,13 @@ static void assert_operand(const Op *op, int position) {
             assert_true(from == to || (!from->window && !to->window && from->length == to->length));
         }
         break;
+    case OP_RESHAPE:
+        assert_int_equal(op->whole->length, op->outer->length * op->inner->length);
+        assert_true(has_axis(type, op->whole) != has_axis(&op->type, op->whole));
+        break;
+    case OP_PRINT:
+    case OP_ASSERT:
+        break;
     case OP_WRITE:
         assert_ptr_equal(type->element, op->variable->type.element);
         assert_within(type, &op->variable->type);

@@ -190,8 +190,8 @@ static void a_top_level_let_is_a_kernel(void **state) {
                         "Tensor<f32, [16, 4096]>");
     const Op *product = last(kernel, OP_MATMUL);
     assert_int_equal(product->type.axes[0]->length, 16);
-    assert_int_equal(product->type.axes[1]->length, 128);
-    assert_int_equal(product->contracted->length, 64);
+    assert_int_equal(product->type.axes[1]->length, 32);
+    assert_int_equal(product->contracted->length, 256);
 }
 
 static void only_sound_kernels_are_handed_on(void **state) {

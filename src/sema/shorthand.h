@@ -1,0 +1,64 @@
+// What the files of the shorthand share. They write the partition for a whole-tensor expression.
+//
+// terms.c finds the shape of each part of the expression, and tiling.c picks the windows' lengths.
+// shorthand.c hands windows down from the destination: a tensor becomes a load, and a matmul
+// becomes a loop over an accumulator. Those then stand in for their nodes, and check_expr() types
+// the rest as it would inside any grid. Beside each step goes the source that does the same, which
+// writeout.c makes into a kernel.
+#pragma once
+
+#include "sema/checker.h"
+
+typedef struct Shape {
+    int rank;
+    const Extent *dimensions[MAX_RANK];
+} Shape;
+
+typedef struct Term {
+    enum { TERM_ELEMENTWISE, TERM_TENSOR, TERM_TRANSPOSE, TERM_MATMUL } kind;
+    const Node *node;
+    Shape shape;
+    Value tensor;
+    Vec(struct Term *) parts;
+    // The rest count this term and all below it.
+    int narrowest, widest; // the bits of the tensors' elements, or 0 if there are no tensors
+    int matmul_count;
+    bool has_transpose;
+    bool has_deep_operand; // a matmul operand would span both tiled dimensions, and `k` besides
+} Term;
+
+typedef struct Tiling {
+    int lengths[MAX_RANK]; // for each dimension of the destination; 0 means no `by`
+    int warps, band;
+    bool is_thin; // a matmul with few rows, which mostly streams its weights
+} Tiling;
+
+// terms.c
+
+Shape shape_of_type(const TensorType *type);
+const char *shape_text(Sema *sema, const Shape *shape);
+// Finds each dimension of `part` in `whole`, from the right. False if one is missing.
+bool shape_locate(const Shape *part, const Shape *whole, int positions[MAX_RANK]);
+Term *read_term(Sema *sema, const Node *node);
+
+// tiling.c
+
+// The destination's element is NULL while it is still to be inferred.
+Tiling choose_tiling(const Term *term, const TensorType *destination);
+// The length of the window that a matmul contracts.
+int choose_depth(const Term *matmul, const Tiling *tiling);
+
+// writeout.c
+
+// The node's source, with the text of the substitutes in place of their nodes.
+const char *written_expr(Sema *sema, const Node *node);
+// `m in M by 64`, as it would be written at `place`.
+const char *written_window(Sema *sema, const Window *window, const Node *place);
+// `[m, n]`
+const char *written_indices(Sema *sema, const Window *const *windows, int count);
+// `Tensor<f32, [m, n]>`
+const char *written_tile_type(Sema *sema, const TileType *type);
+// Appends `header { body }`. The body is whole lines.
+void write_block(Text *out, const char *header, const char *body);
+// Whether a name means something at `place`.
+bool is_name_in_use(Sema *sema, const char *name, const Node *place);

@@ -1,0 +1,146 @@
+// Writes a kernel that uses the shorthand as source that does not. The user's own text is kept,
+// and only the whole tensors and the matmuls in it are replaced.
+#include "sema/shorthand.h"
+
+#include <string.h>
+
+static void append_source(Text *out, Span span) {
+    for (uint32_t at = span.start; at < span.end; at++) {
+        const char *next = span.source->text + at;
+        if (next[0] != '\r' || next[1] != '\n')
+            text_append(out, next[0] == '\r' ? "\n" : next, 1);
+    }
+}
+
+// The first and outermost substitute within the span, or NULL.
+static const Substitute *next_substitute(Sema *sema, Span within) {
+    const Substitute *next = NULL;
+    VEC_FOR (each, &sema->at->substitutes) {
+        Span span = each->node->span;
+        if (span.start < within.start || span.end > within.end)
+            continue;
+        if (!next || span.start < next->node->span.start ||
+            (span.start == next->node->span.start && span.end >= next->node->span.end))
+            next = each;
+    }
+    return next;
+}
+
+const char *written_expr(Sema *sema, const Node *node) {
+    Text out = {sema->arena};
+    Span rest = node->span;
+    for (const Substitute *next; (next = next_substitute(sema, rest));) {
+        append_source(&out, (Span){rest.source, rest.start, next->node->span.start});
+        text_printf(&out, "%s", next->text);
+        rest.start = next->node->span.end;
+    }
+    append_source(&out, rest);
+    return text_string(&out);
+}
+
+bool is_name_in_use(Sema *sema, const char *name, const Node *place) {
+    for (const Binding *local = sema->at->scope; local; local = local->outer)
+        if (strcmp(local->name, name) == 0)
+            return true;
+    return scope_find_in(sema, module_of(sema, place), name, NULL);
+}
+
+// An imported alias may name a const that cannot be seen from here.
+static const Extent *with_visible_names(Sema *sema, const Extent *extent, const Node *place) {
+    Extent *copy = arena_copy(sema->arena, extent, sizeof(*extent));
+    if (copy->kind == EXTENT_CONSTANT && copy->name && !is_name_in_use(sema, copy->name, place))
+        copy->name = NULL;
+    if (copy->left) {
+        copy->left = with_visible_names(sema, copy->left, place);
+        copy->right = with_visible_names(sema, copy->right, place);
+    }
+    return copy;
+}
+
+const char *written_window(Sema *sema, const Window *window, const Node *place) {
+    Text out = {sema->arena};
+    text_printf(&out, "%s in %s", window->name,
+                extent_string(sema->arena, with_visible_names(sema, window->dimension, place)));
+    if (window->axis)
+        text_printf(&out, " by %d", window->length);
+    return text_string(&out);
+}
+
+const char *written_indices(Sema *sema, const Window *const *windows, int count) {
+    Text out = {sema->arena};
+    for (int d = 0; d < count; d++)
+        text_printf(&out, "%s%s", d ? ", " : "", windows[d]->name);
+    return arena_printf(sema->arena, "[%s]", text_string(&out));
+}
+
+const char *written_tile_type(Sema *sema, const TileType *type) {
+    if (type->rank == 0)
+        return type->element->name;
+    return arena_printf(sema->arena, "Tensor<%s, %s>", type->element->name, axes_text(sema, type));
+}
+
+static void append_indented(Text *out, const char *lines) {
+    while (*lines) {
+        size_t length = strcspn(lines, "\n");
+        text_printf(out, "    %.*s\n", (int)length, lines);
+        lines += length + (lines[length] == '\n');
+    }
+}
+
+void write_block(Text *out, const char *header, const char *body) {
+    text_printf(out, "%s {\n", header);
+    append_indented(out, body);
+    text_printf(out, "}\n");
+}
+
+static bool is_space(char c) {
+    return c && strchr(" \t\r\n", c);
+}
+
+const char *written_kernel(Sema *sema, const Node *kernel) {
+    Text out = {sema->arena};
+    Span rest = kernel->span;
+    const char *text = rest.source->text;
+    VEC_FOR (grid, &sema->at->written_grids) {
+        Span before = {rest.source, rest.start, grid->node->span.start};
+        while (before.end > before.start && is_space(text[before.end - 1]))
+            before.end--;
+        append_source(&out, before);
+        if (before.end > before.start)
+            text_printf(&out, "\n");
+        append_indented(&out, grid->text);
+        rest.start = grid->node->span.end;
+        rest.start += strspn(text + rest.start, " \t;");
+        rest.start += text[rest.start] == '\r';
+        rest.start += text[rest.start] == '\n';
+    }
+    append_source(&out, rest);
+    text_printf(&out, "\n");
+    return text_string(&out);
+}
+
+static void write_param(Sema *sema, Text *out, const Param *param, const Node *let) {
+    const Node *declaration = scope_find_in(sema, module_of(sema, let), param->name, NULL)->node;
+    TensorType type = param->type;
+    for (int d = 0; d < type.rank; d++)
+        type.shape[d] = with_visible_names(sema, type.shape[d], let);
+    text_printf(out, "    %s: %s", param->name, param->is_mut ? "mut " : "");
+    if (declaration->type)
+        append_source(out, declaration->type->span);
+    else
+        text_printf(out, "%s", tensor_type_string(sema->arena, &type));
+    for (int i = 0; i < declaration->clauses.count; i++) {
+        text_printf(out, "%s", i ? ", " : " with (");
+        append_source(out, declaration->clauses.items[i]->span);
+    }
+    text_printf(out, "%s,\n", declaration->clauses.count ? ")" : "");
+}
+
+const char *written_global(Sema *sema, const Node *let) {
+    Text out = {sema->arena};
+    text_printf(&out, "kernel %s(\n", let->name);
+    VEC_FOR (param, &sema->at->kernel->params)
+        write_param(sema, &out, *param, let);
+    write_block(&out, ")", sema->at->written_grids.items[0].text);
+    return text_string(&out);
+}

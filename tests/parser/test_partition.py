@@ -1,0 +1,57 @@
+"""The partition that `explain` prints can be pasted in place of the shorthand, to the same PTX."""
+
+import json
+
+import pytest
+from driver import Folder
+
+IMPORTS = "import std.formats;\nconst D = 96;\n"
+
+
+def kernel(parameters, body, extents="M, N, K"):
+    return f"kernel y<{extents}>({parameters}) {{\n    {body}\n}}"
+
+
+def linear(rows, weight, output="Tensor<bf16, [{}, N]>", value="silu(matmul(x, w.T) + b) as bf16"):
+    parameters = f"x: Tensor<bf16, [{rows}, K]>, w: {weight}, b: Tensor<f32, [N]>"
+    extents = "M, N, K" if rows == "M" else "N, K"
+    return kernel(f"{parameters}, y: mut {output.format(rows)}", f"y = {value};", extents)
+
+
+MATRIX = "Tensor<f32, [M, N]>"
+DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y: mut {MATRIX}"
+
+# What comes before the shorthand, the shorthand, and parts of the source that it becomes.
+CASES = [
+    ("", linear("M", "Tensor<bf16, [N, K]>"), ["m in M by 128, n in N by 128", "order: 8", "by 32"]),
+    ("", linear("1", "NVFP4<N, K>"), ["m in 1 by 8, n in N by 64", "k in K by 256"]),
+    ("", linear("16", "RowFP8<N, K>"), ["m in 16 by 16", "k in K by 128"]),
+    ("", linear("5", "Int4<N, K>", "BlockFP8<{}, N>", "quantize(x @ w.T)"), ["by 128, n in N by 128"]),
+    ("", kernel(DENSE, "y = (k + a) @ m - a @ m;"), ["let lhs: Tensor<f32, [m2, k2]>", "acc2"]),
+    ("", kernel(DENSE, "y = 0; // first\n    atomic y += ((a @ m) @ m.T) @ m;"), ["// first", "k4"]),
+    ("", kernel(f"x: Tensor<f32, [2, N, M]>, y: mut {MATRIX}", "y *= x[1].T;", "M, N"), ["by 64"]),
+    ("", kernel("x: Tensor<f32, [K]>, y: mut Tensor<f32, []>", "y = x @ x;", "K"), ["one in 1"]),
+    ("", kernel("x: Tensor<i8, [N]>, y: mut Tensor<i8, [N]>", "y = -x;", "N"), ["by 2048"]),
+    ("", kernel(f"x: {MATRIX}, y: mut MXFP4<M, N>", "y = quantize(x);", "M, N"), ["by 16, n in N"]),
+    (
+        "let w: MXFP4<4096, D> with (until: read);\nlet x: Tensor<bf16, [16, D]>;\n",
+        "let y = matmul(x, w.T);",
+        ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by 32", "k in D by 128"],
+    ),
+]
+
+
+@pytest.mark.parametrize(("before", "shorthand", "parts"), CASES, ids=range(len(CASES)))
+def test_pasting_gives_the_same_ptx(tmp_path, before, shorthand, parts):
+    folder = Folder(tmp_path)
+
+    def compile_text(text):
+        (folder / "k.tsr").write_text(IMPORTS + before + text)
+        report = json.loads(folder.tensorc("explain", "k.tsr", "--format", "json").stdout)
+        ptx = folder.tensorc("build", "k.tsr", "--aligned", "-o", "-").stdout
+        return report["kernels"][0].get("partition"), ptx
+
+    written, ptx = compile_text(shorthand)
+    for part in parts:
+        assert part in written
+    assert compile_text(written) == (None, ptx)
