@@ -3,3 +3,7 @@ add_test(NAME demo
 
 include(../run/Pytest.cmake)
 tensorc_command_test(readme test_readme.py)
+tensorc_command_test(examples_library test_library.py)
+tensorc_command_test(examples_headers test_headers.py)
+tensorc_command_test(examples_spills test_spills.py)
+tensorc_command_test(tutorial test_tutorial.py)
