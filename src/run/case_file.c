@@ -224,11 +224,78 @@ static bool read_scalar(Reader *reader, const json_t *value, const Format *forma
     return true;
 }
 
+// `names` lists the enumerators in order, each followed by a space.
+static bool read_enumerator(Reader *reader, const json_t *object, const char *key,
+                            const char *names, uint32_t *value) {
+    const char *name;
+    if (!read_string(reader, object, key, &name))
+        return false;
+    *value = 0;
+    for (const char *at = names; *at; at = strchr(at, ' ') + 1, ++*value)
+        if (strcspn(at, " ") == strlen(name) && strncmp(at, name, strlen(name)) == 0)
+            return true;
+    return REFUSE(reader, "\"%s\" must be one of: %.*s", key, (int)strlen(names) - 1, names);
+}
+
+static bool read_counts(Reader *reader, const json_t *object, const char *key, size_t length,
+                        uint64_t *counts) {
+    const json_t *list = json_object_get(object, key);
+    bool fits = json_is_array(list) && json_array_size(list) == length;
+    for (size_t i = 0; fits && i < length; i++) {
+        fits = is_count(json_array_get(list, i), INT64_MAX);
+        counts[i] = json_integer_value(json_array_get(list, i));
+    }
+    return fits || REFUSE(reader, "\"%s\" must be a list of %zu whole numbers", key, length);
+}
+
+static bool read_map_shape(Reader *reader, const json_t *object, SimTensorMap *map) {
+    const json_t *rank = json_object_get(object, "tensorRank");
+    map->rank = json_integer_value(rank);
+    if (!is_count(rank, SIM_MAP_MAX_RANK) || !map->rank)
+        return REFUSE(reader, "\"tensorRank\" must be 1 to %d", SIM_MAP_MAX_RANK);
+    uint64_t box[SIM_MAP_MAX_RANK] = {0}, steps[SIM_MAP_MAX_RANK] = {0};
+    if (!read_counts(reader, object, "globalDim", map->rank, map->dims) ||
+        !read_counts(reader, object, "globalStrides", map->rank - 1, map->strides) ||
+        !read_counts(reader, object, "boxDim", map->rank, box) ||
+        !read_counts(reader, object, "elementStrides", map->rank, steps))
+        return false;
+    for (int i = 0; i < SIM_MAP_MAX_RANK; i++) {
+        map->box[i] = box[i] < UINT32_MAX ? box[i] : UINT32_MAX;
+        map->element_strides[i] = steps[i] < UINT32_MAX ? steps[i] : UINT32_MAX;
+    }
+    return true;
+}
+
+static bool read_tensor_map(Reader *reader, const json_t *object, const SimLaunch *launch,
+                            SimParam *param) {
+    SimTensorMap map = {0};
+    if (!check_keys(reader, object,
+                    " name kind buffer tensorDataType tensorRank globalDim globalStrides boxDim "
+                    "elementStrides interleave swizzle l2Promotion oobFill ") ||
+        !read_pointer(reader, object, launch, &map.address) ||
+        !read_map_shape(reader, object, &map) ||
+        !read_enumerator(reader, object, "tensorDataType",
+                         "UINT8 UINT16 UINT32 INT32 UINT64 INT64 FLOAT16 FLOAT32 FLOAT64 BFLOAT16 ",
+                         &map.data_type) ||
+        !read_enumerator(reader, object, "interleave", "NONE ", &map.interleave) ||
+        !read_enumerator(reader, object, "swizzle", "NONE 32B 64B 128B ", &map.swizzle) ||
+        !read_enumerator(reader, object, "l2Promotion", "NONE L2_64B L2_128B L2_256B ",
+                         &map.l2_promotion) ||
+        !read_enumerator(reader, object, "oobFill", "NONE NAN_REQUEST_ZERO_FMA ", &map.oob_fill))
+        return false;
+    void *bytes = arena_alloc(reader->arena, SIM_MAP_BYTES, 1);
+    const char *error;
+    *param = (SimParam){bytes, SIM_MAP_BYTES};
+    return sim_encode_tensor_map(bytes, &map, &error) || REFUSE(reader, "%s", error);
+}
+
 static bool read_param(Reader *reader, const json_t *object, const SimLaunch *launch,
                        SimParam *param) {
     const char *kind;
     if (!read_string(reader, object, "kind", &kind))
         return false;
+    if (strcmp(kind, "tensor_map") == 0)
+        return read_tensor_map(reader, object, launch, param);
     uint64_t *bits = ARENA_NEW(reader->arena, uint64_t);
     *param = (SimParam){bits, sizeof *bits};
     if (strcmp(kind, "pointer") == 0)
@@ -237,7 +304,8 @@ static bool read_param(Reader *reader, const json_t *object, const SimLaunch *la
     const Format *format = format_named(kind, strlen(kind));
     if (!format || format->role != ROLE_COMPUTATIONAL)
         return REFUSE(reader,
-                      "kind \"%s\" is not supported; use \"pointer\" or a type such as \"i32\"",
+                      "kind \"%s\" is not supported; use \"pointer\", \"tensor_map\" or a type "
+                      "such as \"i32\"",
                       kind);
     param->size = format->bits / 8;
     return check_keys(reader, object, " name kind value ") &&
@@ -279,14 +347,17 @@ static bool read_module(Reader *reader, const json_t *root, Case *read) {
 
 static bool read_root(Reader *reader, const json_t *root, Case *read) {
     SimLaunch *launch = &read->launch;
-    if (!check_keys(reader, root,
-                    " description origin ptx target entry grid block dynamic_shared_bytes params "
-                    "buffers "))
+    if (!check_keys(
+            reader, root,
+            " description origin ptx target entry grid block cluster dynamic_shared_bytes params "
+            "buffers "))
         return false;
     const json_t *shared = optional(root, "dynamic_shared_bytes");
     if (shared && !is_count(shared, UINT32_MAX))
         return REFUSE(reader, "\"dynamic_shared_bytes\" must be a whole number of bytes");
     launch->dynamic_shared_bytes = json_integer_value(shared);
+    if (optional(root, "cluster") && !read_extents(reader, root, "cluster", launch->cluster))
+        return false;
     return read_string(reader, root, "entry", &launch->entry) &&
            read_extents(reader, root, "grid", launch->grid) &&
            read_extents(reader, root, "block", launch->block) && read_module(reader, root, read) &&

@@ -1,28 +1,69 @@
-// Sets up a thread block and runs its warps in turn, each until it blocks or yields.
+// Sets up a cluster of thread blocks and runs their warps in turn, each until it blocks or yields.
 #include "sim/machine.h"
 #include "sim/shadow.h"
 
 // What a register or local memory holds before it is written: NaN in every floating-point type.
 enum { POISON_BYTE = 0xff, CACHE_LINE = 64 };
+// A warp whose waits fail this often, while no mbarrier changes, is taken to wait for ever.
+enum { POLLS_BEFORE_DEADLOCK = 256 };
 
-void sim_block_create(Block *block, const Grid *grid) {
-    const Kernel *kernel = grid->kernel;
-    *block = (Block){grid, .warp_count = (grid->thread_count + LANES - 1) / LANES};
+static void create_warp(Block *block, int index) {
+    const Kernel *kernel = block->grid->kernel;
+    Arena *arena = &block->arena;
+    Cluster *cluster = block->cluster;
+    char *rows = arena_alloc(arena, kernel->row_count + 1, sizeof(Row));
+    int first = block->rank * block->warp_count;
+    Warp *warp = &block->warps[index];
+    *warp =
+        (Warp){(Row *)(rows + -(uintptr_t)rows % CACHE_LINE), block, cluster, index, first + index};
+    warp->horizon = sim_horizon_create(cluster);
+    warp->partial = sim_horizon_create(cluster);
+    warp->published = sim_horizon_create(cluster);
+    warp->neighbours = warp->horizon->of_warp + first;
+    warp->store_groups = ARENA_ARRAY(arena, Groups, LANES);
+    warp->product_groups = ARENA_NEW(arena, Groups);
+    if (kernel->has_wgmma)
+        warp->register_uses = ARENA_ARRAY(arena, RegisterUse, kernel->row_count);
+}
+
+static void create_block(Cluster *cluster, Block *block) {
+    const Grid *grid = cluster->grid;
+    *block = (Block){grid, cluster, .rank = block - cluster->blocks,
+                     .warp_count = cluster->warp_count / cluster->block_count};
     Arena *arena = &block->arena;
     block->printed = (Text){arena};
     block->warps = ARENA_ARRAY(arena, Warp, block->warp_count);
-    for (int i = 0; i < block->warp_count; i++) {
-        char *rows = arena_alloc(arena, kernel->row_count + 1, sizeof(Row));
-        block->warps[i].rows = (Row *)(rows + -(uintptr_t)rows % CACHE_LINE);
-    }
+    for (int i = 0; i < block->warp_count; i++)
+        create_warp(block, i);
+    for (int id = 0; id < BARRIER_COUNT; id++)
+        block->barrier_horizons[id] = sim_horizon_create(cluster);
+    block->exited = sim_horizon_create(cluster);
+    block->visits = ARENA_ARRAY(arena, Event, cluster->warp_count);
     block->shared = arena_alloc(arena, grid->shared_bytes, 1);
-    block->local = arena_alloc(arena, grid->thread_count, kernel->local_bytes);
-    block->warnings = ARENA_ARRAY(arena, const char *, kernel->code.count);
+    block->local = arena_alloc(arena, grid->thread_count, grid->kernel->local_bytes);
     block->shadow = sim_shadow_create(arena, grid->shared_bytes, block->warp_count);
+}
+
+void sim_cluster_create(Cluster *cluster, const Grid *grid) {
+    *cluster =
+        (Cluster){grid, .block_count = grid->cluster[0] * grid->cluster[1] * grid->cluster[2]};
+    cluster->warp_count = cluster->block_count * ((grid->thread_count + LANES - 1) / LANES);
+    cluster->gathered = sim_horizon_create(cluster);
+    cluster->released = sim_horizon_create(cluster);
+    cluster->warnings = ARENA_ARRAY(&cluster->arena, const char *, grid->kernel->code.count);
+    FOR_BLOCKS (block, cluster)
+        create_block(cluster, block);
+}
+
+void sim_cluster_free(Cluster *cluster) {
+    FOR_BLOCKS (block, cluster)
+        arena_free(&block->arena);
+    arena_free(&cluster->arena);
 }
 
 static uint32_t special_value(const Warp *warp, const Preset *preset, uint32_t lane) {
     const SimLaunch *launch = warp->block->grid->launch;
+    const uint32_t *cluster = warp->block->grid->cluster;
     uint32_t thread = warp->index * LANES + lane, own = 1U << lane;
     switch (preset->special) {
     case SPECIAL_TID:
@@ -35,6 +76,18 @@ static uint32_t special_value(const Warp *warp, const Preset *preset, uint32_t l
         return warp->block->id[preset->value];
     case SPECIAL_NCTAID:
         return launch->grid[preset->value];
+    case SPECIAL_CLUSTERID:
+        return warp->block->id[preset->value] / cluster[preset->value];
+    case SPECIAL_NCLUSTERID:
+        return launch->grid[preset->value] / cluster[preset->value];
+    case SPECIAL_CLUSTER_CTAID:
+        return warp->block->id[preset->value] % cluster[preset->value];
+    case SPECIAL_CLUSTER_NCTAID:
+        return cluster[preset->value];
+    case SPECIAL_CLUSTER_CTARANK:
+        return warp->block->rank;
+    case SPECIAL_CLUSTER_NCTARANK:
+        return warp->cluster->block_count;
     case SPECIAL_LANEID:
         return lane;
     case SPECIAL_WARPID:
@@ -51,13 +104,18 @@ static void start_warp(Block *block, int index) {
     const Kernel *kernel = block->grid->kernel;
     Warp *warp = &block->warps[index];
     uint32_t lanes = low_bits(block->grid->thread_count - index * LANES);
-    *warp = (Warp){warp->rows,
-                   block,
-                   .live = lanes,
-                   .index = index,
-                   .paths = {{0, lanes}},
-                   .path_count = 1,
-                   .copies = {warp->copies.items, 0, warp->copies.capacity}};
+    memset(&warp->instr, 0, sizeof *warp - offsetof(Warp, instr));
+    warp->live = warp->paths[0].lanes = lanes;
+    warp->path_count = 1;
+    warp->registers = block->grid->registers;
+    warp->copies.count = 0;
+    warp->product_groups->count = 0;
+    FOR_LANES (lane)
+        warp->store_groups[lane].count = 0;
+    if (kernel->has_wgmma)
+        memset(warp->register_uses, 0, kernel->row_count * sizeof(RegisterUse));
+    sim_horizon_clear(warp->horizon);
+    sim_horizon_clear(warp->published);
     memset(warp->rows, POISON_BYTE, kernel->row_count * sizeof(Row));
     for (int i = 0; i < kernel->presets.count; i++) {
         Preset copy = kernel->presets.items[i];
@@ -67,41 +125,67 @@ static void start_warp(Block *block, int index) {
     }
 }
 
+// `index` counts clusters.
 static void start_block(Block *block, uint64_t index) {
     const Grid *grid = block->grid;
+    uint32_t rank = block->rank;
     for (int axis = 0; axis < 3; axis++) {
-        block->id[axis] = index % grid->launch->grid[axis];
-        index /= grid->launch->grid[axis];
+        uint32_t size = grid->cluster[axis], clusters = grid->launch->grid[axis] / size;
+        block->id[axis] = index % clusters * size + rank % size;
+        index /= clusters;
+        rank /= size;
     }
     block->live_warps = low_bits(block->warp_count);
-    block->time = 1;
-    block->steps = 0;
-    block->exited = (Horizon){0};
+    block->cluster_arrivals = block->cluster_synced = 0;
+    block->spare_registers = 0;
+    sim_horizon_clear(block->exited);
     memset(block->barriers, 0, sizeof block->barriers);
+    memset(block->visits, 0, block->cluster->warp_count * sizeof(Event));
     memset(block->local, POISON_BYTE, (size_t)grid->thread_count * grid->kernel->local_bytes);
     sim_shadow_reset(block->shadow);
     for (int i = 0; i < block->warp_count; i++)
         start_warp(block, i);
 }
 
-static void run_warps(Block *block) {
-    while (block->live_warps) {
+// Returns whether the turn may have brought the cluster nearer to its end.
+static bool take_turn(Warp *warp) {
+    if (warp->waits_for)
+        return false;
+    sim_warp_run(warp);
+    return !warp->yielded || warp->waits_for || !warp->live ||
+           warp->poll.events != warp->cluster->events ||
+           warp->poll.failures < POLLS_BEFORE_DEADLOCK;
+}
+
+static void run_warps(Cluster *cluster) {
+    for (;;) {
+        Warp *first = NULL;
         bool progressed = false;
-        FOR_BITS (index, block->live_warps) {
-            progressed |= !block->warps[index].blocked;
-            sim_warp_run(&block->warps[index]);
+        FOR_BLOCKS (block, cluster) {
+            FOR_BITS (index, block->live_warps) {
+                first = first ? first : &block->warps[index];
+                progressed |= take_turn(&block->warps[index]);
+            }
         }
+        if (!first)
+            return;
         if (!progressed)
-            sim_fail_deadlock(block);
+            sim_fail_deadlock(first);
     }
 }
 
-// Returns false, with `block->error` set, if the kernel is at fault.
-bool sim_block_run(Block *block, uint64_t index) {
-    if (setjmp(block->failed))
+// Returns false, with `cluster->error` set, if the kernel is at fault.
+bool sim_cluster_run(Cluster *cluster, uint64_t index) {
+    if (setjmp(cluster->failed))
         return false;
-    start_block(block, index);
-    run_warps(block);
-    block->stats.instructions += block->steps;
+    cluster->time = 1;
+    cluster->steps = cluster->events = cluster->barrier_completed = 0;
+    cluster->mbarrier_count = 0;
+    sim_horizon_clear(cluster->gathered);
+    sim_horizon_clear(cluster->released);
+    FOR_BLOCKS (block, cluster)
+        start_block(block, index);
+    run_warps(cluster);
+    cluster->blocks[0].stats.instructions += cluster->steps;
     return true;
 }

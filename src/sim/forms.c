@@ -2,11 +2,14 @@
 // Each distinct opcode of a module is matched once.
 #include "sim/parser.h"
 
+#include <ctype.h>
+
 enum { MAX_WORDS = 16 };
 
-static const Form *const families[] = {ptx_integer_forms, ptx_bit_forms,    ptx_float_forms,
-                                       ptx_convert_forms, ptx_memory_forms, ptx_sync_forms,
-                                       ptx_matrix_forms};
+static const Form *const families[] = {ptx_integer_forms, ptx_bit_forms,       ptx_float_forms,
+                                       ptx_convert_forms, ptx_memory_forms,    ptx_sync_forms,
+                                       ptx_matrix_forms,  ptx_mbarrier_forms,  ptx_bulk_forms,
+                                       ptx_cluster_forms, ptx_warpgroup_forms, ptx_wgmma_forms};
 
 #define SETS(field) offsetof(Modifiers, field)
 
@@ -27,6 +30,9 @@ static const struct {
     {"trans", SETS(flags), FLAG_TRANS},
     {"col", SETS(flags), FLAG_COLUMN},
     {"aligned", SETS(flags), FLAG_ALIGNED},
+    {"relaxed", SETS(flags), FLAG_RELAXED},
+    {"multicast::cluster", SETS(flags), FLAG_MULTICAST},
+    {"shared::cluster", SETS(flags), FLAG_CLUSTER},
     {"rz", SETS(rounding), ROUND_ZERO},
     {"rm", SETS(rounding), ROUND_DOWN},
     {"rp", SETS(rounding), ROUND_UP},
@@ -37,6 +43,7 @@ static const struct {
     {"global", SETS(space), SPACE_GLOBAL},
     {"shared", SETS(space), SPACE_SHARED},
     {"shared::cta", SETS(space), SPACE_SHARED},
+    {"shared::cluster", SETS(space), SPACE_SHARED},
     {"local", SETS(space), SPACE_LOCAL},
     {"param", SETS(space), SPACE_PARAM},
     {"param::entry", SETS(space), SPACE_PARAM},
@@ -75,6 +82,13 @@ static const struct {
     {"v8", SETS(vector), 8},
     {"x2", SETS(vector), 2},
     {"x4", SETS(vector), 4},
+    {"2d", SETS(vector), 2},
+    {"3d", SETS(vector), 3},
+    {"4d", SETS(vector), 4},
+    {"5d", SETS(vector), 5},
+    {"m64n#k8", SETS(depth), 8},
+    {"m64n#k16", SETS(depth), 16},
+    {"m64n#k32", SETS(depth), 32},
     {"m16n8k4", SETS(depth), 4},
     {"m16n8k8", SETS(depth), 8},
     {"m16n8k16", SETS(depth), 16},
@@ -104,12 +118,29 @@ static Word whole(const char *text) {
     return (Word){text, (int)strlen(text)};
 }
 
+// A # in the pattern stands for up to three digits, whose value goes to `number`.
+static bool word_fits(Word pattern, Word word, uint16_t *number) {
+    int at = 0, value = -1;
+    for (int i = 0; i < pattern.length; i++) {
+        if (pattern.text[i] != '#') {
+            if (at == word.length || word.text[at++] != pattern.text[i])
+                return false;
+            continue;
+        }
+        for (value = 0; at < word.length && value < 100 && isdigit((unsigned char)word.text[at]);)
+            value = 10 * value + word.text[at++] - '0';
+    }
+    if (at == word.length && value >= 0)
+        *number = value;
+    return at == word.length;
+}
+
 static bool group_has(Word group, Word word) {
     if (group.text[0] == '[')
         group = (Word){group.text + 1, group.length - 2};
     while (group.length) {
-        Word choice = split(&group, '|');
-        if (choice.length == word.length && memcmp(choice.text, word.text, word.length) == 0)
+        uint16_t number;
+        if (word_fits(split(&group, '|'), word, &number))
             return true;
     }
     return false;
@@ -138,7 +169,7 @@ static bool split_suffix(const Form *form, Word opcode, Suffix *suffix) {
 
 static void apply_modifier(Modifiers *modifiers, Word word) {
     for (size_t i = 0; i < COUNT_OF(meanings); i++) {
-        if (!word_is(word, meanings[i].word))
+        if (!word_fits(whole(meanings[i].word), word, &modifiers->columns))
             continue;
         uint16_t *field = (uint16_t *)((char *)modifiers + meanings[i].field);
         *field = meanings[i].value | (field == &modifiers->flags ? *field : 0);
@@ -177,7 +208,7 @@ static bool shape_fits(const Form *form, const char *shape) {
         Word operand = split(&rest, ' ');
         if (!*shape)
             return operand.text[operand.length - 1] == '?';
-        if (*shape == 'v' && operand.text[0] != 'D' && operand.text[0] != 'S')
+        if (*shape == 'v' && !strchr("DSWA", operand.text[0]))
             return false;
     }
     return !*shape;

@@ -68,9 +68,13 @@ static void parse_group(Statement *statement) {
         ptx_expect(parser, "}");
         kind = statement->term_count == first + 1 ? GROUP_SINGLE : kind;
     } else if (kind == GROUP_ADDRESS) {
-        // Only tensor instructions put more in an address; matching now names the one at hand.
-        if (word_is(parser->token.word, ","))
-            ptx_match(parser, statement->opcode, "");
+        if (ptx_accept(parser, ",")) { // a tensor's coordinates
+            ptx_expect(parser, "{");
+            do
+                parse_term(statement);
+            while (ptx_accept(parser, ","));
+            ptx_expect(parser, "}");
+        }
         ptx_expect(parser, "]");
     } else if (ptx_accept(parser, "|")) {
         kind = GROUP_PAIR;
@@ -105,6 +109,8 @@ static bool names_predicate(Parser *parser, const Term *term) {
 static const PtxType *operand_type(Statement *statement, char letter, const Group *group) {
     const PtxType *const *types = statement->instr.is.types;
     switch (letter) {
+    case 'h':
+        return type_named("u16");
     case 'u':
     case 'r':
         return type_named("u32");
@@ -197,26 +203,52 @@ static bool bind_immediate(Statement *statement, char role, const Term *term) {
     return role == 'l' || role == 'i';
 }
 
+// Binds an address, and the coordinates that follow a tensor map's.
+static void bind_address(Statement *statement, const Group *group, bool is_tensor) {
+    if (group->kind != GROUP_ADDRESS)
+        reject(statement, "expected an address in brackets");
+    if (group->count != 1 + (is_tensor ? statement->instr.is.vector : 0))
+        reject(statement, "the address has the wrong number of coordinates");
+    statement->instr.immediates[statement->immediate_count++] = group->terms->literal.bits;
+    for (int i = 0; i < group->count; i++) {
+        if (group->terms[i].negated)
+            reject(statement, "this operand cannot be negated");
+        add_operand(statement,
+                    bind_term(statement, &group->terms[i], type_named(i ? "u32" : "u64"),
+                              i ? FIT_EXACT : FIT_ADDRESS, false),
+                    false);
+    }
+}
+
 static void bind_group(Statement *statement, const Group *group, char role, char letter) {
-    if ((group->kind == GROUP_ADDRESS) != (role == 'm'))
-        reject(statement, role == 'm' ? "expected an address in brackets" : "unexpected address");
+    if (role == 'm' || role == 't') {
+        bind_address(statement, group, role == 't');
+        return;
+    }
+    if (group->kind == GROUP_ADDRESS)
+        reject(statement, "unexpected address");
     if (group->kind == GROUP_PAIR && role != 'P')
         reject(statement, "unexpected '|'");
     if (bind_immediate(statement, role, group->terms))
         return;
-    if (role == 'm')
-        statement->instr.immediates[statement->immediate_count++] = group->terms->literal.bits;
     if ((role == 'D' || role == 'S') && letter != 'e' && letter != 'r' && letter != 'q' &&
         group->count != statement->instr.is.vector)
         reject(statement, "the vector has the wrong number of registers");
 
-    const PtxType *type = operand_type(statement, role == 'm' ? 'q' : letter, group);
-    Fit fit = role == 'm' ? FIT_ADDRESS : letter == 'a' || letter == 'b' ? FIT_WIDER : FIT_EXACT;
-    bool written = role == 'd' || role == 'D' || role == 'P';
+    const PtxType *type = operand_type(statement, letter, group);
+    Fit fit = letter == 'a' || letter == 'b' ? FIT_WIDER : FIT_EXACT;
+    bool written = role == 'd' || role == 'D' || role == 'P' || role == 'W';
     for (int i = 0; i < (role == 'P' ? 1 : group->count); i++) {
         if (group->terms[i].negated && role != 'n')
             reject(statement, "this operand cannot be negated");
-        add_operand(statement, bind_term(statement, &group->terms[i], type, fit, written), written);
+        Operand operand = bind_term(statement, &group->terms[i], type, fit, written);
+        if (role == 'W' || role == 'A') {
+            Body *body = &statement->parser->body;
+            Register *named = &body->registers.items[operand.row];
+            named->watched = !named->is_preset;
+            body->kernel->has_wgmma = true;
+        }
+        add_operand(statement, operand, written);
     }
     if (role == 'P') {
         static const Term sink = {{TOKEN_NAME, {"_", 1}}, .named = true};

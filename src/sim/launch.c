@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 enum { MAX_THREADS = MAX_WARPS * LANES, MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
-enum { MAX_BLOCK_STATE_BYTES = 512 << 20 };
+enum { MAX_BLOCK_STATE_BYTES = 512 << 20, REGISTER_FILE = 65536, MAX_THREAD_REGISTERS = 255 };
 
 static const char *find_kernel(Arena *arena, Grid *grid) {
     Text known = {arena};
@@ -50,6 +50,42 @@ static const char *check_extents(Arena *arena, Grid *grid) {
     return NULL;
 }
 
+static const char *check_cluster(Arena *arena, Grid *grid) {
+    const Kernel *kernel = grid->kernel;
+    const uint32_t *asked = grid->launch->cluster, *required = kernel->required_cluster;
+    bool is_asked = asked[0] || asked[1] || asked[2];
+    if (kernel->needs_cluster && !is_asked && !required[0])
+        return "the kernel has .explicitcluster, and no cluster size is given";
+    for (int axis = 0; axis < 3; axis++)
+        grid->cluster[axis] = is_asked ? asked[axis] : required[0] ? required[axis] : 1;
+    const uint32_t *size = grid->cluster;
+    const char *shape =
+        arena_printf(arena, "the cluster is (%u, %u, %u)", size[0], size[1], size[2]);
+    int64_t most = grid->module->target->sm >= 90 ? MAX_CLUSTER_BLOCKS : 1;
+    most = kernel->largest_cluster ? min_i64(most, kernel->largest_cluster) : most;
+    if (!volume(size) || volume(size) > most)
+        return arena_printf(arena, "%s; it must have 1 to %d blocks", shape, (int)most);
+    if (required[0] && memcmp(required, size, sizeof grid->cluster) != 0)
+        return arena_printf(arena, "%s, and .reqnctapercluster is (%u, %u, %u)", shape, required[0],
+                            required[1], required[2]);
+    for (int axis = 0; axis < 3; axis++)
+        if (grid->launch->grid[axis] % size[axis])
+            return arena_printf(arena, "%s, which does not divide the grid", shape);
+    return NULL;
+}
+
+// A kernel that reallocates registers starts with as many as its directives allow.
+static int32_t starting_registers(const Kernel *kernel) {
+    int64_t threads = max_i64(volume(kernel->required_block), volume(kernel->largest_block));
+    if (!kernel->register_limit && !(threads && kernel->resident_blocks))
+        return 0;
+    int64_t count = kernel->register_limit ? kernel->register_limit : MAX_THREAD_REGISTERS;
+    if (threads)
+        count = min_i64(count, REGISTER_FILE / round_up(threads, WARPGROUP_WARPS * LANES) /
+                                   max_i64(kernel->resident_blocks, 1) / 8 * 8);
+    return round_up(count, 8);
+}
+
 static const char *check_memory(Arena *arena, Grid *grid) {
     const Kernel *kernel = grid->kernel;
     int64_t shared = (int64_t)kernel->static_shared_bytes + grid->launch->dynamic_shared_bytes;
@@ -58,8 +94,10 @@ static const char *check_memory(Arena *arena, Grid *grid) {
                             (long long)shared, grid->module->target_name,
                             grid->module->target->shared_bytes);
     grid->shared_bytes = shared;
+    grid->registers = starting_registers(kernel);
     int64_t thread_bytes = (int64_t)kernel->row_count * 4 + kernel->local_bytes;
-    if (thread_bytes * round_up(grid->thread_count, LANES) > MAX_BLOCK_STATE_BYTES)
+    if (thread_bytes * round_up(grid->thread_count, LANES) * volume(grid->cluster) >
+        MAX_BLOCK_STATE_BYTES)
         return arena_printf(arena, "a block's registers and local memory may take at most %s",
                             format_bytes(arena, MAX_BLOCK_STATE_BYTES));
     return NULL;
@@ -109,15 +147,15 @@ static const char *gather_buffers(Arena *arena, Grid *grid) {
 
 // Returns why the launch cannot go ahead, or NULL.
 static const char *prepare(Arena *arena, Grid *grid) {
-    static const char *(*const steps[])(Arena *, Grid *) = {check_extents, check_memory,
-                                                            pack_params, gather_buffers};
+    static const char *(*const steps[])(Arena *, Grid *) = {
+        check_extents, check_cluster, check_memory, pack_params, gather_buffers};
     const char *problem = find_kernel(arena, grid);
     for (size_t i = 0; grid->kernel && !problem && i < COUNT_OF(steps); i++)
         problem = steps[i](arena, grid);
     return problem;
 }
 
-// Blocks are taken in order and a taken block always finishes, so the first one that fails is
+// Clusters are taken in order and a taken one always finishes, so the first one that fails is
 // found however many workers there are.
 typedef struct Queue {
     const Grid *grid;
@@ -126,34 +164,43 @@ typedef struct Queue {
     atomic_bool failed;
 } Queue;
 
-// The part of a worker's text that one block printed.
+// What one block printed.
 typedef struct Printout {
-    uint64_t block;
+    uint64_t cluster;
+    const Text *text;
     size_t start, end;
 } Printout;
 
 typedef struct Worker {
     Queue *queue;
     pthread_t thread;
-    uint64_t last_block;
-    Block block;
+    uint64_t last_cluster;
+    Cluster cluster;
     Vec(Printout) printouts;
     int gathered; // of those
 } Worker;
 
+static void run_cluster(Worker *worker) {
+    Cluster *cluster = &worker->cluster;
+    size_t starts[MAX_CLUSTER_BLOCKS];
+    for (int rank = 0; rank < MAX_CLUSTER_BLOCKS; rank++)
+        starts[rank] = cluster->blocks[rank].printed.length;
+    if (!sim_cluster_run(cluster, worker->last_cluster))
+        worker->queue->failed = true;
+    for (int rank = 0; rank < MAX_CLUSTER_BLOCKS; rank++) {
+        const Text *text = &cluster->blocks[rank].printed;
+        if (text->length > starts[rank])
+            VEC_PUSH(&cluster->arena, &worker->printouts,
+                     (Printout){worker->last_cluster, text, starts[rank], text->length});
+    }
+}
+
 static void *work(void *argument) {
     Worker *worker = argument;
     Queue *queue = worker->queue;
-    sim_block_create(&worker->block, queue->grid);
-    while (!queue->failed && (worker->last_block = queue->next++) < queue->count) {
-        Block *block = &worker->block;
-        size_t start = block->printed.length;
-        if (!sim_block_run(block, worker->last_block))
-            queue->failed = true;
-        if (block->printed.length > start)
-            VEC_PUSH(&block->arena, &worker->printouts,
-                     (Printout){worker->last_block, start, block->printed.length});
-    }
+    sim_cluster_create(&worker->cluster, queue->grid);
+    while (!queue->failed && (worker->last_cluster = queue->next++) < queue->count)
+        run_cluster(worker);
     return NULL;
 }
 
@@ -169,6 +216,8 @@ static void add_stats(SimStats *total, const SimStats *part) {
     total->instructions += part->instructions;
     total->tensor_instructions += part->tensor_instructions;
     total->shared_requests += part->shared_requests;
+    total->bulk_loads += part->bulk_loads;
+    total->bulk_stores += part->bulk_stores;
     total->bank_conflicts += part->bank_conflicts;
     for (size_t i = 0; i < COUNT_OF(total->global_load_requests); i++) {
         total->global_load_requests[i] += part->global_load_requests[i];
@@ -176,8 +225,8 @@ static void add_stats(SimStats *total, const SimStats *part) {
     }
 }
 
-// Merges what the blocks up to `last_block` printed.
-static const char *gather_printed(Arena *arena, Worker *workers, int count, uint64_t last_block) {
+// Merges what the clusters up to `last_cluster` printed.
+static const char *gather_printed(Arena *arena, Worker *workers, int count, uint64_t last_cluster) {
     Text text = {arena};
     while (text.length <= SIM_MAX_PRINTED_BYTES) {
         Worker *owner = NULL;
@@ -186,14 +235,14 @@ static const char *gather_printed(Arena *arena, Worker *workers, int count, uint
             if (worker->gathered == worker->printouts.count)
                 continue;
             const Printout *next = &worker->printouts.items[worker->gathered];
-            if (!first || next->block < first->block) {
+            if (!first || next->cluster < first->cluster) {
                 first = next;
                 owner = worker;
             }
         }
-        if (!first || first->block > last_block)
+        if (!first || first->cluster > last_cluster)
             return text_string(&text);
-        text_append(&text, owner->block.printed.data + first->start, first->end - first->start);
+        text_append(&text, first->text->data + first->start, first->end - first->start);
         owner->gathered++;
     }
     return arena_printf(arena, "%.*s\n[the output is cut off after %s]\n", SIM_MAX_PRINTED_BYTES,
@@ -204,20 +253,21 @@ static SimResult collect(Arena *arena, const Grid *grid, Worker *workers, int co
     SimResult result = {0};
     const Worker *failed = NULL;
     for (const Worker *worker = workers; worker < workers + count; worker++) {
-        add_stats(&result.stats, &worker->block.stats);
-        if (worker->block.error && (!failed || worker->last_block < failed->last_block))
+        for (int rank = 0; rank < worker->cluster.block_count; rank++)
+            add_stats(&result.stats, &worker->cluster.blocks[rank].stats);
+        if (worker->cluster.error && (!failed || worker->last_cluster < failed->last_cluster))
             failed = worker;
     }
     result.printed =
-        gather_printed(arena, workers, count, failed ? failed->last_block : UINT64_MAX);
+        gather_printed(arena, workers, count, failed ? failed->last_cluster : UINT64_MAX);
     if (failed)
-        return (SimResult){arena_printf(arena, "%s", failed->block.error),
+        return (SimResult){arena_printf(arena, "%s", failed->cluster.error),
                            .printed = result.printed};
     for (int pc = 0; pc < grid->kernel->code.count; pc++) {
         const Instr *instr = &grid->kernel->code.items[pc];
         const char *message = NULL;
         for (int i = 0; i < count && !message; i++)
-            message = workers[i].block.warnings[pc];
+            message = workers[i].cluster.warnings[pc];
         if (message)
             VEC_PUSH(arena, &result.warnings,
                      arena_printf(arena, "%s:%u: %s\n  at `%s`", grid->module->name, instr->line,
@@ -227,7 +277,7 @@ static SimResult collect(Arena *arena, const Grid *grid, Worker *workers, int co
 }
 
 static SimResult run_grid(Arena *arena, const Grid *grid) {
-    Queue queue = {grid, volume(grid->launch->grid)};
+    Queue queue = {grid, volume(grid->launch->grid) / volume(grid->cluster)};
     Arena scratch = {0};
     int wanted = count_workers(&queue), count = 1;
     Worker *workers = ARENA_ARRAY(&scratch, Worker, wanted);
@@ -241,7 +291,7 @@ static SimResult run_grid(Arena *arena, const Grid *grid) {
         pthread_join(workers[i].thread, NULL);
     SimResult result = collect(arena, grid, workers, count);
     for (int i = 0; i < count; i++)
-        arena_free(&workers[i].block.arena);
+        sim_cluster_free(&workers[i].cluster);
     arena_free(&scratch);
     return result;
 }

@@ -1,13 +1,15 @@
-// The state of a running block, and what instructions use to reach it.
-// Each host thread owns one Block and runs one thread block in it after another.
+// The state of a running cluster of blocks, and what instructions use to reach it.
+// Each host thread owns one Cluster and runs one cluster of the grid in it after another.
 #pragma once
 
+#include "sim/horizon.h"
 #include "sim/program.h"
 #include "support/text.h"
 
 #include <setjmp.h>
 
 enum { MAX_WARPS = 32, BARRIER_COUNT = 16, MAX_ACCESS_BYTES = 32, MAX_VECTOR_LENGTH = 8 };
+enum { MAX_CLUSTER_BLOCKS = 8, WARPGROUP_WARPS = 4, MAX_PENDING_GROUPS = 64 };
 #define ALL_LANES UINT32_MAX
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the first argument is the name being declared.
@@ -15,6 +17,9 @@ enum { MAX_WARPS = 32, BARRIER_COUNT = 16, MAX_ACCESS_BYTES = 32, MAX_VECTOR_LEN
     for (uint32_t index##_rest = (mask), index;                                                    \
          index##_rest && (index = __builtin_ctz(index##_rest), true);                              \
          index##_rest &= index##_rest - 1)
+#define FOR_BLOCKS(block, cluster)                                                                 \
+    for (Block *block = (cluster)->blocks; block < (cluster)->blocks + (cluster)->block_count;     \
+         block++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct Block Block;
@@ -34,25 +39,93 @@ typedef struct AsyncCopy {
     uint32_t offsets[LANES], groups[LANES];
 } AsyncCopy;
 
-// What is ordered before a warp's next access: all that warp w did before time `of_warp[w]`.
-typedef struct Horizon {
-    uint32_t of_warp[MAX_WARPS];
-} Horizon;
+// The times of the latest commit_group instructions.
+typedef struct Groups {
+    uint32_t count, times[MAX_PENDING_GROUPS];
+} Groups;
+
+static inline void groups_commit(Groups *groups, uint32_t time) {
+    groups->times[groups->count++ % MAX_PENDING_GROUPS] = time;
+}
+
+// What was issued before the returned time is complete once only `pending` groups are left.
+static inline uint32_t groups_done_before(const Groups *groups, uint32_t pending) {
+    return groups->count > pending
+               ? groups->times[(groups->count - 1 - pending) % MAX_PENDING_GROUPS]
+               : 0;
+}
+
+typedef struct Event {
+    const Instr *instr; // NULL if there was none
+    uint32_t time;
+} Event;
+
+// The last wgmma that used a register, and the last other instruction since.
+typedef struct RegisterUse {
+    const Instr *product, *toucher;
+    uint32_t issued, touched;
+    bool accumulates;
+} RegisterUse;
+
+typedef struct Mbarrier {
+    Horizon *gathered, *released; // by all arrivals, and by those of the completed phases
+    Block *owner;
+    uint32_t address;
+    int number;
+    uint32_t expected; // 0 once it is invalidated
+    uint32_t pending, phase;
+    int32_t bytes;
+    bool phase_seen;                         // a wait has seen the previous phase end
+    uint32_t initialized, completed, copied; // times
+    const Instr *copy;                       // the last bulk copy that signals it
+} Mbarrier;
+
+// A warp's failed waits on mbarriers since any of those last changed.
+typedef struct Poll {
+    const Instr *instr;
+    const Mbarrier *mbarrier;
+    uint32_t events, failures;
+} Poll;
+
+typedef enum Wait {
+    WAITS_FOR_NOTHING,
+    WAITS_FOR_BARRIER,
+    WAITS_FOR_CLUSTER,
+    WAITS_FOR_WARPGROUP,
+    WAITS_FOR_REGISTERS,
+} Wait;
 
 struct Warp {
     Row *rows;
     Block *block;
+    Cluster *cluster;
+    int index, id;           // in the block, and in the cluster
+    Horizon *horizon;        // what is ordered before the next access of every lane
+    Horizon *partial;        // and of `partial_lanes` besides
+    Horizon *published;      // what its last fence released, for a relaxed arrival to carry
+    const Known *neighbours; // the part of `horizon` that concerns its own block
+    Groups *store_groups;    // by lane
+    Groups *product_groups;
+    RegisterUse *register_uses; // by row
+    Vec(AsyncCopy) copies;
+
+    // From here on, it is cleared for each block.
     const Instr *instr; // being executed, or waited at
     uint32_t active;    // the lanes that execute it
     uint32_t live;      // the lanes that have not exited
-    int index;
-    bool blocked; // at a barrier
+    uint32_t stalled;   // the lanes that spin on an mbarrier, and let the others go first
+    Wait waits_for;
+    bool yielded, owes_cluster_wait;
+    Poll poll;
     Path paths[LANES];
     int path_count;
-    Horizon horizon;
-    uint32_t lane_horizon[LANES][LANES]; // the same between lanes, for a partial bar.warp.sync
+    uint32_t partial_lanes;
+    uint32_t lane_horizon[LANES][LANES]; // between lanes, for a partial bar.warp.sync
     uint32_t committed_groups[LANES];
-    Vec(AsyncCopy) copies;
+    uint32_t storing_lanes; // those that have issued a bulk store
+    Event last_store;
+    uint32_t fenced, products_done; // the times of wgmma.fence, and that wgmma.wait_group covers
+    int32_t registers;              // a thread's, or 0 if setmaxnreg is ignored
 };
 
 typedef struct Barrier {
@@ -60,7 +133,6 @@ typedef struct Barrier {
     uint32_t expected;         // threads; 0 for the whole block
     uint32_t voters, votes;    // for bar.red
     const Instr *first;
-    Horizon horizon;
 } Barrier;
 
 // What the blocks of a launch share.
@@ -72,28 +144,54 @@ typedef struct Grid {
     int buffer_count;
     uint8_t *params;
     uint32_t thread_count, shared_bytes, step_limit;
+    uint32_t cluster[3];
+    int32_t registers; // that a thread starts with, or 0 if the kernel does not say
 } Grid;
 
 struct Block {
     const Grid *grid;
+    Cluster *cluster;
     Arena arena;
-    uint32_t id[3];
+    uint32_t id[3], rank;
     Warp *warps;
     int warp_count;
     uint32_t live_warps;
     uint8_t *shared, *local;
     Shadow *shadow;
-    uint32_t time; // advances at each synchronization
     Barrier barriers[BARRIER_COUNT];
-    Horizon exited;
+    Horizon *barrier_horizons[BARRIER_COUNT], *exited;
+    uint32_t cluster_arrivals; // a mask of warps
+    uint32_t cluster_synced;   // when the last cluster barrier that it waited on completed
+    Event *visits;             // each warp of the cluster's last remote arrival here
+    int32_t spare_registers;   // for each thread of one warpgroup
     const SimBuffer *recent_buffer;
-    uint64_t steps;
     SimStats stats;
+    Text printed; // by all the blocks that have run here
+};
+
+// Blocks that run together. Without a cluster size, each block is a cluster of its own.
+struct Cluster {
+    const Grid *grid;
+    Arena arena;
+    Block blocks[MAX_CLUSTER_BLOCKS];
+    int block_count, warp_count;
+    uint32_t time;   // advances at each synchronization
+    uint32_t events; // advances when an mbarrier changes
+    uint64_t steps;
+    Mbarrier *mbarriers;
+    int mbarrier_count;
+    Horizon *gathered, *released; // of barrier.cluster
+    uint32_t barrier_completed;
     const char **warnings; // by instruction
-    Text printed;          // by all the blocks that have run here
     const char *error;
     jmp_buf failed;
 };
+
+// An address in the shared memory of some block of the cluster.
+typedef struct SharedPlace {
+    Block *owner;
+    uint32_t address;
+} SharedPlace;
 
 // report.c. A `lane` of -1 blames the whole warp.
 _Noreturn void sim_fail(Warp *warp, int lane, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -103,18 +201,40 @@ void sim_warn(Warp *warp, const char *message);
 const char *sim_describe(Arena *arena, const Instr *instr);
 const char *sim_thread_name(Block *block, uint32_t thread);
 
+// " of the block of rank 1", or nothing for the warp's own block.
+const char *sim_foreign_block(Warp *warp, const Block *block);
+
 // block.c
-void sim_block_create(Block *block, const Grid *grid);
-bool sim_block_run(Block *block, uint64_t index);
+void sim_cluster_create(Cluster *cluster, const Grid *grid);
+bool sim_cluster_run(Cluster *cluster, uint64_t index);
+void sim_cluster_free(Cluster *cluster);
 
 // warp.c
 void sim_warp_run(Warp *warp);
 
 // barrier.c
 void sim_barrier_arrive(Warp *warp, uint32_t id, uint32_t expected, bool wait);
-void sim_sync_lanes(Warp *warp, uint32_t lanes);
 void sim_warp_exited(Warp *warp);
-_Noreturn void sim_fail_deadlock(Block *block);
+
+// endings.c
+_Noreturn void sim_fail_deadlock(Warp *blamed);
+void sim_check_block_exit(Warp *last);
+
+// mbarrier.c
+Mbarrier *sim_mbarrier_at(Warp *warp, uint32_t lanes, SharedPlace place);
+void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t bytes);
+
+// ops_bulk.c
+const char *sim_check_pending_groups(const Instr *instr);
+
+// ops_cluster.c
+void sim_cluster_release_if_complete(Cluster *cluster);
+
+// warpgroup.c. The last warp to reach an instruction gets the first of the four, the others NULL.
+Warp *sim_gather_warpgroup(Warp *warp);
+// Check an ordinary instruction's registers, and a wgmma's, against the wgmma in flight.
+void sim_watch_registers(Warp *warp, const Instr *instr);
+void sim_claim_registers(Warp *warp, const Instr *instr);
 
 // operands.c. A plain instruction may write all 32 lanes: the inactive ones are restored after it.
 static inline uint32_t *operand_row(const Warp *warp, const Instr *instr, int index) {

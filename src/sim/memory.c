@@ -34,16 +34,18 @@ INLINE Space space_of(Space space, uint64_t *address) {
     return (Space)window;
 }
 
+void sim_require_space(Warp *warp, int lane, uint64_t address, uint32_t allowed) {
+    uint64_t within = address;
+    Space space = space_of(SPACE_GENERIC, &within);
+    if (!(allowed >> space & 1))
+        sim_fail(warp, lane, "the instruction cannot reach %s memory, where 0x%llx lies",
+                 space_names[space], (unsigned long long)address);
+}
+
 void sim_request_require_spaces(Warp *warp, const Request *request, uint32_t allowed) {
-    if (request->space != SPACE_GENERIC)
-        return;
-    FOR_BITS (lane, request->lanes) {
-        uint64_t address = request->addresses[lane];
-        Space space = space_of(request->space, &address);
-        if (!(allowed >> space & 1))
-            sim_fail(warp, lane, "the instruction cannot reach %s memory, where 0x%llx lies",
-                     space_names[space], (unsigned long long)request->addresses[lane]);
-    }
+    if (request->space == SPACE_GENERIC)
+        FOR_BITS (lane, request->lanes)
+            sim_require_space(warp, lane, request->addresses[lane], allowed);
 }
 
 INLINE bool is_within(uint64_t offset, uint64_t size, uint64_t capacity) {
@@ -131,6 +133,53 @@ uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_
     return space == SPACE_GLOBAL || space == SPACE_CONST
                ? locate_global(warp, lane, address, size, size, writes)
                : locate_on_chip(warp, lane, space, address, size, writes);
+}
+
+uint8_t *sim_locate_bytes(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes) {
+    return locate_global(warp, lane, address, size, 1, writes);
+}
+
+uint64_t sim_lane_address(const Warp *warp, const Operand *operand, int64_t offset, int lane) {
+    uint64_t high = operand->type->bits == 64 ? warp->rows[operand->row + 1][lane] : 0;
+    return ((high << 32 | warp->rows[operand->row][lane]) + offset) & low_bits(operand->type->bits);
+}
+
+Block *sim_live_block(Warp *warp, int lane, uint32_t rank) {
+    Block *block = &warp->cluster->blocks[rank];
+    if (!block->live_warps)
+        sim_fail(warp, lane, "the block of rank %u has exited, and its shared memory is gone",
+                 rank);
+    return block;
+}
+
+SharedPlace sim_shared_place(Warp *warp, int lane, Space space, uint64_t address, uint64_t size,
+                             uint32_t alignment) {
+    const Grid *grid = warp->block->grid;
+    const Instr *instr = warp->instr;
+    if (space == SPACE_GENERIC)
+        sim_require_space(warp, lane, address, 1 << SPACE_SHARED);
+    space_of(space, &address);
+    Block *owner = warp->block;
+    uint64_t rank = (address >> RANK_SHIFT) - 1;
+    if (rank < (uint64_t)warp->cluster->block_count) {
+        bool may_be_remote =
+            instr->is.flags & FLAG_CLUSTER ||
+            (space == SPACE_GENERIC && strstr(instr->form->modifiers, "shared::cluster"));
+        if (!may_be_remote)
+            sim_fail(warp, lane, "the address is in another block, which needs .shared::cluster");
+        owner = sim_live_block(warp, lane, rank);
+        address &= low_bits(RANK_SHIFT);
+    }
+    uint64_t offset = address - grid->module->target->shared_base;
+    if (!is_within(offset, size, grid->shared_bytes))
+        sim_fail(warp, lane,
+                 "out-of-bounds access of %llu bytes at offset %lld of shared memory, which has %u "
+                 "bytes",
+                 (unsigned long long)size, (long long)offset, grid->shared_bytes);
+    if (address % alignment)
+        sim_fail(warp, lane, "misaligned shared address %llu: it must be a multiple of %u",
+                 (unsigned long long)address, alignment);
+    return (SharedPlace){owner, address};
 }
 
 // The passes over the banks that one group of lanes takes. Lanes that name the same unit share one.

@@ -14,6 +14,20 @@ typedef struct Request {
 uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_t size,
                     bool writes);
 
+// The same for any range of global memory.
+uint8_t *sim_locate_bytes(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes);
+uint64_t sim_lane_address(const Warp *warp, const Operand *operand, int64_t offset, int lane);
+// Fails unless the generic address lies in one of the state spaces in the mask `allowed`.
+void sim_require_space(Warp *warp, int lane, uint64_t address, uint32_t allowed);
+
+// From this bit on, a shared address holds 0 for the thread's own block, or another's rank plus 1.
+enum { RANK_SHIFT = 24 };
+// Checks a range of shared memory, in another block only if the instruction has .shared::cluster.
+SharedPlace sim_shared_place(Warp *warp, int lane, Space space, uint64_t address, uint64_t size,
+                             uint32_t alignment);
+// Fails if the cluster's block of this rank has exited.
+Block *sim_live_block(Warp *warp, int lane, uint32_t rank);
+
 // Aims the active lanes at the address operand `operand` plus `offset`.
 void sim_request_start(Request *request, const Warp *warp, const Operand *operand, int64_t offset,
                        Space space, uint32_t size);

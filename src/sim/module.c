@@ -235,13 +235,22 @@ static void parse_extents(Parser *parser, uint32_t extents[3]) {
 }
 
 static void parse_tuning(Parser *parser, Kernel *kernel) {
+    bool has_clusters = parser->module->target->sm >= 90;
     while (!ptx_accept(parser, "{")) {
         if (ptx_accept(parser, ".reqntid"))
             parse_extents(parser, kernel->required_block);
         else if (ptx_accept(parser, ".maxntid"))
             parse_extents(parser, kernel->largest_block);
-        else if (ptx_accept(parser, ".minnctapersm") || ptx_accept(parser, ".maxnreg"))
-            ptx_count(parser, 1024);
+        else if (ptx_accept(parser, ".minnctapersm"))
+            kernel->resident_blocks = ptx_count(parser, 1024);
+        else if (ptx_accept(parser, ".maxnreg"))
+            kernel->register_limit = ptx_count(parser, 1024);
+        else if (has_clusters && ptx_accept(parser, ".reqnctapercluster"))
+            parse_extents(parser, kernel->required_cluster);
+        else if (has_clusters && ptx_accept(parser, ".maxclusterrank"))
+            kernel->largest_cluster = ptx_count(parser, 1024);
+        else if (has_clusters && ptx_accept(parser, ".explicitcluster"))
+            kernel->needs_cluster = true;
         else if (!skip_annotation(parser))
             ptx_expected(parser, "the kernel's body");
     }

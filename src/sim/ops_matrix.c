@@ -6,8 +6,8 @@
 //   B: column g,            k = e * t + j + 4 * e * r
 // and value i of the accumulator is row g + 8 * (i / 2), column 2 * t + i % 2.
 // The ISA leaves wmma's fragments unspecified. Here they are those of two mma tiles side by side.
+#include "sim/fragments.h"
 #include "sim/memory.h"
-#include "sim/tensor_core.h"
 
 enum { GROUPS = 8, PLACES = 4, ROW_BYTES = 16 };
 
@@ -33,9 +33,8 @@ VECTORIZED static void decode_register(const uint32_t *row, const PtxType *type,
     }
 }
 
-// Unpacks A (two halves of eight rows) or B (one) into `matrix`, as [k][half][group].
-VECTORIZED static void unpack_operand(const Warp *warp, const Operand *registers,
-                                      const PtxType *type, int depth, int halves, double *matrix) {
+VECTORIZED void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type,
+                                   int depth, int halves, double *matrix) {
     int e = per_register(type);
     double elements[8][LANES];
     for (int first = 0; first < depth; first += PLACES * e) {
@@ -49,7 +48,7 @@ VECTORIZED static void unpack_operand(const Warp *warp, const Operand *registers
     }
 }
 
-VECTORIZED static void unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile) {
+VECTORIZED void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile) {
     double values[4][LANES];
     for (int i = 0; i < 4; i += per_register(tile->sum_type))
         decode_register(warp->rows[registers++->row], tile->sum_type, &values[i]);
@@ -63,7 +62,7 @@ static uint32_t integer_sum(double sum, bool saturate) {
     return (uint32_t)(int64_t)(saturate ? fmax(INT32_MIN, fmin(INT32_MAX, sum)) : sum);
 }
 
-VECTORIZED static void pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
+VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
     const PtxType *type = tile->sum_type;
     for (int i = 0; i < 4; rows++) {
         uint64_t words[LANES] = {0};
@@ -109,12 +108,12 @@ static void multiply_tiles(Warp *warp, const Instr *instr, int tiles) {
     int b_count = tile.depth / PLACES / per_register(tile.b_type);
     int sum_count = instr->destination_count / tiles;
     Row results[8];
-    unpack_operand(warp, a, tile.a_type, tile.depth, 2, (double *)tile.a);
+    sim_unpack_operand(warp, a, tile.a_type, tile.depth, 2, (double *)tile.a);
     for (int i = 0; i < tiles; i++) {
-        unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (double *)tile.b);
-        unpack_sums(warp, c + i * sum_count, &tile);
+        sim_unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (double *)tile.b);
+        sim_unpack_sums(warp, c + i * sum_count, &tile);
         sim_tile_multiply(&tile, model);
-        pack_sums(&tile, instr->is.flags & FLAG_SATFINITE, &results[i * sum_count]);
+        sim_pack_sums(&tile, instr->is.flags & FLAG_SATFINITE, &results[i * sum_count]);
     }
     for (int i = 0; i < instr->destination_count; i++)
         memcpy(operand_row(warp, instr, i), results[i], sizeof(Row));

@@ -6,10 +6,26 @@ static void trap(Warp *warp, const Instr *instr) {
     sim_fail(warp, __builtin_ctz(warp->active), "the kernel executed a trap");
 }
 
-// Fences and hints: every access here takes effect at once.
+// Hints change no result.
 static void do_nothing(Warp *warp, const Instr *instr) {
     (void)warp;
     (void)instr;
+}
+
+// A fence orders nothing by itself. It settles what a later relaxed arrival releases.
+static void fence(Warp *warp, const Instr *instr) {
+    (void)instr;
+    sim_release(warp, warp->active, warp->published);
+}
+
+static void fence_mbarrier_init(Warp *warp, const Instr *instr) {
+    (void)instr;
+    sim_release_phases(warp, warp->active, warp->published);
+}
+
+static void fence_proxy(Warp *warp, const Instr *instr) {
+    (void)instr;
+    sim_fence_proxy(warp, warp->active);
 }
 
 enum { BARRIER_SYNC, BARRIER_ARRIVE };
@@ -40,7 +56,7 @@ static uint32_t members_of(const Warp *warp, const Instr *instr, int lane) {
 }
 
 static void sync_warp(Warp *warp, const Instr *instr) {
-    warp->block->time++;
+    warp->cluster->time++;
     for (uint32_t rest = warp->active; rest;) {
         uint32_t members = members_of(warp, instr, __builtin_ctz(rest));
         sim_sync_lanes(warp, members);
@@ -90,6 +106,18 @@ static void vote(Warp *warp, const Instr *instr) {
     }
 }
 
+// The ISA only promises the same leader each time. Here it is the lowest lane.
+static void elect(Warp *warp, const Instr *instr) {
+    Row leaders = {0};
+    uint32_t elected = 0;
+    FOR_BITS (lane, warp->active) {
+        leaders[lane] = __builtin_ctz(members_of(warp, instr, lane));
+        elected |= 1U << leaders[lane];
+    }
+    memcpy(operand_row(warp, instr, 0), leaders, sizeof leaders);
+    sim_write_predicate(warp, &instr->operands[1], elected);
+}
+
 static void read_active_mask(Warp *warp, const Instr *instr) {
     FOR_LANES (lane)
         operand_row(warp, instr, 0)[lane] = warp->active;
@@ -137,8 +165,13 @@ const Form ptx_sync_forms[] = {
     {"ret", "[uni]", "", "", .flow = FLOW_EXIT},
     {"exit", "", "", "", .flow = FLOW_EXIT},
     {"trap", "", "", "", trap},
-    {"membar", "cta|gl|sys", "", "", do_nothing},
-    {"fence", "[sc|acq_rel] cta|gpu|sys", "", "", do_nothing},
+    {"membar", "cta|gl|sys", "", "", fence},
+    {"fence", "[sc|acq_rel] cta|gpu|sys", "", "", fence},
+    {"fence", "[sc|acq_rel|release] cta|cluster|gpu|sys", "", "", fence, 90},
+    {"fence.mbarrier_init", "release cluster", "", "", fence_mbarrier_init, 90},
+    {"fence.proxy.async", "[shared::cta|shared::cluster]", "", "", fence_proxy, 90},
+    {"fence.proxy.async", "global", "", "", do_nothing, 90},
+    {"elect.sync", "", "", "Pu su", elect, 90, FLOW_MEMBERS},
     {"nanosleep", "", "u32", "s0", do_nothing},
     {"prefetch", "[global|local] L1|L2|L2::evict_last|L2::evict_normal", "", "m", do_nothing},
     BARRIER_FORMS("bar", "[cta]"),

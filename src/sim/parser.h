@@ -71,6 +71,7 @@ typedef struct Register {
     bool after_static_shared; // the value counts from the start of dynamic shared memory
     Special special;
     uint64_t value;
+    bool watched; // by a wgmma
 } Register;
 
 typedef struct Jump {

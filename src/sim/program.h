@@ -44,6 +44,7 @@ typedef struct Operand {
     uint32_t row;
     bool wide; // the register has two rows
     bool negated, discarded;
+    bool watched; // some wgmma has the register in its accumulator or its A
 } Operand;
 
 typedef enum Flag {
@@ -58,6 +59,9 @@ typedef enum Flag {
     FLAG_TRANS = 1 << 8,
     FLAG_COLUMN = 1 << 9,
     FLAG_ALIGNED = 1 << 10,
+    FLAG_RELAXED = 1 << 11,
+    FLAG_MULTICAST = 1 << 12,
+    FLAG_CLUSTER = 1 << 13, // .shared::cluster
 } Flag;
 
 // The outcomes of comparing two values. A comparison operator is the set that makes it true.
@@ -81,8 +85,8 @@ typedef enum Combine {
 typedef struct Modifiers {
     const PtxType *types[4];
     uint16_t flags, rounding, space, compare, combine;
-    uint16_t vector; // .v4, .x4
-    uint16_t depth;  // the k of a matrix shape
+    uint16_t vector;         // .v4, .x4, .4d
+    uint16_t depth, columns; // the k of a matrix shape, and the n of a wgmma's
 } Modifiers;
 
 typedef enum Flow {
@@ -101,13 +105,16 @@ enum { SM_MASK = 0xfff, ARCH_SPECIFIC = 0x1000, ONE_FAMILY = 0x3000 };
 // One row of the instruction table.
 typedef struct Form {
     const char *name;
-    const char *modifiers; // in any order: "rn|rz [ftz]" needs one of the first two and allows ftz
-    const char *types;     // in order: "f16|bf16 f32"
+    // In any order: "rn|rz [ftz]" needs one of the first two and allows ftz. A # is a number.
+    const char *modifiers;
+    const char *types; // in order: "f16|bf16 f32"
     // A role and a type for each operand, as in "d0 s0 su?"; a final ? makes it optional.
     //   roles: d destination, s source, D and S vectors of them, P the pair `d|p`, n a predicate
-    //          that may be negated, i an immediate, m an address, l a label
-    //   types: 0 to 3 the opcode's types, w twice the first, u u32, q u64, p pred, o either u32
-    //          or pred, e an equal share of the first, r a matrix fragment's 32-bit registers,
+    //          that may be negated, i an immediate, m an address, l a label,
+    //          t a tensor map with coordinates, W and A the vectors that a wgmma owns
+    //   types: 0 to 3 the opcode's types, w twice the first, h u16, u u32, q u64, p pred,
+    //          o either u32 or pred,
+    //          e an equal share of the first, r a matrix fragment's 32-bit registers,
     //          a and b the opcode's first and second type in a register that may be wider
     // A vector's length is the opcode's, except that e, r and q leave it to the form's `check`.
     const char *operands;
@@ -120,7 +127,8 @@ typedef struct Form {
 
 // Each family's rows end with a zeroed one. The first row that fits an instruction is taken.
 extern const Form ptx_integer_forms[], ptx_bit_forms[], ptx_float_forms[], ptx_convert_forms[],
-    ptx_memory_forms[], ptx_sync_forms[], ptx_matrix_forms[];
+    ptx_memory_forms[], ptx_sync_forms[], ptx_matrix_forms[], ptx_mbarrier_forms[],
+    ptx_bulk_forms[], ptx_cluster_forms[], ptx_warpgroup_forms[], ptx_wgmma_forms[];
 
 struct Instr {
     void (*run)(Warp *warp, const Instr *instr);
@@ -128,9 +136,10 @@ struct Instr {
     uint16_t operand_count, destination_count;
     uint8_t flow;
     bool guarded;
+    bool watched; // it is no wgmma, and has a watched operand
     Operand guard;
     Modifiers is;
-    int64_t immediates[3]; // address offsets, `i` operands and branch targets, in order
+    int64_t immediates[4]; // address offsets, `i` operands and branch targets, in order
     uint16_t group_sizes[MAX_OPERAND_GROUPS]; // registers in each operand as written
     const Form *form;
     const char *text;
@@ -147,6 +156,12 @@ typedef enum Special {
     SPECIAL_WARPID,
     SPECIAL_LANEMASK,
     SPECIAL_DYNAMIC_SHARED,
+    SPECIAL_CLUSTERID,
+    SPECIAL_NCLUSTERID,
+    SPECIAL_CLUSTER_CTAID,
+    SPECIAL_CLUSTER_NCTAID,
+    SPECIAL_CLUSTER_CTARANK,
+    SPECIAL_CLUSTER_NCTARANK,
 } Special;
 
 // A row that is filled before a block starts.
@@ -167,9 +182,12 @@ typedef struct Kernel {
     Vec(Preset) presets;
     Vec(KernelParam) params;
     uint32_t row_count, param_bytes, local_bytes;
-    uint32_t static_shared_bytes;                 // with the padding before the dynamic part
-    uint32_t required_block[3], largest_block[3]; // .reqntid and .maxntid, or zeros
-    bool has_global_atomics;
+    uint32_t static_shared_bytes;                  // with the padding before the dynamic part
+    uint32_t required_block[3], largest_block[3];  // .reqntid and .maxntid, or zeros
+    uint32_t required_cluster[3], largest_cluster; // .reqnctapercluster and .maxclusterrank
+    uint32_t register_limit, resident_blocks;      // .maxnreg and .minnctapersm
+    bool needs_cluster;                            // .explicitcluster
+    bool has_global_atomics, has_wgmma;
 } Kernel;
 
 struct SimModule {

@@ -25,6 +25,12 @@ const char *sim_thread_name(Block *block, uint32_t thread) {
                         thread / size[0] % size[1], thread / size[0] / size[1]);
 }
 
+const char *sim_foreign_block(Warp *warp, const Block *block) {
+    return block == warp->block
+               ? ""
+               : arena_printf(&warp->block->arena, " of the block of rank %u", block->rank);
+}
+
 void sim_fail(Warp *warp, int lane, const char *format, ...) {
     Block *block = warp->block;
     Arena *arena = &block->arena;
@@ -42,13 +48,13 @@ void sim_stop(Warp *warp, int lane, const char *message) {
     Arena *arena = &block->arena;
     const char *who = lane < 0 ? arena_printf(arena, "warp %d", warp->index)
                                : sim_thread_name(block, warp->index * LANES + lane);
-    block->error = arena_printf(arena, "%s\n  in block (%u, %u, %u), %s", message, block->id[0],
-                                block->id[1], block->id[2], who);
-    longjmp(block->failed, 1);
+    warp->cluster->error = arena_printf(arena, "%s\n  in block (%u, %u, %u), %s", message,
+                                        block->id[0], block->id[1], block->id[2], who);
+    longjmp(warp->cluster->failed, 1);
 }
 
 // `message` must outlive the launch. An instruction is reported once.
 void sim_warn(Warp *warp, const char *message) {
     Block *block = warp->block;
-    block->warnings[warp->instr - block->grid->kernel->code.items] = message;
+    warp->cluster->warnings[warp->instr - block->grid->kernel->code.items] = message;
 }

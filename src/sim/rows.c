@@ -24,6 +24,17 @@ static void note_use(Lifetime *lifetime, int pc, int block, bool defines) {
     lifetime->last = pc;
 }
 
+// A wgmma owns its registers beyond its own place in the code, so they share no rows.
+static void mark_watched(const Body *body) {
+    VEC_FOR (instr, &body->kernel->code) {
+        for (Operand *operand = instr->operands;
+             operand && operand < instr->operands + instr->operand_count; operand++) {
+            operand->watched = body->registers.items[operand->row].watched;
+            instr->watched |= operand->watched && !instr->is.columns;
+        }
+    }
+}
+
 static void find_lifetimes(Allocator *allocator, Kernel *kernel) {
     bool *is_target = ARENA_ARRAY(&allocator->parser->scratch, bool, kernel->code.count);
     VEC_FOR (instr, &kernel->code)
@@ -35,9 +46,11 @@ static void find_lifetimes(Allocator *allocator, Kernel *kernel) {
         block += is_target[pc];
         if (instr->guarded)
             note_use(&allocator->lifetimes[instr->guard.row], pc, block, false);
-        for (int i = instr->operand_count - 1; i >= 0; i--)
-            note_use(&allocator->lifetimes[instr->operands[i].row], pc, block,
-                     i < instr->destination_count && !instr->guarded);
+        for (int i = instr->operand_count - 1; i >= 0; i--) {
+            const Operand *operand = &instr->operands[i];
+            note_use(&allocator->lifetimes[operand->row], pc, block,
+                     i < instr->destination_count && !instr->guarded && !operand->watched);
+        }
     }
 }
 
@@ -82,6 +95,7 @@ void ptx_assign_rows(Parser *parser) {
     Kernel *kernel = body->kernel;
     kernel->static_shared_bytes = round_up(kernel->static_shared_bytes, body->dynamic_alignment);
     Allocator allocator = {parser, ARENA_ARRAY(&parser->scratch, Lifetime, body->registers.count)};
+    mark_watched(body);
     find_lifetimes(&allocator, kernel);
     for (int pc = 0; pc < kernel->code.count; pc++) {
         Instr *instr = &kernel->code.items[pc];

@@ -1,40 +1,9 @@
-// Finds races in shared memory. Each access is stamped with the block's time, and two accesses are
-// ordered if the later one's warp has that stamp within its horizon, which barriers advance.
+// Finds races in shared memory. Each access is stamped with the cluster's time, and two accesses
+// are ordered if the later one's warp has that stamp within its horizon, which barriers advance.
 //
 // A 16-byte chunk is tracked as one cell until a narrower access splits it, so the wide accesses
 // of a tiled kernel cost one check each. A cell has its last write and a last read for each warp.
-#include "sim/shadow.h"
-
-enum { CHUNK_BYTES = 16, TIME_BITS = 28 };
-_Static_assert(SIM_MAX_STEPS + MAX_INSTRUCTIONS < 1 << TIME_BITS, "time advances once a step");
-
-typedef struct Stamp {
-    uint64_t time : TIME_BITS; // 0 if there was no access
-    uint64_t pc : PC_BITS;
-    uint64_t thread : 10;
-    uint64_t second_lane : 5; // another lane of the warp that read too, or the thread's own
-    uint64_t joint : 1;       // other threads had a part in it: a matrix access, or atomics
-} Stamp;
-
-typedef struct Cell {
-    Stamp write;
-    uint32_t readers; // the warps that have read since
-    uint32_t copies;  // in flight
-} Cell;
-
-// The cells that start at the same byte of their chunks. Planes are allocated on first use.
-typedef struct Plane {
-    Cell *cells;
-    Stamp *reads; // [warp][chunk]
-} Plane;
-
-struct Shadow {
-    Arena *arena;
-    uint32_t chunk_count;
-    int warp_count;
-    uint8_t *cell_bytes; // by chunk
-    Plane planes[CHUNK_BYTES];
-};
+#include "sim/cells.h"
 
 // One lane's access to one cell.
 typedef struct Visit {
@@ -64,6 +33,7 @@ Shadow *sim_shadow_create(Arena *arena, uint32_t bytes, int warp_count) {
 }
 
 void sim_shadow_reset(Shadow *shadow) {
+    shadow->has_async_reads = false;
     memset(shadow->cell_bytes, CHUNK_BYTES, shadow->chunk_count);
     memset(shadow->planes[0].cells, 0, shadow->chunk_count * sizeof(Cell));
 }
@@ -82,14 +52,6 @@ static void split_chunk(Shadow *shadow, uint32_t chunk, uint32_t size) {
     shadow->cell_bytes[chunk] = size;
 }
 
-static const Instr *instr_of(const Warp *warp, Stamp stamp) {
-    return &warp->block->grid->kernel->code.items[stamp.pc];
-}
-
-static bool is_atomic(const Instr *instr) {
-    return instr->is.combine != COMBINE_NONE;
-}
-
 INLINE bool is_ordered_in_warp(Visit visit, Stamp earlier, uint32_t earlier_lane) {
     uint32_t lane = visit.stamp.thread % LANES;
     if (earlier.joint || visit.stamp.joint)
@@ -98,12 +60,34 @@ INLINE bool is_ordered_in_warp(Visit visit, Stamp earlier, uint32_t earlier_lane
     return earlier_lane == lane || earlier.time < visit.warp->lane_horizon[lane][earlier_lane];
 }
 
+// Only mbarriers order some of a warp's lanes with other warps.
+static bool is_ordered_by_lanes(const Warp *warp, Stamp stamp, Stamp earlier) {
+    const Instr *instr = instr_of(warp, earlier);
+    Known known = sim_known_warp(warp, stamp.joint ? ALL_LANES : 1U << stamp.thread % LANES,
+                                 warp->block->warps[earlier.thread / LANES].id);
+    return clock_covers(known.seen, earlier, instr->destination_count && !is_atomic(instr));
+}
+
 INLINE bool is_ordered(Visit visit, Stamp earlier) {
     const Warp *warp = visit.warp;
     int other = earlier.thread / LANES;
-    return earlier.time < warp->horizon.of_warp[other] ||
+    return earlier.time < warp->neighbours[other].seen.all ||
            (other == warp->index && is_ordered_in_warp(visit, earlier, earlier.thread % LANES) &&
-            is_ordered_in_warp(visit, earlier, earlier.second_lane));
+            is_ordered_in_warp(visit, earlier, earlier.second_lane)) ||
+           (warp->cluster->mbarrier_count && is_ordered_by_lanes(warp, visit.stamp, earlier));
+}
+
+INLINE Access access_of(Visit visit) {
+    uint32_t lanes = visit.stamp.joint ? ALL_LANES : 1U << visit.stamp.thread % LANES;
+    return (Access){visit.warp, lanes, visit.warp->block, visit.offset, visit.touch != TOUCH_READ};
+}
+
+// Says whether the cell's write is ordered before the visit. One that a copy signals must be.
+INLINE bool follows_write(Visit visit) {
+    if (!visit.cell->signalled)
+        return is_ordered(visit, visit.cell->write);
+    sim_check_signalled(access_of(visit), visit.cell->write);
+    return true;
 }
 
 static uint32_t address_of(Visit visit) {
@@ -127,18 +111,9 @@ static _Noreturn void fail_race(Visit visit, Stamp earlier) {
              sim_describe(&warp->block->arena, instr));
 }
 
-static _Noreturn void fail_in_flight(Visit visit) {
-    Stamp copy = visit.cell->write;
-    sim_fail(visit.warp, visit.stamp.thread % LANES,
-             "shared address %u is %s while a cp.async to it has not been waited for\n"
-             "  %s started the copy at line %u",
-             address_of(visit), visit.touch == TOUCH_READ ? "read" : "written",
-             sim_thread_name(visit.warp->block, copy.thread), instr_of(visit.warp, copy)->line);
-}
-
 INLINE void check_readable(Visit visit) {
     if (visit.cell->copies)
-        fail_in_flight(visit);
+        sim_fail_owned(access_of(visit), visit.cell);
     if (!visit.cell->write.time)
         sim_fail(visit.warp, visit.stamp.thread % LANES,
                  "read of uninitialized shared memory at address %u", address_of(visit));
@@ -156,11 +131,11 @@ INLINE void visit_read(Visit visit) {
     Warp *warp = visit.warp;
     Cell *cell = visit.cell;
     check_readable(visit);
-    if (!is_ordered(visit, cell->write))
+    if (!follows_write(visit))
         fail_race(visit, cell->write);
     Stamp *slot = &visit.reads[warp->index * warp->block->shadow->chunk_count];
     Stamp stamp = visit.stamp, last = *slot;
-    if (cell->readers >> warp->index & 1 && last.time >= warp->horizon.of_warp[warp->index]) {
+    if (cell->readers >> warp->index & 1 && last.time >= warp->neighbours[warp->index].seen.all) {
         if (last.joint && !stamp.joint)
             return; // the joint read conflicts with all that this one would
         if (!is_ordered(visit, last))
@@ -175,8 +150,8 @@ INLINE void visit_read(Visit visit) {
 INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uint32_t size) {
     Cell *cell = visit.cell;
     if (cell->copies && (visit.touch != TOUCH_COPY || memcmp(old, new, size) != 0))
-        fail_in_flight(visit);
-    bool concurrent = cell->write.time && !is_ordered(visit, cell->write);
+        sim_fail_owned(access_of(visit), visit.cell);
+    bool concurrent = cell->write.time && !follows_write(visit);
     if (concurrent && memcmp(old, new, size) != 0)
         fail_race(visit, cell->write);
     if (!concurrent) {
@@ -184,6 +159,7 @@ INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uin
         cell->readers = 0;
     }
     cell->write = visit.stamp;
+    cell->signalled = false;
     cell->copies += visit.touch == TOUCH_COPY;
 }
 
@@ -193,8 +169,8 @@ INLINE void visit_atomic(Visit visit) {
     Cell *cell = visit.cell;
     check_readable(visit);
     uint32_t writer = cell->write.thread / LANES;
-    bool concurrent = !is_ordered(visit, cell->write);
-    if (!is_atomic(instr_of(visit.warp, cell->write))) {
+    bool concurrent = !follows_write(visit);
+    if (!cell->signalled && !is_atomic(instr_of(visit.warp, cell->write))) {
         if (concurrent)
             fail_race(visit, cell->write);
         if (!(cell->readers >> writer & 1))
@@ -204,6 +180,7 @@ INLINE void visit_atomic(Visit visit) {
     check_readers(visit);
     cell->write = visit.stamp;
     cell->write.joint = concurrent;
+    cell->signalled = false;
 }
 
 INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, uint32_t size,
@@ -214,6 +191,8 @@ INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, ui
     if (shadow->cell_bytes[chunk] > size)
         split_chunk(shadow, chunk, size);
     uint32_t step = shadow->cell_bytes[chunk];
+    if (touch != TOUCH_READ && touch != TOUCH_LAND && shadow->has_async_reads)
+        sim_check_async_reads(access_of((Visit){warp, stamp, touch, offset}));
     for (uint32_t at = offset; at < offset + size; at += step) {
         const Plane *plane = &shadow->planes[at % CHUNK_BYTES];
         Visit visit = {warp, stamp, touch, at, &plane->cells[chunk], &plane->reads[chunk]};
@@ -235,8 +214,8 @@ INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, ui
 void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
                       const uint32_t *offsets, uint32_t size, const uint8_t *data) {
     Block *block = warp->block;
-    Stamp first = {block->time, instr - block->grid->kernel->code.items, warp->index * LANES, 0,
-                   instr->flow == FLOW_WARP};
+    Stamp first = {warp->cluster->time, instr - block->grid->kernel->code.items,
+                   warp->index * LANES, 0, instr->flow == FLOW_WARP};
     FOR_BITS (lane, lanes) {
         Stamp stamp = first;
         stamp.thread |= lane;

@@ -3,6 +3,8 @@
 
 #include "sim/machine.h"
 
+enum { CHUNK_BYTES = 16 };
+
 typedef enum Touch {
     TOUCH_READ,
     TOUCH_WRITE,
@@ -19,6 +21,18 @@ void sim_shadow_reset(Shadow *shadow);
 // whether two writes race depends on what the first one left.
 void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
                       const uint32_t *offsets, uint32_t size, const uint8_t *data);
+
+typedef enum ReaderKind { READER_WGMMA, READER_STORE, READER_KINDS } ReaderKind;
+
+// Check and record the async proxy's accesses to whole chunks. A read is by one lane or by all,
+// and a write goes to the block of the mbarrier that it completes on.
+void sim_shadow_read_async(Warp *warp, uint32_t lanes, ReaderKind kind, const uint32_t *offsets,
+                           int count);
+void sim_shadow_write_async(Warp *warp, int lane, const Mbarrier *mbarrier, const uint32_t *offsets,
+                            int count);
+// Makes some lanes of a cp.async complete with the mbarrier's current phase.
+void sim_shadow_signal_copy(Warp *warp, const AsyncCopy *copy, uint32_t lanes,
+                            const Mbarrier *mbarrier);
 
 // Constant sizes become single moves.
 INLINE void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t size) {

@@ -32,6 +32,43 @@ typedef struct SimParam {
     size_t size;
 } SimParam;
 
+// The values of CUtensorMapDataType and CUtensorMapSwizzle.
+typedef enum SimMapType {
+    SIM_MAP_UINT8,
+    SIM_MAP_UINT16,
+    SIM_MAP_UINT32,
+    SIM_MAP_INT32,
+    SIM_MAP_UINT64,
+    SIM_MAP_INT64,
+    SIM_MAP_FLOAT16,
+    SIM_MAP_FLOAT32,
+    SIM_MAP_FLOAT64,
+    SIM_MAP_BFLOAT16,
+    SIM_MAP_TYPE_COUNT = 16, // the rest are not simulated
+} SimMapType;
+typedef enum SimSwizzle {
+    SIM_SWIZZLE_NONE,
+    SIM_SWIZZLE_32B,
+    SIM_SWIZZLE_64B,
+    SIM_SWIZZLE_128B
+} SimSwizzle;
+
+enum { SIM_MAP_BYTES = 128, SIM_MAP_MAX_RANK = 5 };
+
+// The arguments of cuTensorMapEncodeTiled, in its order. Dimensions go innermost first.
+typedef struct SimTensorMap {
+    uint32_t data_type, rank;
+    uint64_t address;
+    uint64_t dims[SIM_MAP_MAX_RANK];
+    uint64_t strides[SIM_MAP_MAX_RANK - 1]; // in bytes, from dimension 1 on
+    uint32_t box[SIM_MAP_MAX_RANK], element_strides[SIM_MAP_MAX_RANK];
+    uint32_t interleave, swizzle, l2_promotion;
+    uint32_t oob_fill; // 0 for zeros, 1 for NaN
+} SimTensorMap;
+
+// Writes the SIM_MAP_BYTES of a tensor-map parameter, or sets `*error` to the limit that is broken.
+bool sim_encode_tensor_map(void *map128, const SimTensorMap *description, const char **error);
+
 enum { SIM_MAX_STEPS = 250000000, SIM_MAX_PRINTED_BYTES = 1 << 20 };
 
 typedef struct SimLaunch {
@@ -42,7 +79,8 @@ typedef struct SimLaunch {
     int param_count;
     const SimBuffer *buffers;
     int buffer_count;
-    uint32_t step_limit; // warp instructions per block; 0 or anything larger means SIM_MAX_STEPS
+    uint32_t step_limit; // warp instructions per cluster; 0 or anything larger is SIM_MAX_STEPS
+    uint32_t cluster[3]; // blocks in a cluster; zeros leave it to .reqnctapercluster
 } SimLaunch;
 
 // Totals over the launch. A request is one warp's execution of one memory instruction.
@@ -51,6 +89,7 @@ typedef struct SimStats {
     uint64_t shared_requests;
     uint64_t bank_conflicts; // passes over the banks beyond the fewest that the requests could take
     uint64_t global_load_requests[6], global_store_requests[6]; // by log2 of the bytes per thread
+    uint64_t bulk_loads, bulk_stores;                           // cp.async.bulk, counted by thread
 } SimStats;
 
 typedef struct SimResult {

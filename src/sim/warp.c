@@ -29,11 +29,21 @@ static _Noreturn void fail_divergent(Warp *warp) {
              other->lanes, code[other->pc].line);
 }
 
-static Path take_earliest_path(Warp *warp) {
+static Path *find_earliest_path(Warp *warp) {
     Path *earliest = NULL;
     for (Path *path = warp->paths; path < warp->paths + warp->path_count; path++)
-        if (!path->parked && (!earliest || path->pc < earliest->pc))
+        if (!path->parked && !(path->lanes & warp->stalled) &&
+            (!earliest || path->pc < earliest->pc))
             earliest = path;
+    return earliest;
+}
+
+static Path take_earliest_path(Warp *warp) {
+    Path *earliest = find_earliest_path(warp);
+    if (!earliest) {
+        warp->stalled = 0;
+        earliest = find_earliest_path(warp);
+    }
     if (!earliest)
         fail_divergent(warp);
     Path taken = *earliest;
@@ -105,7 +115,7 @@ static bool steer(Warp *warp, const Instr *instr, Path path) {
     } else if (is_gathered(warp, instr, path.lanes)) {
         return true;
     } else {
-        warp->block->steps--; // it is counted when it runs
+        warp->cluster->steps--; // it is counted when it runs
         add_path(warp, (Path){path.pc, path.lanes, .parked = true});
         return false;
     }
@@ -115,15 +125,15 @@ static bool steer(Warp *warp, const Instr *instr, Path path) {
 
 // Runs until the path branches, blocks, or catches up with another.
 static void run_path(Warp *warp, Path path) {
-    Block *block = warp->block;
-    const Instr *code = block->grid->kernel->code.items;
+    Cluster *cluster = warp->cluster;
+    const Instr *code = cluster->grid->kernel->code.items;
     uint32_t meeting = UINT32_MAX;
     for (int i = 0; i < warp->path_count; i++)
         if (warp->paths[i].pc > path.pc && warp->paths[i].pc < meeting)
             meeting = warp->paths[i].pc;
-    for (; path.pc != meeting && !warp->blocked; path.pc++) {
+    for (; path.pc != meeting && !warp->waits_for; path.pc++) {
         const Instr *instr = warp->instr = &code[path.pc];
-        block->steps++;
+        cluster->steps++;
         warp->active = path.lanes;
         if (instr->guarded)
             warp->active &= sim_read_predicate(warp, &instr->guard);
@@ -131,6 +141,8 @@ static void run_path(Warp *warp, Path path) {
             continue;
         if (instr->flow != FLOW_PLAIN && !steer(warp, instr, path))
             return;
+        if (instr->watched)
+            sim_watch_registers(warp, instr);
         if (warp->active == warp->live)
             instr->run(warp, instr);
         else
@@ -140,11 +152,14 @@ static void run_path(Warp *warp, Path path) {
 }
 
 void sim_warp_run(Warp *warp) {
-    Block *block = warp->block;
-    for (int turn = 0; turn < BRANCHES_PER_TURN && warp->live && !warp->blocked; turn++) {
+    const Cluster *cluster = warp->cluster;
+    uint32_t limit = cluster->grid->step_limit;
+    warp->yielded = false;
+    for (int turn = 0; turn < BRANCHES_PER_TURN && warp->live && !warp->waits_for && !warp->yielded;
+         turn++) {
         run_path(warp, take_earliest_path(warp));
-        if (block->steps > block->grid->step_limit)
+        if (cluster->steps > limit || cluster->time > SIM_MAX_STEPS)
             sim_fail(warp, -1, "runaway loop: the block has run more than %u warp instructions",
-                     block->grid->step_limit);
+                     limit);
     }
 }

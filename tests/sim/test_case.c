@@ -90,7 +90,10 @@ static const char *const mistakes[][3] = {
     {"\"kind\": \"f32\"", "\"kind\": \"i32\"",
      "params[2]: \"value\" must be a whole number that fits i32"},
     {"\"kind\": \"f32\"", "\"kind\": \"f64\"", "has 4 bytes, and 8 are given"},
-    {"\"kind\": \"f32\"", "\"kind\": \"tensor_map\"", "kind \"tensor_map\" is not supported"},
+    {"\"kind\": \"f32\"", "\"kind\": \"texture\"", "kind \"texture\" is not supported"},
+    {"\"kind\": \"f32\"", "\"kind\": \"tensor_map\"", "unknown key \"value\"...globalDim"},
+    {"\"grid\"", "\"cluster\": [2, 1, 1], \"grid\"",
+     "the cluster is (2, 1, 1); it must have 1 to 1"},
 };
 
 static void mistakes_are_named(void **state) {

@@ -14,10 +14,13 @@ static const char *corpus_path(const char *name, const char *file) {
 static void cases_match(void **state) {
     (void)state;
     static const char *const names[] = {
-        "attention_causal_sm80", "gemm_bf16_odd_sm80",  "gemm_f16_sm80",      "gemm_w4a16_sm80",
-        "softmax_sm80",          "gemm_fp8_block_sm89", "cuda_atomics_sm80",  "cuda_convert_sm80",
-        "cuda_shuffles_sm80",    "cuda_wmma_sm80",      "cuda_convert_sm100", "rmsnorm_fp8_sm90",
-        "quantize_nvfp4_sm100"};
+        "attention_causal_sm80", "gemm_bf16_odd_sm80",    "gemm_f16_sm80",
+        "gemm_w4a16_sm80",       "softmax_sm80",          "gemm_fp8_block_sm89",
+        "cuda_atomics_sm80",     "cuda_convert_sm80",     "cuda_shuffles_sm80",
+        "cuda_wmma_sm80",        "cuda_convert_sm100",    "rmsnorm_fp8_sm90",
+        "quantize_nvfp4_sm100",  "attention_tma_sm90",    "gemm_bf16_mxfp4_sm90",
+        "gemm_bf16_tma_kn_sm90", "gemm_f16_cpasync_sm90", "gemm_f16_tma_sm90",
+        "gemm_fp8_block_sm90"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         Text report = {&test_arena};
         if (!case_run(&test_arena, corpus_path(names[i], "case.json"), &report, NULL))

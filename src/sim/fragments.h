@@ -1,0 +1,11 @@
+// Moves the fragments of mma.sync, which wgmma shares, between registers and a tile.
+#pragma once
+
+#include "sim/machine.h"
+#include "sim/tensor_core.h"
+
+// Unpacks A (two halves of eight rows) or B (one) into `matrix`, as [k][half][group].
+void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type, int depth,
+                        int halves, double *matrix);
+void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile);
+void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);

@@ -1,0 +1,149 @@
+// Horizons. A warp has one for what all its lanes know, and a second for what only some have learnt
+// since the warp last synchronized, as when an elected lane waits on an mbarrier.
+#include "sim/machine.h"
+
+static uint32_t later(uint32_t a, uint32_t b) {
+    return a > b ? a : b;
+}
+
+Horizon *sim_horizon_create(Cluster *cluster) {
+    Horizon *horizon =
+        arena_alloc(&cluster->arena, 1, sizeof(Horizon) + cluster->warp_count * sizeof(Known));
+    horizon->warp_count = cluster->warp_count;
+    return horizon;
+}
+
+void sim_horizon_clear(Horizon *horizon) {
+    horizon->mbarrier_count = 0;
+    memset(horizon->of_warp, 0, horizon->warp_count * sizeof(Known));
+}
+
+// Two sets of lanes share the later time, which can hide a race but never invents one.
+INLINE void join_clock(Clock *into, Clock other) {
+    uint32_t all = later(into->all, other.all);
+    uint32_t lanes = (into->some > all ? into->lanes : 0) | (other.some > all ? other.lanes : 0);
+    *into = (Clock){all, later(into->some, other.some), lanes};
+}
+
+INLINE void join_known(Known *into, const Known *other) {
+    join_clock(&into->seen, other->seen);
+    join_clock(&into->fenced, other->fenced);
+    join_clock(&into->stores, other->stores);
+    into->products = later(into->products, other->products);
+}
+
+static KnownPhase later_phase(KnownPhase a, KnownPhase b) {
+    return (KnownPhase){later(a.seen, b.seen), later(a.fenced, b.fenced)};
+}
+
+static void reach(Horizon *horizon, int mbarrier_count) {
+    while (horizon->mbarrier_count < mbarrier_count)
+        horizon->of_mbarrier[horizon->mbarrier_count++] = (KnownPhase){0};
+}
+
+void sim_horizon_join_phases(Horizon *into, const Horizon *other) {
+    reach(into, other->mbarrier_count);
+    for (int i = 0; i < other->mbarrier_count; i++)
+        into->of_mbarrier[i] = later_phase(into->of_mbarrier[i], other->of_mbarrier[i]);
+}
+
+void sim_horizon_join(Horizon *into, const Horizon *other) {
+    sim_horizon_join_phases(into, other);
+    for (int i = 0; i < into->warp_count; i++)
+        join_known(&into->of_warp[i], &other->of_warp[i]);
+}
+
+void sim_horizon_note_phase(Horizon *horizon, int mbarrier, uint32_t time) {
+    reach(horizon, mbarrier + 1);
+    horizon->of_mbarrier[mbarrier].seen = time;
+}
+
+void sim_clock_advance(Clock *clock, uint32_t lanes, uint32_t time) {
+    join_clock(clock, lanes == ALL_LANES ? (Clock){time} : (Clock){0, time, lanes});
+}
+
+// Lanes that have exited count as present, and so do those ordered by a partial bar.warp.sync.
+static uint32_t spoken_for(const Warp *warp, uint32_t lanes) {
+    if (!(warp->live & ~lanes))
+        return ALL_LANES;
+    const uint32_t *synced = warp->lane_horizon[__builtin_ctz(lanes)];
+    FOR_LANES (lane)
+        lanes |= (uint32_t)(synced[lane] > warp->neighbours[warp->index].seen.all) << lane;
+    return lanes;
+}
+
+void sim_release(Warp *warp, uint32_t lanes, Horizon *into) {
+    sim_horizon_join(into, warp->horizon);
+    if (lanes & warp->partial_lanes)
+        sim_horizon_join(into, warp->partial);
+    sim_clock_advance(&into->of_warp[warp->id].seen, spoken_for(warp, lanes),
+                      ++warp->cluster->time);
+}
+
+void sim_release_phases(Warp *warp, uint32_t lanes, Horizon *into) {
+    sim_horizon_join_phases(into, warp->horizon);
+    if (lanes & warp->partial_lanes)
+        sim_horizon_join_phases(into, warp->partial);
+}
+
+Horizon *sim_learner(Warp *warp, uint32_t lanes) {
+    if (!(warp->live & ~lanes))
+        return warp->horizon;
+    if (!warp->partial_lanes)
+        sim_horizon_clear(warp->partial);
+    warp->partial_lanes |= lanes;
+    return warp->partial;
+}
+
+// The caller advances the time first.
+void sim_sync_lanes(Warp *warp, uint32_t lanes) {
+    uint32_t now = warp->cluster->time;
+    if (!(warp->live & ~lanes)) {
+        if (warp->partial_lanes)
+            sim_horizon_join(warp->horizon, warp->partial);
+        warp->partial_lanes = 0;
+        warp->horizon->of_warp[warp->id].seen.all = now;
+        return;
+    }
+    warp->partial_lanes |= lanes & warp->partial_lanes ? lanes : 0;
+    uint32_t joined[LANES] = {0};
+    FOR_BITS (member, lanes) {
+        FOR_LANES (lane)
+            joined[lane] = later(joined[lane], warp->lane_horizon[member][lane]);
+        joined[member] = now;
+    }
+    FOR_BITS (member, lanes)
+        memcpy(warp->lane_horizon[member], joined, sizeof joined);
+}
+
+static void fence_all_seen(Horizon *horizon) {
+    for (int i = 0; i < horizon->warp_count; i++)
+        join_clock(&horizon->of_warp[i].fenced, horizon->of_warp[i].seen);
+    for (int i = 0; i < horizon->mbarrier_count; i++)
+        horizon->of_mbarrier[i].fenced = horizon->of_mbarrier[i].seen;
+}
+
+// The fence covers the lanes' own accesses and all that are ordered before them.
+void sim_fence_proxy(Warp *warp, uint32_t lanes) {
+    Horizon *horizon = sim_learner(warp, lanes);
+    sim_horizon_join(horizon, warp->horizon);
+    fence_all_seen(horizon);
+    if (lanes & warp->partial_lanes)
+        fence_all_seen(warp->partial);
+    sim_clock_advance(&horizon->of_warp[warp->id].fenced, spoken_for(warp, lanes),
+                      ++warp->cluster->time);
+}
+
+Known sim_known_warp(const Warp *warp, uint32_t lanes, int other) {
+    Known known = warp->horizon->of_warp[other];
+    if (!(lanes & ~warp->partial_lanes))
+        join_known(&known, &warp->partial->of_warp[other]);
+    return known;
+}
+
+KnownPhase sim_known_phase(const Warp *warp, uint32_t lanes, int mbarrier) {
+    KnownPhase known = horizon_phase(warp->horizon, mbarrier);
+    return lanes & ~warp->partial_lanes
+               ? known
+               : later_phase(known, horizon_phase(warp->partial, mbarrier));
+}

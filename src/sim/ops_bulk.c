@@ -1,0 +1,253 @@
+// Bulk copies between global and shared memory: plain ranges, and the boxes of tensor maps (TMA).
+// Either is a list of rows, which lie one after another in shared memory before the swizzle.
+#include "sim/memory.h"
+#include "sim/tensor_map.h"
+
+#include "support/checked.h"
+
+enum { BOX_ALIGNMENT = 128, MAP_ALIGNMENT = 64, BATCH_CHUNKS = 256 };
+enum { NAN_FILL = 0x7ff7 }; // repeated, it is a NaN of every floating-point type
+
+typedef struct Copy {
+    Warp *warp;
+    int lane;
+    bool stores;
+    SimTensorMap map; // a plain copy is a single row of bytes
+    int64_t corner[SIM_MAP_MAX_RANK];
+    uint32_t row_bytes, row_count;
+} Copy;
+
+// The part of a row that lies within the tensor.
+typedef struct Span {
+    uint8_t *global;
+    int64_t first, end; // bytes from the row's start
+} Span;
+
+static uint32_t steps_along(const SimTensorMap *map, uint32_t axis) {
+    return ceil_div(map->box[axis], map->element_strides[axis]);
+}
+
+static Span find_span(const Copy *copy, uint32_t row) {
+    const SimTensorMap *map = &copy->map;
+    int64_t size = sim_map_element_bytes(map), start = copy->corner[0] * size;
+    Span span = {NULL, max_i64(0, -start),
+                 min_i64(copy->row_bytes, (int64_t)map->dims[0] * size - start)};
+    uint64_t address = map->address + start + span.first;
+    for (uint32_t axis = 1; axis < map->rank; axis++) {
+        uint64_t index =
+            copy->corner[axis] + row % steps_along(map, axis) * map->element_strides[axis];
+        if (index >= map->dims[axis])
+            return (Span){0};
+        address += index * map->strides[axis - 1];
+        row /= steps_along(map, axis);
+    }
+    if (span.first >= span.end)
+        return (Span){0};
+    if (copy->stores && span.end % CHUNK_BYTES)
+        sim_fail(copy->warp, copy->lane,
+                 "ragged store: the tensor's rows end %d bytes into a 16-byte chunk, and the "
+                 "hardware overwrites the rest of it",
+                 (int)(span.end % CHUNK_BYTES));
+    span.global =
+        sim_locate_bytes(copy->warp, copy->lane, address, span.end - span.first, copy->stores);
+    return span;
+}
+
+// A span starts on a chunk, but may end inside one.
+static void move_chunk(const Copy *copy, Span span, int64_t at, uint8_t *shared) {
+    int64_t count = at < span.first ? 0 : min_i64(span.end - at, CHUNK_BYTES);
+    if (!copy->stores && count < CHUNK_BYTES)
+        for (int i = 0; i < CHUNK_BYTES; i++)
+            shared[i] = copy->map.oob_fill ? NAN_FILL >> i % 2 * 8 : 0;
+    if (count <= 0 || !span.global)
+        return;
+    uint8_t *global = span.global + (at - span.first);
+    copy_bytes(copy->stores ? global : shared, copy->stores ? shared : global, count);
+}
+
+static void record(const Copy *copy, const Mbarrier *mbarrier, const uint32_t *offsets, int count) {
+    if (mbarrier)
+        sim_shadow_write_async(copy->warp, copy->lane, mbarrier, offsets, count);
+    else
+        sim_shadow_read_async(copy->warp, 1U << copy->lane, READER_STORE, offsets, count);
+}
+
+// A store has no `mbarrier`. It reads nothing for the part of its box outside the tensor.
+static void move_rows(const Copy *copy, SharedPlace place, const Mbarrier *mbarrier) {
+    uint32_t base = place.owner->grid->module->target->shared_base, address = place.address;
+    uint32_t width = sim_map_swizzle_bytes(&copy->map), offsets[BATCH_CHUNKS];
+    int count = 0;
+    for (uint32_t row = 0; row < copy->row_count; row++) {
+        Span span = find_span(copy, row);
+        for (uint32_t at = 0; at < copy->row_bytes; at += CHUNK_BYTES, address += CHUNK_BYTES) {
+            if (copy->stores && at >= span.end)
+                continue;
+            offsets[count] = swizzle_address(address, width) - base;
+            move_chunk(copy, span, at, place.owner->shared + offsets[count]);
+            if (++count == BATCH_CHUNKS) {
+                record(copy, mbarrier, offsets, count);
+                count = 0;
+            }
+        }
+    }
+    record(copy, mbarrier, offsets, count);
+}
+
+static bool is_tensor_copy(const Instr *instr) {
+    return instr->form->variant;
+}
+
+static void read_map(Copy *copy, uint64_t address) {
+    Warp *warp = copy->warp;
+    uint8_t bytes[SIM_MAP_BYTES];
+    sim_require_space(warp, copy->lane, address, 1 << SPACE_GLOBAL | 1 << SPACE_PARAM);
+    for (int at = 0; at < SIM_MAP_BYTES; at += MAP_ALIGNMENT)
+        memcpy(bytes + at,
+               sim_locate(warp, copy->lane, SPACE_GENERIC, address + at, MAP_ALIGNMENT, false),
+               MAP_ALIGNMENT);
+    if (!sim_decode_tensor_map(bytes, &copy->map))
+        sim_fail(warp, copy->lane, "the operand does not point to an encoded tensor map");
+}
+
+static void describe_box(Copy *copy, uint64_t map_address, const Operand *coordinates) {
+    Warp *warp = copy->warp;
+    const SimTensorMap *map = &copy->map;
+    read_map(copy, map_address);
+    if (map->rank != warp->instr->is.vector)
+        sim_fail(warp, copy->lane, "the tensor map has rank %u, and the instruction is .%dd",
+                 map->rank, warp->instr->is.vector);
+    copy->row_bytes = map->box[0] * sim_map_element_bytes(map);
+    int64_t rows = 1;
+    for (uint32_t axis = 0; axis < map->rank; axis++) {
+        copy->corner[axis] = (int32_t)warp->rows[coordinates[axis].row][copy->lane];
+        rows *= axis ? steps_along(map, axis) : 1;
+        if (copy->stores && copy->corner[axis] < 0)
+            sim_fail(warp, copy->lane, "coordinate %u of a store is negative", axis);
+    }
+    copy->row_count = min_i64(rows, UINT32_MAX);
+    if (copy->corner[0] * sim_map_element_bytes(map) % CHUNK_BYTES)
+        sim_fail(warp, copy->lane, "misaligned box: coordinate 0 is %d, not a multiple of 16 bytes",
+                 (int)copy->corner[0]);
+    if (map->swizzle && copy->row_bytes < sim_map_swizzle_bytes(map))
+        sim_fail(warp, copy->lane,
+                 "the box's rows have %u bytes, and the ISA gives no layout for rows narrower than "
+                 "the swizzle's %u",
+                 copy->row_bytes, sim_map_swizzle_bytes(map));
+}
+
+static void describe_range(Copy *copy, uint64_t address, uint32_t size) {
+    if (size % CHUNK_BYTES || address % CHUNK_BYTES)
+        sim_fail(copy->warp, copy->lane,
+                 "misaligned bulk copy: its size %u and address 0x%llx must be multiples of 16",
+                 size, (unsigned long long)address);
+    copy->map = (SimTensorMap){SIM_MAP_UINT8, 1, address, {size}};
+    copy->row_bytes = size;
+    copy->row_count = 1;
+}
+
+// Reads the destination and the source, in either order, and returns the shared one.
+static SharedPlace describe(Copy *copy, const Instr *instr) {
+    Warp *warp = copy->warp;
+    const Operand *global = &instr->operands[!copy->stores];
+    const Operand *shared = &instr->operands[copy->stores ? instr->group_sizes[0] : 0];
+    uint64_t address = sim_lane_address(warp, global, instr->immediates[!copy->stores], copy->lane);
+    if (is_tensor_copy(instr))
+        describe_box(copy, address, global + 1);
+    else
+        describe_range(copy, address, operand_row(warp, instr, 2)[copy->lane]);
+    return sim_shared_place(
+        warp, copy->lane, SPACE_SHARED,
+        sim_lane_address(warp, shared, instr->immediates[copy->stores], copy->lane),
+        (uint64_t)copy->row_bytes * copy->row_count,
+        is_tensor_copy(instr) ? BOX_ALIGNMENT : CHUNK_BYTES);
+}
+
+static void load_for_lane(Warp *warp, const Instr *instr, int lane) {
+    Copy copy = {warp, lane};
+    SharedPlace place = describe(&copy, instr);
+    int index = is_tensor_copy(instr) ? 1 + instr->group_sizes[1] : 3;
+    SharedPlace signal = sim_shared_place(
+        warp, lane, SPACE_SHARED,
+        sim_lane_address(warp, &instr->operands[index], instr->immediates[2], lane), 8, 8);
+    uint32_t ranks = 1U << place.owner->rank;
+    if (instr->is.flags & FLAG_MULTICAST)
+        ranks = operand_row(warp, instr, index + 1)[lane] & UINT16_MAX;
+    else if (signal.owner != place.owner)
+        sim_fail(warp, lane, "the mbarrier is not in the block that receives the copy");
+    if (!ranks || ranks >> warp->cluster->block_count)
+        sim_fail(warp, lane, "the multicast mask 0x%x does not fit a cluster of %d", ranks,
+                 warp->cluster->block_count);
+    FOR_BITS (rank, ranks) {
+        place.owner = signal.owner = sim_live_block(warp, lane, rank);
+        Mbarrier *mbarrier = sim_mbarrier_at(warp, 1U << lane, signal);
+        move_rows(&copy, place, mbarrier);
+        sim_mbarrier_complete_copy(warp, lane, mbarrier, copy.row_bytes * copy.row_count);
+    }
+    warp->block->stats.bulk_loads++;
+}
+
+static void load(Warp *warp, const Instr *instr) {
+    FOR_BITS (lane, warp->active)
+        load_for_lane(warp, instr, lane);
+}
+
+static void store(Warp *warp, const Instr *instr) {
+    FOR_BITS (lane, warp->active) {
+        Copy copy = {warp, lane, true};
+        move_rows(&copy, describe(&copy, instr), NULL);
+        warp->block->stats.bulk_stores++;
+        warp->storing_lanes |= 1U << lane;
+        warp->last_store = (Event){instr, warp->cluster->time};
+    }
+}
+
+static void commit_stores(Warp *warp, const Instr *instr) {
+    (void)instr;
+    uint32_t now = ++warp->cluster->time;
+    FOR_BITS (lane, warp->active)
+        groups_commit(&warp->store_groups[lane], now);
+}
+
+// Only the lane that issued a store learns that it is complete.
+static void wait_for_stores(Warp *warp, const Instr *instr) {
+    FOR_BITS (lane, warp->active & warp->storing_lanes) {
+        uint32_t done = groups_done_before(&warp->store_groups[lane], instr->immediates[0]);
+        if (done)
+            sim_clock_advance(&sim_learner(warp, 1U << lane)->of_warp[warp->id].stores, 1U << lane,
+                              done);
+    }
+}
+
+const char *sim_check_pending_groups(const Instr *instr) {
+    return (uint64_t)instr->immediates[0] < MAX_PENDING_GROUPS ? NULL
+                                                               : "0 to 63 groups may stay pending";
+}
+
+static void do_nothing(Warp *warp, const Instr *instr) {
+    (void)warp;
+    (void)instr;
+}
+
+#define TENSOR "1d|2d|3d|4d|5d [tile] "
+#define HINT " [L2::cache_hint]"
+#define LOAD " global mbarrier::complete_tx::bytes" HINT
+#define ONE_BLOCK "shared::cta|shared::cluster" LOAD
+#define MULTICAST "shared::cluster multicast::cluster" LOAD
+#define STORE "global shared::cta bulk_group" HINT
+
+// The variant is 1 for a tensor copy.
+const Form ptx_bulk_forms[] = {
+    {"cp.async.bulk", ONE_BLOCK, "", "m m su m sq?", load, 90},
+    {"cp.async.bulk", MULTICAST, "", "m m su m sh sq?", load, 90},
+    {"cp.async.bulk", STORE, "", "m m su sq?", store, 90},
+    {"cp.async.bulk.tensor", TENSOR ONE_BLOCK, "", "m t m sq?", load, 90, .variant = 1},
+    {"cp.async.bulk.tensor", TENSOR MULTICAST, "", "m t m sh sq?", load, 90, .variant = 1},
+    {"cp.async.bulk.tensor", TENSOR STORE, "", "t m sq?", store, 90, .variant = 1},
+    {"cp.async.bulk.commit_group", "", "", "", commit_stores, 90},
+    {"cp.async.bulk.wait_group", "[read]", "", "i", wait_for_stores, 90,
+     .check = sim_check_pending_groups},
+    {"cp.async.bulk.prefetch", "L2 global" HINT, "", "m su sq?", do_nothing, 90},
+    {"cp.async.bulk.prefetch.tensor", TENSOR "L2 global" HINT, "", "t sq?", do_nothing, 90},
+    {"prefetch", "[const|param] tensormap", "", "m", do_nothing, 90},
+    {0},
+};

@@ -1,0 +1,207 @@
+// Races that involve the async proxy, through which bulk copies and wgmma reach shared memory.
+// Their bytes move when they are issued, but they own those bytes until a wait for them is ordered
+// before the next access. They always touch whole chunks.
+#include "sim/cells.h"
+
+static uint32_t address_of(Access access) {
+    return access.owner->grid->module->target->shared_base + access.offset;
+}
+
+static int blamed_lane(Access access) {
+    return access.lanes == ALL_LANES ? -1 : __builtin_ctz(access.lanes);
+}
+
+static const char *describe(Access access) {
+    return arena_printf(&access.warp->block->arena, "shared address %u%s is %s", address_of(access),
+                        sim_foreign_block(access.warp, access.owner),
+                        access.writes ? "written" : "read");
+}
+
+void sim_fail_owned(Access access, const Cell *cell) {
+    const Instr *owner = instr_of(access.warp, cell->write);
+    if (strcmp(owner->form->name, "mbarrier.init") == 0)
+        sim_fail(access.warp, blamed_lane(access),
+                 "%s while it holds the mbarrier initialized at line %u", describe(access),
+                 owner->line);
+    sim_fail(access.warp, blamed_lane(access),
+             "%s while a cp.async to it has not been waited for\n  %s started the copy at line %u",
+             describe(access), sim_thread_name(access.owner, cell->write.thread), owner->line);
+}
+
+void sim_check_signalled(Access access, Stamp write) {
+    if (write.time < sim_known_phase(access.warp, access.lanes, write.thread).seen)
+        return;
+    sim_fail(access.warp, blamed_lane(access),
+             "%s while a copy to it has not been waited for\n"
+             "  the copy at line %u completes on the mbarrier at address %u",
+             describe(access), instr_of(access.warp, write)->line,
+             access.warp->cluster->mbarriers[write.thread].address);
+}
+
+void sim_check_async_reads(Access access) {
+    const Shadow *shadow = access.owner->shadow;
+    uint32_t chunk = access.offset / CHUNK_BYTES;
+    for (int kind = 0; kind < READER_KINDS; kind++) {
+        const AsyncReads *reads = &shadow->async_reads[kind];
+        FOR_BITS (reader, reads->readers[chunk]) {
+            Stamp read = reads->stamps[reader * shadow->chunk_count + chunk];
+            Known known = sim_known_warp(access.warp, access.lanes, access.owner->warps[reader].id);
+            if (kind == READER_WGMMA ? read.time < known.products
+                                     : clock_covers(known.stores, read, true))
+                continue;
+            sim_fail(access.warp, blamed_lane(access),
+                     "%s while a %s may still read it\n"
+                     "  warp %u issued it at line %u, and no wait for it is ordered before this",
+                     describe(access), kind == READER_WGMMA ? "wgmma" : "bulk store", reader,
+                     instr_of(access.warp, read)->line);
+        }
+    }
+}
+
+static Known known_of(Access access, Stamp stamp) {
+    return sim_known_warp(access.warp, access.lanes, access.owner->warps[stamp.thread / LANES].id);
+}
+
+static bool precedes_in_warp(Access access, Stamp earlier, uint32_t lane) {
+    return access.lanes == 1U << lane ||
+           (access.lanes != ALL_LANES &&
+            earlier.time < access.warp->lane_horizon[__builtin_ctz(access.lanes)][lane]);
+}
+
+// Fails unless the ordinary access `earlier` is ordered before this one.
+static void check_order(Access access, Stamp earlier, bool is_read) {
+    if (clock_covers(known_of(access, earlier).seen, earlier, is_read))
+        return;
+    if (&access.owner->warps[earlier.thread / LANES] == access.warp &&
+        (earlier.joint ? is_read
+                       : precedes_in_warp(access, earlier, earlier.thread % LANES) &&
+                             precedes_in_warp(access, earlier, earlier.second_lane)))
+        return;
+    const Instr *instr = instr_of(access.warp, earlier);
+    sim_fail(access.warp, blamed_lane(access),
+             "shared-memory race: %s asynchronously, with no barrier after an earlier %s\n"
+             "  warp %d %s it at line %u, `%s`",
+             describe(access), is_read ? "read" : "write", (int)(earlier.thread / LANES),
+             is_read ? "read" : "wrote", instr->line,
+             sim_describe(&access.warp->block->arena, instr));
+}
+
+// Triton hands cp.async data to wgmma without the fence, so that only warns.
+static void report_unfenced(Access access, const Instr *writer) {
+    if (access.writes)
+        sim_warn(access.warp, "the copy overwrites ordinary writes with no fence.proxy.async");
+    else if (strcmp(writer->form->name, "cp.async") == 0)
+        sim_warn(access.warp, "the async proxy reads cp.async data with no fence.proxy.async");
+    else
+        sim_fail(access.warp, blamed_lane(access),
+                 "%s through the async proxy with no fence.proxy.async after the write at line %u",
+                 describe(access), writer->line);
+}
+
+static void check_write(Access access, const Cell *cell) {
+    Stamp write = cell->write;
+    if (cell->copies)
+        sim_fail_owned(access, cell);
+    if (!write.time && !access.writes)
+        sim_fail(access.warp, blamed_lane(access),
+                 "read of uninitialized shared memory at address %u", address_of(access));
+    if (!write.time)
+        return;
+    const Instr *writer = instr_of(access.warp, write);
+    bool fenced;
+    if (cell->signalled) {
+        sim_check_signalled(access, write);
+        fenced = strcmp(writer->form->name, "cp.async") != 0 ||
+                 write.time < sim_known_phase(access.warp, access.lanes, write.thread).fenced;
+    } else {
+        check_order(access, write, false);
+        fenced = clock_covers(known_of(access, write).fenced, write, false);
+    }
+    if (!fenced)
+        report_unfenced(access, writer);
+}
+
+// A tile is mostly the work of one copy, so `passed` remembers the last cell that was checked.
+static void check_chunk(Access access, Cell *passed) {
+    const Shadow *shadow = access.owner->shadow;
+    uint32_t chunk = access.offset / CHUNK_BYTES, step = shadow->cell_bytes[chunk];
+    for (uint32_t byte = 0; byte < CHUNK_BYTES; byte += step, access.offset += step) {
+        const Plane *plane = &shadow->planes[byte];
+        const Cell *cell = &plane->cells[chunk];
+        if (!passed->write.time || cell->copies || cell->signalled != passed->signalled ||
+            memcmp(&cell->write, &passed->write, sizeof(Stamp)) != 0)
+            check_write(access, cell);
+        *passed = *cell;
+        FOR_BITS (reader, access.writes ? cell->readers : 0)
+            check_order(access, plane->reads[reader * shadow->chunk_count + chunk], true);
+    }
+}
+
+static Stamp stamp_now(const Warp *warp, const Instr *instr, uint32_t thread) {
+    return (Stamp){warp->cluster->time, instr - warp->block->grid->kernel->code.items, thread,
+                   thread % LANES};
+}
+
+static void open_async_reads(Shadow *shadow) {
+    for (AsyncReads *reads = shadow->async_reads; reads < shadow->async_reads + READER_KINDS;
+         reads++) {
+        if (!reads->readers) {
+            reads->readers = ARENA_ARRAY(shadow->arena, uint32_t, shadow->chunk_count);
+            reads->stamps =
+                ARENA_ARRAY(shadow->arena, Stamp, shadow->chunk_count * shadow->warp_count);
+        }
+        memset(reads->readers, 0, shadow->chunk_count * sizeof *reads->readers);
+    }
+    shadow->has_async_reads = true;
+}
+
+void sim_shadow_read_async(Warp *warp, uint32_t lanes, ReaderKind kind, const uint32_t *offsets,
+                           int count) {
+    Shadow *shadow = warp->block->shadow;
+    if (!shadow->has_async_reads)
+        open_async_reads(shadow);
+    AsyncReads *reads = &shadow->async_reads[kind];
+    int reader = kind == READER_WGMMA ? warp->index & -WARPGROUP_WARPS : warp->index;
+    Stamp stamp = stamp_now(warp, warp->instr, reader * LANES + __builtin_ctz(lanes));
+    Cell passed = {0};
+    for (int i = 0; i < count; i++) {
+        uint32_t chunk = offsets[i] / CHUNK_BYTES;
+        check_chunk((Access){warp, lanes, warp->block, offsets[i]}, &passed);
+        reads->readers[chunk] |= 1U << reader;
+        reads->stamps[reader * shadow->chunk_count + chunk] = stamp;
+    }
+}
+
+void sim_shadow_write_async(Warp *warp, int lane, const Mbarrier *mbarrier, const uint32_t *offsets,
+                            int count) {
+    Shadow *shadow = mbarrier->owner->shadow;
+    Cell written = {stamp_now(warp, warp->instr, mbarrier->number), .signalled = true};
+    Cell passed = {0};
+    for (int i = 0; i < count; i++) {
+        Access access = {warp, 1U << lane, mbarrier->owner, offsets[i], true};
+        uint32_t chunk = offsets[i] / CHUNK_BYTES;
+        if (shadow->has_async_reads) {
+            sim_check_async_reads(access);
+            for (int kind = 0; kind < READER_KINDS; kind++)
+                shadow->async_reads[kind].readers[chunk] = 0;
+        }
+        check_chunk(access, &passed);
+        shadow->cell_bytes[chunk] = CHUNK_BYTES;
+        shadow->planes[0].cells[chunk] = written;
+    }
+}
+
+void sim_shadow_signal_copy(Warp *warp, const AsyncCopy *copy, uint32_t lanes,
+                            const Mbarrier *mbarrier) {
+    Shadow *shadow = warp->block->shadow;
+    FOR_BITS (lane, lanes) {
+        uint32_t offset = copy->offsets[lane], chunk = offset / CHUNK_BYTES;
+        for (uint32_t at = offset; at < offset + copy->size; at += shadow->cell_bytes[chunk]) {
+            Cell *cell = &shadow->planes[at % CHUNK_BYTES].cells[chunk];
+            if (--cell->copies)
+                continue;
+            cell->write = stamp_now(warp, copy->instr, mbarrier->number);
+            cell->signalled = true;
+        }
+    }
+}
