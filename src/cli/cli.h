@@ -3,7 +3,6 @@
 
 #include "codegen/codegen.h"
 #include "run/call.h"
-#include "run/launch.h"
 #include "sema/sema.h"
 
 typedef enum Status {

@@ -3,6 +3,7 @@
 
 #include "run/case.h"
 #include "run/files/files.h"
+#include "run/launch_sim.h"
 #include "run/verify.h"
 
 #include <stdio.h>
@@ -98,16 +99,31 @@ static void report_stats(const SimStats *stats, Text *report) {
     report_requests("stores", stats->global_store_requests, report);
 }
 
-static void report_launch(const LaunchRecord *record, Text *report) {
-    if (!record->entry) {
+static void report_dispatch(const Dispatch *dispatch, Text *report) {
+    const Entry *entry = dispatch->entry;
+    if (!entry) {
         text_printf(report, "no launch: the grid is empty\n");
         return;
     }
-    text_printf(report, "entry %s (%s): %lld block%s of %d threads, %lld bytes of shared memory\n",
-                record->entry->name, record->entry == &record->launch->fast ? "fast" : "general",
-                (long long)record->blocks, record->blocks == 1 ? "" : "s", record->entry->threads,
-                (long long)record->entry->shared_bytes);
-    report_stats(&record->result.stats, report);
+    text_printf(report, "entry %s (%s): %lld block%s of %d threads, %lld bytes of shared memory",
+                entry->name, entry == &dispatch->launch->fast ? "fast" : "general",
+                (long long)dispatch->blocks, dispatch->blocks == 1 ? "" : "s", entry->threads,
+                (long long)entry->shared_bytes);
+    if (entry->cluster > 1)
+        text_printf(report, ", clusters of %d", entry->cluster);
+    text_printf(report, "\n");
+}
+
+static void report_launch(const LaunchRecord *record, Text *report) {
+    report_dispatch(&record->dispatch, report);
+    if (record->dispatch.entry)
+        report_stats(&record->result.stats, report);
+}
+
+// At once, so that it comes before the message of a failure.
+static void show_printed(const char *text) {
+    fputs(text, stdout);
+    fflush(stdout);
 }
 
 static Status simulate(Run *run) {
@@ -121,8 +137,11 @@ static Status simulate(Run *run) {
     const SimModule *module = sim_load(arena, name, text_string(&ptx), ptx.length, &error);
     LaunchRecords records = {0};
     run->results = call_copy(arena, &run->inputs);
-    if (!module || !launch_in_simulator(arena, plan_interface(plan), module, &run->results,
-                                        (RowLayout)request->layout, &records, &error))
+    bool ok = module && launch_in_simulator(arena, plan_interface(plan), module, &run->results,
+                                            (RowLayout)request->layout, &records, &error);
+    for (int i = 0; i < records.count; i++)
+        show_printed(records.items[i].result.printed);
+    if (!ok)
         return fault("%s", error);
     for (int i = 0; i < records.count; i++) {
         const SimResult *result = &records.items[i].result;
@@ -136,8 +155,13 @@ static Status simulate(Run *run) {
 
 static Status run_reference(const Run *run, bool cover_unrounded, Reference *reference) {
     ReferenceOptions options = {run->compilation.program->target, cover_unrounded};
+    Text printed = {run->request->arena};
+    // A run that only checks another's results would print everything a second time.
+    options.printed = run->results.kernel ? NULL : &printed;
     const char *error;
-    if (reference_run(run->request->arena, &run->inputs, options, reference, &error))
+    bool ok = reference_run(run->request->arena, &run->inputs, options, reference, &error);
+    show_printed(text_string(&printed));
+    if (ok)
         return STATUS_SUCCESS;
     fault("%s", error);
     return STATUS_FAULT;

@@ -5,218 +5,157 @@
 #include "support/checked.h"
 #include "support/text.h"
 
-#include <string.h>
+#include <assert.h>
 
-enum { POISON = 0xFF };
+#define ADDRESS_SPACING (UINT64_C(1) << 40)
 
-// Buffers lie this far apart, so that a stray access lands in none of them.
-#define BUFFER_SPACING ((uint64_t)1 << 40)
-
-// One plane in device memory. Its rows are equally spaced; each matrix of a swizzled plane is a
-// row.
-typedef struct Placement {
-    const Param *param;
-    const Array *array;
-    bool swizzled;
-    int64_t rows, row_bytes, pitch;
-    SimBuffer buffer;
-} Placement;
-
-typedef struct Device {
-    Arena *arena;
-    const Interface *interface;
-    const Call *call;
-    Placement *placements; // by parameter and plane number
-    Vec(SimBuffer) buffers;
-} Device;
-
-static Placement *placement_of(const Device *device, const Argument *argument) {
-    return &device->placements[argument->param->index * MAX_PLANES + argument->plane];
-}
-
-static int64_t alignment_needed(const Device *device, const Placement *placement) {
+// What the fast entries need of the strides of a pointer's plane.
+static int64_t stride_alignment(const Interface *interface, const Argument *pointer) {
     int64_t alignment = 1;
-    for (int i = 0; i < device->interface->arguments.count; i++) {
-        const Argument *argument = &device->interface->arguments.items[i];
-        if (argument->kind == ARGUMENT_STRIDE && placement_of(device, argument) == placement)
+    VEC_FOR (argument, &interface->arguments)
+        if (argument->kind == ARGUMENT_STRIDE && argument->param == pointer->param &&
+            argument->plane == pointer->plane)
             alignment = max_i64(alignment, argument->alignment);
-    }
+    VEC_FOR (launch, &interface->launches)
+        VEC_FOR (map, &launch->fast.maps)
+            if (map->param == pointer->param && map->plane == pointer->plane)
+                alignment = max_i64(alignment, TENSOR_MAP_ALIGNMENT);
     return alignment;
 }
 
-// Row `row` of a placement, as an array of its own.
-static Array host_row(const Placement *placement, int64_t row) {
-    const Array *array = placement->array;
-    int rank = placement->swizzled ? 2 : array->rank > 0;
-    Array part = {array->format, rank};
-    memcpy(part.shape, array->shape + array->rank - rank, rank * sizeof(int64_t));
-    part.data = array->data + row * array_bytes(&part);
-    return part;
+Job job_new(Arena *arena, const Interface *interface, const Call *call, RowLayout layout) {
+    Job job = {arena, interface, call};
+    VEC_FOR (launch, &interface->launches)
+        if (layout == ROWS_DEFAULT && !launch->general.name)
+            layout = ROWS_ALIGNED;
+    VEC_FOR (argument, &interface->arguments)
+        if (argument->kind == ARGUMENT_POINTER)
+            VEC_PUSH(arena, &job.placements,
+                     placement_new(arena, argument, &call->tensors[argument->param->index], layout,
+                                   stride_alignment(interface, argument)));
+    return job;
 }
 
-static void upload(const Placement *placement) {
-    memset(placement->buffer.data, POISON, placement->buffer.size);
-    for (int64_t row = 0; row < placement->rows; row++) {
-        Array host = host_row(placement, row);
-        uint8_t *bytes = placement->buffer.data + row * placement->pitch;
-        if (placement->swizzled)
-            swizzle(&host, bytes);
-        else
-            memcpy(bytes, host.data, (size_t)placement->row_bytes);
-    }
+void job_invent_addresses(Job *job) {
+    uint64_t count = 0;
+    VEC_FOR (placement, &job->placements)
+        if (placement->size)
+            placement->address = ++count * ADDRESS_SPACING + placement->offset;
 }
 
-static void place(Device *device, const Argument *pointer, RowLayout layout) {
-    const Tensor *tensor = &device->call->tensors[pointer->param->index];
-    PlaneRole role = tensor_role(tensor, pointer->plane);
-    const Array *array = &tensor->arrays[role];
-    Placement *placement = placement_of(device, pointer);
-    *placement = (Placement){pointer->param, array, tensor->planes[role].swizzled};
-    Array row = host_row(placement, 0);
-    if (placement->swizzled)
-        row = swizzled_outline(&row);
-    placement->rows = shape_count(array->shape, array->rank - row.rank);
-    placement->pitch = placement->row_bytes = array_bytes(&row);
-    int64_t element_bytes = ceil_div(array->format->bits, 8);
-    if (layout == ROWS_ALIGNED)
-        placement->pitch = round_up(placement->pitch, alignment_needed(device, placement));
-    if (layout == ROWS_OFFSET) // an odd count of elements
-        placement->pitch = ((placement->pitch / element_bytes + 1) | 1) * element_bytes;
-    if (placement->rows == 0 || placement->row_bytes == 0) {
-        placement->rows = 0; // it has a null pointer and no buffer
-        return;
-    }
-    uint64_t size = (uint64_t)((placement->rows - 1) * placement->pitch + placement->row_bytes);
-    uint64_t address = (uint64_t)(device->buffers.count + 1) * BUFFER_SPACING;
-    placement->buffer =
-        (SimBuffer){pointer->name, address + (layout == ROWS_OFFSET ? element_bytes : 0),
-                    array->data, size, pointer->param->is_mut};
-    if (pointer->param->is_mut || placement->swizzled || placement->pitch != placement->row_bytes) {
-        placement->buffer.data = arena_alloc(device->arena, size, 1);
-        upload(placement);
-    }
-    VEC_PUSH(device->arena, &device->buffers, placement->buffer);
+const Placement *job_placement(const Job *job, const Param *param, int plane) {
+    const Placement *placement = job->placements.items;
+    while (placement->pointer->param != param || placement->pointer->plane != plane)
+        placement++;
+    return placement;
 }
 
-static uint64_t argument_value(const Device *device, const Argument *argument) {
+static ArgumentValue argument_value(const Job *job, const Argument *argument) {
     if (argument->kind == ARGUMENT_EXTENT)
-        return (uint64_t)device->call->extents[argument->dimension];
-    if (argument->kind == ARGUMENT_SCALAR)
-        return array_code(device->call->tensors[argument->param->index].arrays, 0);
-    const Placement *placement = placement_of(device, argument);
-    if (argument->kind == ARGUMENT_POINTER)
-        return placement->buffer.address;
-    const Array *array = placement->array;
-    int inner = array->rank - (placement->swizzled ? 2 : 1) - (argument->dimension + 1);
-    return (uint64_t)size_mul(placement->pitch,
-                              shape_count(array->shape + argument->dimension + 1, inner));
-}
-
-static SimParam *pack_arguments(const Device *device) {
-    SimParam *params = ARENA_ARRAY(device->arena, SimParam, device->interface->arguments.count);
-    for (int i = 0; i < device->interface->arguments.count; i++) {
-        const Argument *argument = &device->interface->arguments.items[i];
-        uint64_t value = argument_value(device, argument);
-        size_t size = argument->kind == ARGUMENT_EXTENT ? sizeof(int32_t) : sizeof(uint64_t);
-        if (argument->kind == ARGUMENT_SCALAR)
-            size = (size_t)ceil_div(argument->param->type.element->bits, 8);
-        params[i] = (SimParam){arena_copy(device->arena, &value, size), size};
+        return (ArgumentValue){argument, job->call->extents[argument->dimension], sizeof(int32_t)};
+    if (argument->kind == ARGUMENT_SCALAR) {
+        const Array *scalar = job->call->tensors[argument->param->index].arrays;
+        return (ArgumentValue){argument, array_code(scalar, 0), ceil_div(scalar->format->bits, 8)};
     }
-    return params;
+    const Placement *placement = job_placement(job, argument->param, argument->plane);
+    return (ArgumentValue){argument,
+                           argument->kind == ARGUMENT_POINTER
+                               ? placement->address
+                               : (uint64_t)placement_stride(placement, argument->dimension),
+                           sizeof(uint64_t)};
 }
 
-static const Argument *first_misaligned(const Device *device) {
-    for (int i = 0; i < device->interface->arguments.count; i++) {
-        const Argument *argument = &device->interface->arguments.items[i];
+// Returns NULL, or what the fast entry lacks.
+static const char *check_alignment(const Job *job, const Dispatch *dispatch) {
+    VEC_FOR (value, &dispatch->arguments) {
+        const Argument *argument = value->argument;
         if ((argument->kind == ARGUMENT_POINTER || argument->kind == ARGUMENT_STRIDE) &&
-            argument->alignment > 1 && argument_value(device, argument) % argument->alignment != 0)
-            return argument;
+            argument->alignment > 1 && value->bits % argument->alignment != 0)
+            return arena_printf(job->arena, "needs '%s' to be a multiple of %d bytes",
+                                argument->name, argument->alignment);
     }
     return NULL;
 }
 
-// Few, so that small problems make a persistent block take several turns too.
-enum { SIMULATED_RESIDENT_BLOCKS = 4 };
+// Takes the entry, with its maps. Returns NULL, or why it cannot run.
+static const char *take_entry(const Job *job, const Entry *entry, Dispatch *dispatch) {
+    dispatch->entry = entry;
+    dispatch->maps.count = 0;
+    VEC_FOR (map, &entry->maps) {
+        const Placement *placement = job_placement(job, map->param, map->plane);
+        MapDescription description;
+        const char *broken = map_describe(job->arena, map, placement, &description);
+        if (broken)
+            return arena_printf(job->arena, "cannot have a tensor map of '%s': %s",
+                                placement->pointer->name, broken);
+        VEC_PUSH(job->arena, &dispatch->maps, description);
+    }
+    return NULL;
+}
 
-static bool launch_grid(Device *device, const SimModule *module, LaunchRecord *record,
-                        const char **error) {
-    Arena *arena = device->arena;
-    const Launch *launch = record->launch;
-    const char *kernel = device->call->kernel->name;
-    record->blocks = reference_grid_size(arena, device->call, launch->grid);
-    if (record->blocks == 0)
+static const char *choose_entry(const Job *job, Dispatch *dispatch) {
+    const Launch *launch = dispatch->launch;
+    const char *obstacle = check_alignment(job, dispatch);
+    if (!obstacle)
+        obstacle = take_entry(job, &launch->fast, dispatch);
+    bool prefers_general = obstacle != NULL;
+    VEC_FOR (map, &dispatch->maps)
+        prefers_general |= map->placement->size == 0;
+    return prefers_general && launch->general.name ? take_entry(job, &launch->general, dispatch)
+                                                   : obstacle;
+}
+
+// The steps of one window: the size that the grid would have with no other.
+static int64_t window_steps(const Job *job, const Op *grid, int window) {
+    Op alone = *grid;
+    alone.windows.items += window;
+    alone.windows.count = 1;
+    Kernel kernel = *job->call->kernel;
+    kernel.body = (Block){0};
+    VEC_FOR (op, &job->call->kernel->body)
+        VEC_PUSH(job->arena, &kernel.body, *op == grid ? &alone : *op);
+    Call call = *job->call;
+    call.kernel = &kernel;
+    return reference_grid_size(job->arena, &call, &alone);
+}
+
+static int64_t count_blocks(const Job *job, const Op *grid, int cluster) {
+    int64_t blocks = 1;
+    assert(cluster == 1 || grid->windows.count > 1);
+    for (int i = 0; i < grid->windows.count; i++)
+        blocks = size_mul(blocks, round_up(window_steps(job, grid, i),
+                                           i == grid->windows.count - 2 ? cluster : 1));
+    return blocks;
+}
+
+bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, const char **error) {
+    Arena *arena = job->arena;
+    const char *kernel = job->call->kernel->name;
+    *dispatch = (Dispatch){launch};
+    if (count_blocks(job, launch->grid, 1) == 0)
         return true;
-    if (record->blocks > INT32_MAX)
+    VEC_FOR (argument, &job->interface->arguments)
+        VEC_PUSH(arena, &dispatch->arguments, argument_value(job, argument));
+    const char *obstacle = choose_entry(job, dispatch);
+    if (obstacle)
+        return FAIL(arena, error, "kernel '%s' %s", kernel, obstacle);
+    dispatch->blocks = count_blocks(job, launch->grid, dispatch->entry->cluster);
+    if (dispatch->blocks > INT32_MAX)
         return FAIL(arena, error, "a grid of '%s' has more than the %s blocks that a launch allows",
                     kernel, format_count(arena, INT32_MAX));
-    const Argument *misaligned = first_misaligned(device);
-    if (misaligned && !launch->general.name)
-        return FAIL(arena, error, "kernel '%s' needs '%s' to be a multiple of %d bytes", kernel,
-                    misaligned->name, misaligned->alignment);
-    record->entry = misaligned ? &launch->general : &launch->fast;
-    if (record->entry->persistent)
-        record->blocks = min_i64(record->blocks, SIMULATED_RESIDENT_BLOCKS);
-    SimLaunch request = {record->entry->name,
-                         {(uint32_t)record->blocks, 1, 1},
-                         {(uint32_t)record->entry->threads, 1, 1},
-                         (uint32_t)record->entry->shared_bytes,
-                         pack_arguments(device),
-                         device->interface->arguments.count,
-                         device->buffers.items,
-                         device->buffers.count};
-    record->result = sim_launch(arena, module, &request);
-    if (record->result.error)
-        return FAIL(arena, error, "simulating '%s': %s", record->entry->name, record->result.error);
     return true;
 }
 
-// Copies the plane back, then lays it out afresh: any difference is a byte that was not the
-// kernel's to write.
-static bool download(Arena *arena, const Placement *placement, const char **error) {
-    int unused_bits = (int)(-array_columns(placement->array) * placement->array->format->bits & 7);
-    for (int64_t row = 0; row < placement->rows; row++) {
-        Array host = host_row(placement, row);
-        const uint8_t *bytes = placement->buffer.data + row * placement->pitch;
-        if (placement->swizzled) {
-            unswizzle(&host, bytes);
-            continue;
-        }
-        uint8_t *last = &host.data[placement->row_bytes - 1], before = *last;
-        memcpy(host.data, bytes, (size_t)placement->row_bytes);
-        if (*last != before && *last >> (8 - unused_bits))
-            return FAIL(arena, error, "the kernel set the unused bits that end row %lld of '%s'",
-                        (long long)row, placement->buffer.name);
-    }
-    Placement fresh = *placement;
-    fresh.buffer.data = arena_alloc(arena, fresh.buffer.size, 1);
-    upload(&fresh);
-    for (uint64_t at = 0; at < fresh.buffer.size; at++)
-        if (fresh.buffer.data[at] != placement->buffer.data[at])
-            return FAIL(arena, error, "the kernel wrote padding, at byte %llu of '%s'",
-                        (unsigned long long)at, placement->buffer.name);
-    return true;
+void dispatch_fit(Dispatch *dispatch, int64_t resident_blocks) {
+    int cluster = dispatch->entry->cluster;
+    if (dispatch->entry->persistent)
+        dispatch->blocks =
+            min_i64(dispatch->blocks, max_i64(resident_blocks / cluster, 1) * cluster);
 }
 
-bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModule *module,
-                         const Call *call, RowLayout layout, LaunchRecords *records,
-                         const char **error) {
-    int placement_count = call->kernel->params.count * MAX_PLANES;
-    Device device = {arena, interface, call, ARENA_ARRAY(arena, Placement, placement_count)};
-    for (int i = 0; i < interface->launches.count; i++)
-        if (layout == ROWS_DEFAULT && !interface->launches.items[i].general.name)
-            layout = ROWS_ALIGNED;
-    for (int i = 0; i < interface->arguments.count; i++)
-        if (interface->arguments.items[i].kind == ARGUMENT_POINTER)
-            place(&device, &interface->arguments.items[i], layout);
-    for (int i = 0; i < interface->launches.count; i++) {
-        LaunchRecord record = {.launch = &interface->launches.items[i]};
-        if (!launch_grid(&device, module, &record, error))
-            return false;
-        VEC_PUSH(arena, records, record);
-    }
-    for (const Placement *placement = device.placements;
-         placement < device.placements + placement_count; placement++)
-        if (placement->buffer.writable && !download(arena, placement, error))
+bool job_collect(const Job *job, const char **error) {
+    VEC_FOR (placement, &job->placements)
+        if (placement_is_written(placement) && !placement_collect(job->arena, placement, error))
             return false;
     return true;
 }

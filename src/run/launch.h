@@ -1,29 +1,46 @@
-// Runs a planned kernel in the simulator, as a caller on a GPU would: it lays the planes out in
-// buffers of exact size, picks an entry by their alignment, and launches each grid.
+// What a caller does on any device: it lays the planes out, picks each grid's entry by their
+// alignment, sizes the grid and packs the arguments. A back end adds memory and the launch itself.
 #pragma once
 
-#include "plan/interface.h"
 #include "run/call.h"
-#include "sim/sim.h"
+#include "run/tensor_map.h"
 
-// How rows lie in device memory. Padding is filled with 0xFF, and must stay so.
-typedef enum RowLayout {
-    ROWS_DEFAULT, // ROWS_ALIGNED for a kernel without a general entry, else ROWS_DENSE
-    ROWS_DENSE,
-    ROWS_ALIGNED, // padded as the fast entry needs
-    ROWS_OFFSET,  // bases and strides are multiples of the element's size, and no better
-} RowLayout;
+// A checked call, on its way to a device.
+typedef struct Job {
+    Arena *arena;
+    const Interface *interface;
+    const Call *call;
+    Vec(Placement) placements; // one for each pointer among the arguments
+} Job;
 
-typedef struct LaunchRecord {
-    const Entry *entry; // NULL for an empty grid
+// The low `size` bytes of `bits`.
+typedef struct ArgumentValue {
+    const Argument *argument;
+    uint64_t bits;
+    size_t size;
+} ArgumentValue;
+
+// One grid, ready to launch.
+typedef struct Dispatch {
     const Launch *launch;
+    const Entry *entry; // NULL for an empty grid
     int64_t blocks;
-    SimResult result;
-} LaunchRecord;
+    Vec(ArgumentValue) arguments;
+    Vec(MapDescription) maps; // passed after the arguments
+} Dispatch;
 
-typedef Vec(LaunchRecord) LaunchRecords;
+Job job_new(Arena *arena, const Interface *interface, const Call *call, RowLayout layout);
 
-// Runs a checked call, and puts the results in its `mut` tensors. Appends a record for each grid.
-bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModule *module,
-                         const Call *call, RowLayout layout, LaunchRecords *records,
-                         const char **error);
+// For a device without an allocator: addresses so far apart that a stray access hits no plane.
+void job_invent_addresses(Job *job);
+
+const Placement *job_placement(const Job *job, const Param *param, int plane);
+
+// Needs the placements' addresses.
+bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, const char **error);
+
+// Shrinks a persistent grid to the whole clusters within `resident_blocks`, and at least one.
+void dispatch_fit(Dispatch *dispatch, int64_t resident_blocks);
+
+// Puts the placements' images into the call's `mut` tensors.
+bool job_collect(const Job *job, const char **error);

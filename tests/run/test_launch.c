@@ -1,7 +1,7 @@
 // The launcher, with entries written by hand: each stores its own mark at one column of each row.
 #include "fixture.h"
 
-#include "run/launch.h"
+#include "run/launch_sim.h"
 
 #include <string.h>
 
@@ -60,7 +60,7 @@ static void check_trial(Trial trial) {
     if (launched == (trial.message != NULL) || (trial.message && !strstr(error, trial.message)))
         fail_msg("unexpected outcome: '%s'", error);
     if (launched)
-        assert_int_equal(records.items[0].entry != NULL, trial.mark != 0);
+        assert_int_equal(records.items[0].dispatch.entry != NULL, trial.mark != 0);
     for (int64_t i = 0; launched && i < trial.rows * trial.columns; i++)
         assert_int_equal(array_code(call.tensors[0].arrays, i),
                          i % trial.columns == trial.column ? trial.mark : 0);
@@ -113,6 +113,126 @@ static void a_store_between_rows_is_caught(void **state) {
     arena_free(&arena);
 }
 
+static const char COPY[] =
+    "kernel copy<B, M, N, K>(x: Tensor<u16, [B, M, K]>, y: mut Tensor<u16, [B, M, N]>) {\n"
+    "  grid b in B, m in M by 4, n in N by 8 { y[b, m, n] = 1; }\n"
+    "}\n";
+
+// A job whose fast entry has a map of x. Its arguments ask for no alignment, so that only the map's
+// own limits can refuse it.
+typedef struct Mapped {
+    Arena arena;
+    Call call;
+    Interface interface;
+    Job job;
+    Launch *launch;
+    TensorMap *map;
+    Dispatch dispatch;
+} Mapped;
+
+static void mapped_start(Mapped *mapped, const int64_t *extents, RowLayout layout) {
+    *mapped = (Mapped){0};
+    Arena *arena = &mapped->arena;
+    mapped->call = random_call(arena, COPY, extents);
+    const Kernel *kernel = mapped->interface.kernel = mapped->call.kernel;
+    const Param *x = kernel->params.items[0];
+    VEC_PUSH(arena, &mapped->interface.arguments, (Argument){ARGUMENT_POINTER, "x", x});
+    VEC_PUSH(arena, &mapped->interface.launches,
+             (Launch){kernel->body.items[kernel->body.count - 1],
+                      {"fast", 1, .cluster = 1},
+                      {"general", 1, .cluster = 1}});
+    mapped->launch = mapped->interface.launches.items;
+    VEC_PUSH(arena, &mapped->launch->fast.maps, (TensorMap){x, 0, 2, 3, {16, 4, 1}, 32});
+    mapped->map = mapped->launch->fast.maps.items;
+    mapped->job = job_new(arena, &mapped->interface, &mapped->call, layout);
+    job_invent_addresses(&mapped->job);
+}
+
+// The name of the entry, or the error.
+static const char *mapped_outcome(Mapped *mapped) {
+    const char *error;
+    return job_dispatch(&mapped->job, mapped->launch, &mapped->dispatch, &error)
+               ? mapped->dispatch.entry->name
+               : error;
+}
+
+static void a_map_describes_its_plane_innermost_first(void **state) {
+    (void)state;
+    Mapped mapped;
+    mapped_start(&mapped, (int64_t[]){2, 5, 8, 11}, ROWS_ALIGNED);
+    assert_string_equal(mapped_outcome(&mapped), "fast");
+    const MapDescription *map = mapped.dispatch.maps.items;
+    assert_memory_equal(map->dimensions, ((uint64_t[]){11, 5, 2}), 3 * sizeof(uint64_t));
+    assert_memory_equal(map->strides, ((uint64_t[]){32, 160}), 2 * sizeof(uint64_t));
+    arena_free(&mapped.arena);
+}
+
+static void an_empty_plane_prefers_the_general_entry(void **state) {
+    (void)state;
+    Mapped mapped;
+    mapped_start(&mapped, (int64_t[]){2, 5, 8, 0}, ROWS_ALIGNED);
+    assert_string_equal(mapped_outcome(&mapped), "general");
+    assert_int_equal(mapped.dispatch.maps.count, 0);
+    mapped.launch->general.name = NULL;
+    assert_string_equal(mapped_outcome(&mapped), "fast");
+    assert_int_equal(mapped.dispatch.maps.count, 1);
+    arena_free(&mapped.arena);
+}
+
+static void a_broken_limit_takes_the_general_entry_or_is_named(void **state) {
+    (void)state;
+    static const struct {
+        TensorMap map;
+        int64_t address, pitch, row_bytes;
+        const char *message;
+    } breaches[] = {
+        {{NULL, 0, 2, 6, {16, 4, 1}}, 256, 32, 32, "rank must be 1 to 5, and is 6"},
+        {{NULL, 0, 3, 3, {16, 4, 1}}, 256, 32, 32, "1, 2, 4 or 8 bytes, and have 3"},
+        {{NULL, 0, 2, 3, {8, 4, 1}, 16}, 256, 32, 32, "32, 64 or 128 bytes, and spans 16"},
+        {{NULL, 0, 2, 3, {16, 257, 1}}, 256, 32, 32, "1 to 256, and one is 257"},
+        {{NULL, 0, 2, 3, {16, 4, 0}}, 256, 32, 32, "1 to 256, and one is 0"},
+        {{NULL, 0, 2, 3, {12, 4, 1}}, 256, 32, 32, "multiple of 16 bytes, and has 24"},
+        {{NULL, 0, 2, 3, {24, 4, 1}, 32}, 256, 32, 32, "32-byte swizzle, and has 48"},
+        {{NULL, 0, 2, 3, {16, 4, 1}}, 264, 32, 32, "address must be a multiple of 16"},
+        {{NULL, 0, 2, 3, {16, 4, 1}}, 256, 40, 32, "multiple of 16 bytes, and one is 40"},
+        {{NULL, 0, 2, 3, {16, 4, 1}}, 256, 1LL << 38, 32, "2^40 bytes, and one is 1099511627776"},
+        {{NULL, 0, 2, 3, {16, 4, 1}}, 256, 1LL << 34, (1LL << 33) + 1, "one is 4294967297"},
+    };
+    for (size_t i = 0; i < COUNT_OF(breaches); i++) {
+        Mapped mapped;
+        mapped_start(&mapped, (int64_t[]){2, 4, 8, 16}, ROWS_DENSE);
+        *mapped.map = breaches[i].map;
+        mapped.map->param = mapped.call.kernel->params.items[0];
+        Placement *placement = mapped.job.placements.items;
+        placement->address = breaches[i].address;
+        placement->pitch = breaches[i].pitch;
+        placement->row_bytes = breaches[i].row_bytes;
+        assert_string_equal(mapped_outcome(&mapped), "general");
+        mapped.launch->general.name = NULL;
+        const char *error = mapped_outcome(&mapped);
+        if (!strstr(error, "tensor map of 'x'") || !strstr(error, breaches[i].message))
+            fail_msg("'%s' lacks '%s'", error, breaches[i].message);
+        arena_free(&mapped.arena);
+    }
+}
+
+static void grids_hold_whole_clusters(void **state) {
+    (void)state;
+    Mapped mapped;
+    mapped_start(&mapped, (int64_t[]){3, 17, 50, 16}, ROWS_DENSE);
+    mapped.launch->fast.cluster = 2;
+    assert_string_equal(mapped_outcome(&mapped), "fast");
+    dispatch_fit(&mapped.dispatch, 7);
+    assert_int_equal(mapped.dispatch.blocks, 3 * 6 * 7);
+    mapped.launch->fast.persistent = true;
+    static const int fits[][2] = {{1000, 3 * 6 * 7}, {7, 6}, {1, 2}};
+    for (size_t i = 0; i < COUNT_OF(fits); i++) {
+        dispatch_fit(&mapped.dispatch, fits[i][0]);
+        assert_int_equal(mapped.dispatch.blocks, fits[i][1]);
+    }
+    arena_free(&mapped.arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(alignment_picks_the_entry),
@@ -120,6 +240,10 @@ int main(void) {
         cmocka_unit_test(an_empty_grid_is_not_launched),
         cmocka_unit_test(a_store_past_the_last_row_is_caught),
         cmocka_unit_test(a_store_between_rows_is_caught),
+        cmocka_unit_test(a_map_describes_its_plane_innermost_first),
+        cmocka_unit_test(an_empty_plane_prefers_the_general_entry),
+        cmocka_unit_test(a_broken_limit_takes_the_general_entry_or_is_named),
+        cmocka_unit_test(grids_hold_whole_clusters),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,64 @@
+#include "run/launch_sim.h"
+
+#include "run/failure.h"
+
+#include <string.h>
+
+// Few, so that small problems make a persistent block take several turns too.
+enum { RESIDENT_BLOCKS = 4 };
+
+static bool pack_params(Arena *arena, const Dispatch *dispatch, SimLaunch *request,
+                        const char **error) {
+    Vec(SimParam) params = {0};
+    VEC_FOR (value, &dispatch->arguments)
+        VEC_PUSH(arena, &params, (SimParam){&value->bits, value->size});
+    if (dispatch->maps.count)
+        return FAIL(arena, error, "the simulator has no tensor maps");
+    request->params = params.items;
+    request->param_count = params.count;
+    return true;
+}
+
+bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch,
+                   LaunchRecord *record, const char **error) {
+    Arena *arena = job->arena;
+    *record = (LaunchRecord){.result.printed = ""};
+    if (!job_dispatch(job, launch, &record->dispatch, error))
+        return false;
+    const Entry *entry = record->dispatch.entry;
+    if (!entry)
+        return true;
+    dispatch_fit(&record->dispatch, RESIDENT_BLOCKS);
+    Vec(SimBuffer) buffers = {0};
+    VEC_FOR (placement, &job->placements)
+        if (placement->size)
+            VEC_PUSH(arena, &buffers,
+                     (SimBuffer){placement->pointer->name, placement->address, placement->image,
+                                 placement->size, placement_is_written(placement)});
+    SimLaunch request = {entry->name,
+                         {(uint32_t)record->dispatch.blocks, 1, 1},
+                         {(uint32_t)entry->threads, 1, 1},
+                         (uint32_t)entry->shared_bytes,
+                         .buffers = buffers.items,
+                         .buffer_count = buffers.count};
+    if (pack_params(arena, &record->dispatch, &request, &record->result.error))
+        record->result = sim_launch(arena, module, &request);
+    if (record->result.error)
+        return FAIL(arena, error, "simulating '%s': %s", entry->name, record->result.error);
+    return true;
+}
+
+bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModule *module,
+                         const Call *call, RowLayout layout, LaunchRecords *records,
+                         const char **error) {
+    Job job = job_new(arena, interface, call, layout);
+    job_invent_addresses(&job);
+    VEC_FOR (launch, &interface->launches) {
+        LaunchRecord record;
+        bool has_run = simulate_grid(&job, module, launch, &record, error);
+        VEC_PUSH(arena, records, record);
+        if (!has_run)
+            return false;
+    }
+    return job_collect(&job, error);
+}

@@ -1,0 +1,40 @@
+// A tensor's plane as it lies in device memory: equally spaced rows, in a buffer of exact size.
+#pragma once
+
+#include "plan/interface.h"
+#include "run/tensor.h"
+
+// Padding is filled with 0xFF, and must stay so.
+typedef enum RowLayout {
+    ROWS_DEFAULT, // ROWS_ALIGNED for a kernel without a general entry, else ROWS_DENSE
+    ROWS_DENSE,
+    ROWS_ALIGNED, // padded as the fast entry needs
+    ROWS_OFFSET,  // bases and strides are multiples of the element's size, and no better
+} RowLayout;
+
+typedef struct Placement {
+    const Argument *pointer;
+    PlaneRole role;
+    const Array *array;
+    bool swizzled;  // each matrix is then a row
+    int outer_rank; // the array's dimensions that count rows
+    int64_t rows, row_bytes, pitch;
+    int64_t size;     // 0 for an empty plane, whose address is null
+    int64_t offset;   // from an address that is as aligned as an allocation's
+    uint8_t *image;   // the buffer's bytes on the host, if the array has data
+    uint64_t address; // on the device; the back end sets it
+} Placement;
+
+// `alignment` is for the strides of ROWS_ALIGNED.
+Placement placement_new(Arena *arena, const Argument *pointer, const Tensor *tensor,
+                        RowLayout layout, int64_t alignment);
+
+// The bytes between neighbours along one of the outer dimensions.
+int64_t placement_stride(const Placement *placement, int dimension);
+
+// Copies the image back into the array. Fails if anything else in it has changed.
+bool placement_collect(Arena *arena, const Placement *placement, const char **error);
+
+static inline bool placement_is_written(const Placement *placement) {
+    return placement->size && placement->pointer->param->is_mut;
+}

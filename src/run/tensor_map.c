@@ -1,0 +1,79 @@
+#include "run/tensor_map.h"
+
+#include "run/driver.h"
+#include "support/checked.h"
+
+#include <assert.h>
+
+enum { MAX_BOX = 256 };
+#define MAX_DIMENSION (INT64_C(1) << 32)
+#define STRIDE_LIMIT (INT64_C(1) << 40)
+
+static const char *check_box(Arena *arena, const TensorMap *map) {
+    int row_bytes = map->box[0] * map->element_bytes, swizzle = map->swizzle_bytes;
+    if (map->rank < 1 || map->rank > TENSOR_MAP_MAX_RANK)
+        return arena_printf(arena, "its rank must be 1 to 5, and is %d", map->rank);
+    if (!is_power_of_two(map->element_bytes) || map->element_bytes > 8)
+        return arena_printf(arena, "its elements must have 1, 2, 4 or 8 bytes, and have %d",
+                            map->element_bytes);
+    if (swizzle != 0 && swizzle != 32 && swizzle != 64 && swizzle != 128)
+        return arena_printf(arena, "its swizzle must span 32, 64 or 128 bytes, and spans %d",
+                            swizzle);
+    for (int i = 0; i < map->rank; i++)
+        if (map->box[i] < 1 || map->box[i] > MAX_BOX)
+            return arena_printf(arena, "each side of its box must be 1 to 256, and one is %d",
+                                map->box[i]);
+    if (row_bytes % TENSOR_MAP_ALIGNMENT)
+        return arena_printf(arena, "a row of its box must be a multiple of 16 bytes, and has %d",
+                            row_bytes);
+    if (swizzle && row_bytes > swizzle)
+        return arena_printf(arena, "a row of its box must fit the %d-byte swizzle, and has %d",
+                            swizzle, row_bytes);
+    return NULL;
+}
+
+static const char *check_plane(Arena *arena, const MapDescription *description) {
+    if (description->placement->address % TENSOR_MAP_ALIGNMENT)
+        return "its address must be a multiple of 16 bytes";
+    for (int i = 0; i < description->map->rank; i++) {
+        long long dimension = (long long)description->dimensions[i];
+        long long stride = i ? (long long)description->strides[i - 1] : 0;
+        if (dimension > MAX_DIMENSION)
+            return arena_printf(arena, "each dimension must be at most 2^32, and one is %lld",
+                                dimension);
+        if (stride >= STRIDE_LIMIT)
+            return arena_printf(arena, "each stride must be below 2^40 bytes, and one is %lld",
+                                stride);
+        if (stride % TENSOR_MAP_ALIGNMENT)
+            return arena_printf(
+                arena, "each stride must be a multiple of 16 bytes, and one is %lld", stride);
+    }
+    return NULL;
+}
+
+const char *map_describe(Arena *arena, const TensorMap *map, const Placement *placement,
+                         MapDescription *description) {
+    *description = (MapDescription){map, placement};
+    const char *broken = check_box(arena, map);
+    if (broken || placement->size == 0)
+        return broken;
+    assert(map->rank == placement->outer_rank + 1);
+    description->dimensions[0] = ceil_div(placement->row_bytes, map->element_bytes);
+    for (int i = 1; i < map->rank; i++) {
+        description->dimensions[i] = placement->array->shape[placement->outer_rank - i];
+        description->strides[i - 1] = placement_stride(placement, placement->outer_rank - i);
+    }
+    return check_plane(arena, description);
+}
+
+int map_data_type(const TensorMap *map) {
+    static const int types[] = {
+        [1] = CUDA_MAP_UINT8, [2] = CUDA_MAP_UINT16, [4] = CUDA_MAP_UINT32, [8] = CUDA_MAP_UINT64};
+    return types[map->element_bytes];
+}
+
+int map_swizzle(const TensorMap *map) {
+    static const int swizzles[] = {
+        [32] = CUDA_SWIZZLE_32B, [64] = CUDA_SWIZZLE_64B, [128] = CUDA_SWIZZLE_128B};
+    return swizzles[map->swizzle_bytes];
+}
