@@ -71,7 +71,7 @@ static void survey_store(Survey *survey, const Access *access) {
         return;
     TileAxis *axis = &survey->planner->axes[inner->id];
     int bits = access->param->type.element->bits;
-    survey->narrowest_store = min_i64(survey->narrowest_store, bits);
+    survey->narrowest_store = min_i64(survey->narrowest_store, max_i64(bits, 4));
     if (!axis->store_bits || bits < axis->store_bits)
         axis->store_bits = bits;
     require(survey, inner, whole_byte_run(bits), false);

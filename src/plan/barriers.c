@@ -50,7 +50,7 @@ static bool indexes_window(const Node *store, const Region *body) {
 // of the loops around that store writes somewhere new.
 static bool needs_order(const GridPlan *grid, const Node *access) {
     const Place *place = access->place;
-    if (!place->param->is_mut)
+    if (!place->written)
         return false;
     bool shared = false;
     VEC_FOR (other, &grid->instances)

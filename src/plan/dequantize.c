@@ -103,7 +103,7 @@ static Node *centred(Lowering *lowering, const Op *op, const Format *format, Via
     return node_math(graph, MATH_SUB, node_convert(graph, codes, FORMAT(F32)), zero);
 }
 
-static Node *zero_outside(Lowering *lowering, const Op *op, Node *value) {
+Node *zero_outside(Lowering *lowering, const Op *op, Node *value) {
     Node *inside = through_views(lowering, op, PLANE_INSIDE, VIA_DIRECT);
     if (!inside)
         return value;
@@ -167,7 +167,8 @@ Node *lower_meaning(Lowering *lowering, const Op *op, const Format *format, Via 
     for (int i = 0; i < type->scale_count; i++) {
         PlaneRole role = type->scales[i].per_tensor ? PLANE_TENSOR_SCALE : PLANE_SCALES;
         Node *scale = node_convert(graph, plane_tile(lowering, op, role, via), value->format);
-        value = node_math(graph, type->scales[i].inverse ? MATH_DIV_EXACT : MATH_MUL, value, scale);
+        int multiply = value->format == FORMAT(F32) ? MATH_MUL_UNFUSED : MATH_MUL;
+        value = node_math(graph, type->scales[i].inverse ? MATH_DIV_EXACT : multiply, value, scale);
     }
     Shape shape = lower_shape(lowering, &op->type);
     value = node_convert(graph, zero_outside(lowering, op, value), format);

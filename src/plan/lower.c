@@ -217,6 +217,8 @@ static Node *lower_plane(Lowering *lowering, const Op *op, Via via) {
     tensor_planes(&op->operands[0]->scaled->access.param->type, planes);
     Shape shape = lower_shape(lowering, &op->type);
     Node *entries = plane_tile(lowering, op->operands[0], planes[op->plane].role, via);
+    if (planes[op->plane].role != PLANE_VALUES)
+        entries = zero_outside(lowering, op->operands[0], entries);
     return node_broadcast(lowering->graph, entries, &shape);
 }
 
@@ -395,6 +397,8 @@ static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
         info->load_depth = op->type.rank > 0 ? info->site.region->depth : 0;
     if (op->kind == OP_WRITE)
         VEC_PUSH(arena, &lowering->variables[op->variable->id].writes, op);
+    if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
+        lowering->written[op->access.param->index] = true;
     if (op->kind == OP_READ)
         VEC_PUSH(arena, &lowering->variables[op->variable->id].reads, op);
 }
@@ -437,7 +441,8 @@ void lower_grid(Planner *planner) {
                          &planner->graph,
                          ARENA_ARRAY(arena, OpInfo, kernel->op_count),
                          ARENA_ARRAY(arena, VariableInfo, kernel->variable_count),
-                         ARENA_ARRAY(arena, Site, kernel->window_count)};
+                         ARENA_ARRAY(arena, Site, kernel->window_count),
+                         ARENA_ARRAY(arena, bool, kernel->params.count)};
     Region *body = planner->grid->body = new_region(&lowering, NULL, grid);
     planner->graph = (Graph){arena, .root = {body, 0}, .span = grid->span};
     planner->graph.site = (Site){body, ++lowering.position};

@@ -31,6 +31,7 @@ typedef struct Lowering {
     OpInfo *ops;
     VariableInfo *variables;
     Site *window_sites;
+    bool *written; // by parameter
     int position;
 } Lowering;
 
@@ -72,6 +73,8 @@ Node *scale_factor(Lowering *lowering, const Op *op, PlaneRole role, Via via);
 // set to say that the result is too small by that power of two.
 Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool scaled, Via via,
                     int *exponent);
+// `value`, with zeros where the positions of `op` are outside its tensor.
+Node *zero_outside(Lowering *lowering, const Op *op, Node *value);
 // What `op as format` is.
 Node *lower_meaning(Lowering *lowering, const Op *op, const Format *format, Via via);
 

@@ -63,6 +63,7 @@ typedef struct Place {
     int alignment;      // that dense rows have, at most 16
     int limit_multiple; // divides the count of a tile's live entries along the last dimension
     bool companion;     // the scales or zero points that go with an access to the values
+    bool written;       // this launch stores to the tensor
     bool atomic;
     bool ordered; // threads may touch the same element, so barriers must order its accesses
 } Place;
@@ -98,7 +99,14 @@ static inline Coord product_coord(const Product *product, BoxCoord box) {
 }
 
 // Operations that only lowering makes.
-enum { MATH_MAX_OR_NAN = MATH_COUNT, MATH_DIV_EXACT, MATH_FMA, MATH_RECIPROCAL, NODE_MATH_COUNT };
+enum {
+    MATH_MAX_OR_NAN = MATH_COUNT,
+    MATH_DIV_EXACT,
+    MATH_MUL_UNFUSED,
+    MATH_FMA,
+    MATH_RECIPROCAL,
+    NODE_MATH_COUNT
+};
 
 typedef enum NodeKind {
     // These depend on their inputs alone, so codegen computes each register where it is first used.

@@ -23,7 +23,7 @@ static bool can_run_ahead(Ordering *ordering, const Node *node, const Region *bo
         return true;
     if (!(*mark & CHECKED)) {
         bool reads = node->kind == NODE_LOAD || node->kind == NODE_STAGE;
-        bool can = node_is_pure(node) || (reads && !(node->place && node->place->param->is_mut));
+        bool can = node_is_pure(node) || (reads && !(node->place && node->place->written));
         for (int i = 0; i < node->input_count && can; i++)
             can = can_run_ahead(ordering, node->inputs[i], body);
         *mark |= CHECKED | (can ? 0 : CANNOT_RUN_AHEAD);
@@ -110,8 +110,8 @@ static void finish_loop(Planner *planner, const Node *node) {
     Diagnostic *error =
         diag_report(planner->diags, DIAG_CANNOT_PIPELINE, node->body->op->clause_span,
                     "this loop has no load that can run ahead");
-    diag_note(error, "a pipelined load is a tile that the loop itself reads from a tensor that is "
-                     "not `mut`, at indices that depend on no `var`");
+    diag_note(error, "a pipelined load is a tile that the loop itself reads from a tensor that its "
+                     "grid does not write, at indices that depend on no `var`");
     diag_help(error, "remove `stages`, or state it on the loop that loads");
 }
 

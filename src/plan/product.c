@@ -236,7 +236,7 @@ static const Op *find_drain(const Lowering *lowering, const Op *write, const Op 
 static bool scales_outlast(Lowering *lowering, const Path *path, const Op *control) {
     if (!path->tensor_scale && path->block_scale != SCALE_OUTSIDE)
         return true;
-    if (path->load->access.param->is_mut)
+    if (lowering->written[path->load->access.param->index])
         return false;
     if (path->block_scale != SCALE_OUTSIDE)
         return true;

@@ -121,7 +121,8 @@ static bool try_native(const Router *router) {
             return refuse(router, router->op->clauses[i].until_span,
                           arena_printf(router->lowering->planner->arena,
                                        "`until: mma` is not possible: %s", obstacle),
-                          "use `until: read` or `until: load`, which decode");
+                          paths[i].quantized ? "use `until: read` or `until: load`, which decode"
+                                             : "leave `until` out");
     if (paths[0].until || paths[1].until || route->leaf == LEAF_MEMORY || route->leaf == LEAF_CMMA)
         return true;
     if (instruction)

@@ -41,7 +41,10 @@ static void copy_elements(Emitter *emitter, const Tile *tile, int unit) {
     const Node *node = tile->node;
     IrControl loop =
         ir_for(ir, ir_i32(ir, 0), ir_i32(ir, slot_bytes(node) / unit), VECTOR_BYTES, 0, NULL);
-    Val offset = ir_times(ir, loop.index, unit);
+    // Each eight lanes start a word further on, which keeps them off one another's banks.
+    Val turn = ir_shift(ir, ir_mask(ir, emitter->thread, 24), -1);
+    Val offset = ir_add(ir, ir_times(ir, loop.index, unit), unit <= 4 ? turn : ir_i32(ir, 0));
+    offset = ir_mask(ir, offset, slot_bytes(node) - 1);
     Val *words = ARENA_ARRAY(emitter->arena, Val, (size_t)2 << bit_count(tile->registers));
     for (int storing = 0; storing < 2; storing++) {
         Val *word = words;
@@ -56,7 +59,7 @@ static void copy_elements(Emitter *emitter, const Tile *tile, int unit) {
                 Reach reach = reach_run(emitter, tile, coord, true);
                 load_if(ir, ir_compare(ir, SLT, offset, valid_bytes(ir, &reach, node)),
                         ir_offset(ir, reach.pointer, ir_resize(ir, offset, I64, false)), unit,
-                        !node->place->param->is_mut, word);
+                        !node->place->written, word);
             }
             word += 2;
         }

@@ -85,7 +85,7 @@ static void load_run(Emitter *emitter, const Tile *tile, Coord coord, const Piec
     for (int offset = 0; offset < pieces->run_bytes; offset += pieces->bytes) {
         Val loaded[4];
         load_if(ir, piece_is_valid(ir, &reach, pieces, offset, node->format->bits),
-                at_offset(ir, &reach, offset), pieces->bytes, !node->place->param->is_mut, loaded);
+                at_offset(ir, &reach, offset), pieces->bytes, !node->place->written, loaded);
         for (int i = 0; i < pieces->bytes / part_bytes; i++)
             parts[count++] = (Element){loaded[i], 0};
     }
@@ -163,7 +163,7 @@ static const Val *move_tile(Emitter *emitter, const Tile *tile, Val *words) {
 static Element load_field(Emitter *emitter, const Tile *tile, Coord coord) {
     Ir *ir = emitter->ir;
     int bits = tile->node->format->bits;
-    bool invariant = !tile->node->place->param->is_mut;
+    bool invariant = !tile->node->place->written;
     Reach reach = reach_run(emitter, tile, coord, false);
     Val word, next;
     load_if(ir, reach.valid, reach.pointer, 1, invariant, &word);

@@ -95,6 +95,7 @@ static const MathRow rows[NODE_MATH_COUNT] = {
     [MATH_MUL] = {"llvm.fmul", contract, .folding = ir_mul, .operand_count = 2},
     [MATH_DIV] = {"llvm.fdiv", NULL, "llvm.sdiv", "llvm.udiv", .operand_count = 2},
     [MATH_DIV_EXACT] = {"llvm.fdiv", .operand_count = 2},
+    [MATH_MUL_UNFUSED] = {"llvm.fmul", .operand_count = 2},
     [MATH_FMA] = {"llvm.intr.fma", .operand_count = 3},
     [MATH_REM] = {NULL, NULL, "llvm.srem", "llvm.urem", .operand_count = 2},
     [MATH_NEG] = {"llvm.fneg", .operand_count = 1},
