@@ -7,13 +7,30 @@
 // Few, so that small problems make a persistent block take several turns too.
 enum { RESIDENT_BLOCKS = 4 };
 
+static bool encode_map(const MapDescription *description, void *bytes, const char **error) {
+    const TensorMap *map = description->map;
+    SimTensorMap arguments = {map_data_type(map), map->rank, description->placement->address,
+                              .swizzle = map_swizzle(map)};
+    memcpy(arguments.dims, description->dimensions, sizeof arguments.dims);
+    memcpy(arguments.strides, description->strides, sizeof arguments.strides);
+    for (int i = 0; i < map->rank; i++) {
+        arguments.box[i] = map->box[i];
+        arguments.element_strides[i] = 1;
+    }
+    return sim_encode_tensor_map(bytes, &arguments, error);
+}
+
 static bool pack_params(Arena *arena, const Dispatch *dispatch, SimLaunch *request,
                         const char **error) {
     Vec(SimParam) params = {0};
     VEC_FOR (value, &dispatch->arguments)
         VEC_PUSH(arena, &params, (SimParam){&value->bits, value->size});
-    if (dispatch->maps.count)
-        return FAIL(arena, error, "the simulator has no tensor maps");
+    VEC_FOR (map, &dispatch->maps) {
+        void *bytes = arena_alloc(arena, TENSOR_MAP_BYTES, 1);
+        if (map->placement->size && !encode_map(map, bytes, error))
+            return false;
+        VEC_PUSH(arena, &params, (SimParam){bytes, TENSOR_MAP_BYTES});
+    }
     request->params = params.items;
     request->param_count = params.count;
     return true;
@@ -41,6 +58,8 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
                          (uint32_t)entry->shared_bytes,
                          .buffers = buffers.items,
                          .buffer_count = buffers.count};
+    if (entry->cluster > 1)
+        memcpy(request.cluster, (uint32_t[]){entry->cluster, 1, 1}, sizeof request.cluster);
     if (pack_params(arena, &record->dispatch, &request, &record->result.error))
         record->result = sim_launch(arena, module, &request);
     if (record->result.error)
