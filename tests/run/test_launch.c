@@ -233,6 +233,47 @@ static void grids_hold_whole_clusters(void **state) {
     arena_free(&mapped.arena);
 }
 
+// Each block fetches the first box of x's last matrix, and writes its fourth row's first element
+// and the cluster's size to y.
+static const char FETCH[] =
+    ".version 8.0\n.target sm_90a\n.address_size 64\n"
+    ".visible .entry fast(.param .u64 x, .param .u64 y, .param .align 64 .b8 map[128]) {\n"
+    "  .shared .align 1024 .b8 box[128]; .shared .align 8 .b64 full;\n"
+    "  .reg .b64 %rd<2>; .reg .b32 %r<4>; .reg .b16 %h; .reg .pred %p;\n"
+    "  mov.b64 %rd0, map; cvta.param.u64 %rd0, %rd0; mov.u32 %r0, 0; mov.u32 %r1, 1;\n"
+    "  mbarrier.init.shared.b64 [full], 1; fence.proxy.async;\n"
+    "  mbarrier.arrive.expect_tx.shared.b64 _, [full], 128;\n"
+    "  cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes\n"
+    "      [box], [%rd0, {%r0, %r0, %r1}], [full];\n"
+    "wait: mbarrier.try_wait.parity.shared.b64 %p, [full], 0; @!%p bra wait;\n"
+    "  ld.param.u64 %rd1, [y]; mov.u32 %r2, %ctaid.x; mad.wide.u32 %rd1, %r2, 4, %rd1;\n"
+    "  ld.shared.u16 %h, [box + 96]; st.global.u16 [%rd1], %h;\n"
+    "  mov.u32 %r3, %cluster_nctarank; cvt.u16.u32 %h, %r3; st.global.u16 [%rd1 + 2], %h; ret;\n"
+    "}\n";
+
+static void the_simulator_gets_maps_and_clusters(void **state) {
+    (void)state;
+    Mapped mapped;
+    mapped_start(&mapped, (int64_t[]){2, 9, 8, 11}, ROWS_ALIGNED);
+    Arena *arena = &mapped.arena;
+    VEC_PUSH(arena, &mapped.interface.arguments,
+             (Argument){ARGUMENT_POINTER, "y", mapped.call.kernel->params.items[1]});
+    mapped.map->swizzle_bytes = 0;
+    mapped.launch->fast.cluster = 2;
+    mapped.launch->fast.persistent = true;
+    const char *error = "";
+    const SimModule *module = sim_load(arena, "fetch.ptx", FETCH, strlen(FETCH), &error);
+    if (!module || !launch_in_simulator(arena, &mapped.interface, module, &mapped.call,
+                                        ROWS_ALIGNED, &(LaunchRecords){0}, &error))
+        fail_msg("%s", error);
+    const Array *x = mapped.call.tensors[0].arrays, *y = mapped.call.tensors[1].arrays;
+    for (int block = 0; block < 8; block++) {
+        assert_int_equal(array_code(y, 2 * block), block < 4 ? array_code(x, (9 + 3) * 11) : 0);
+        assert_int_equal(array_code(y, 2 * block + 1), block < 4 ? 2 : 0);
+    }
+    arena_free(arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(alignment_picks_the_entry),
@@ -244,6 +285,7 @@ int main(void) {
         cmocka_unit_test(an_empty_plane_prefers_the_general_entry),
         cmocka_unit_test(a_broken_limit_takes_the_general_entry_or_is_named),
         cmocka_unit_test(grids_hold_whole_clusters),
+        cmocka_unit_test(the_simulator_gets_maps_and_clusters),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
