@@ -123,8 +123,9 @@ static bool word_fits(Word pattern, Word word, uint16_t *number) {
     int at = 0, value = -1;
     for (int i = 0; i < pattern.length; i++) {
         if (pattern.text[i] != '#') {
-            if (at == word.length || word.text[at++] != pattern.text[i])
+            if (at == word.length || word.text[at] != pattern.text[i])
                 return false;
+            at++;
             continue;
         }
         for (value = 0; at < word.length && value < 100 && isdigit((unsigned char)word.text[at]);)

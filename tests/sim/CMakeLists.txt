@@ -1,4 +1,4 @@
-foreach(topic instructions execution faults parser calls matrices layouts numerics)
+foreach(topic instructions execution faults parser calls mbarriers bulk wgmma matrices layouts numerics)
   tensorc_unit_test(sim_${topic} "test_${topic}.c;harness.c" tensorc_sim)
 endforeach()
 foreach(topic case corpus)

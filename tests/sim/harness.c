@@ -16,15 +16,16 @@ int release_arena(void **state) {
 }
 
 const char *trial_text(const Trial *trial) {
-    static const char prologue[] =
-        ".address_size 64 .extern .shared .align 128 .b8 smem[]; "
-        ".entry test(.param .u64 in, .param .u64 out) { "
-        ".reg .b32 %r<40>, %t, %s; .reg .b64 %rd<8>, %in, %out, %my_in, %my_out; "
+    static const char prologue[] = ".address_size 64 .extern .shared .align 128 .b8 smem[]; "
+                                   ".entry test(.param .u64 in, .param .u64 out)";
+    static const char registers[] =
+        "{ .reg .b32 %r<40>, %t, %s; .reg .b64 %rd<8>, %in, %out, %my_in, %my_out; "
         ".reg .b16 %h<8>; .reg .b8 %b<4>; .reg .pred %p<8>; "
         "mov.u32 %t, %tid.x; mov.u32 %s, smem; ld.param.u64 %in, [in]; ld.param.u64 %out, [out]; "
         "mad.wide.u32 %my_in, %t, 128, %in; mad.wide.u32 %my_out, %t, 128, %out;";
-    return arena_printf(&test_arena, ".version 9.0 .target %s %s\n%s\n}\n",
-                        trial->target ? trial->target : "sm_80", prologue, trial->body);
+    return arena_printf(&test_arena, ".version 9.0 .target %s %s %s %s\n%s\n}\n",
+                        trial->target ? trial->target : "sm_80", prologue,
+                        trial->directives ? trial->directives : "", registers, trial->body);
 }
 
 SimResult trial_run_text(Trial *trial, const char *ptx) {
@@ -32,13 +33,13 @@ SimResult trial_run_text(Trial *trial, const char *ptx) {
     const SimModule *module = sim_load(&test_arena, "test.ptx", ptx, strlen(ptx), &result.error);
     if (!module)
         return result;
-    SimBuffer buffers[] = {{"in", 0x100000, (uint8_t *)trial->in, sizeof trial->in, false},
-                           {"out", 0x200000, (uint8_t *)trial->out, sizeof trial->out, true}};
+    SimBuffer buffers[] = {{"in", IN_ADDRESS, (uint8_t *)trial->in, sizeof trial->in, false},
+                           {"out", OUT_ADDRESS, (uint8_t *)trial->out, sizeof trial->out, true}};
     SimParam params[] = {{&buffers[0].address, 8}, {&buffers[1].address, 8}};
     SimLaunch launch = {.entry = "test",
                         .grid = {trial->blocks ? trial->blocks : 1, 1, 1},
                         .block = {trial->threads ? trial->threads : 32, 1, 1},
-                        .dynamic_shared_bytes = 8192,
+                        .dynamic_shared_bytes = trial->shared_bytes ? trial->shared_bytes : 8192,
                         .params = params,
                         .param_count = 2,
                         .buffers = buffers,
@@ -69,6 +70,29 @@ void assert_says(const char *message, const char *parts, const char *context) {
     }
     if (!rest)
         fail_msg("expected: %s\ngot: %s\nfor: %s", parts, message ? message : "success", context);
+}
+
+void check_outcomes(const Trial *base, const char *setup, const Outcome *outcomes, size_t count) {
+    Trial *trial = ARENA_NEW(&test_arena, Trial);
+    for (const Outcome *outcome = outcomes; outcome < outcomes + count; outcome++) {
+        *trial = *base;
+        trial->body = arena_printf(&test_arena, "%s %s", setup, outcome->body);
+        trial->directives = outcome->directives ? outcome->directives : base->directives;
+        if (!*outcome->says) {
+            trial_pass(trial);
+            continue;
+        }
+        SimResult result = trial_run(trial);
+        if (!result.error && result.warnings.count)
+            result.error = arena_printf(&test_arena, "warns: %s", result.warnings.items[0]);
+        else if (result.error)
+            result.error = arena_printf(&test_arena, "fails: %s", result.error);
+        bool warns = strncmp(outcome->says, "warns: ", 7) == 0;
+        assert_says(result.error,
+                    arena_printf(&test_arena, "%s...%s",
+                                 warns ? "warns: " : "fails: ", outcome->says + (warns ? 7 : 0)),
+                    outcome->body);
+    }
 }
 
 const char *register_list(int first, int count) {

@@ -18,11 +18,14 @@
 #include <cmocka.h>
 
 enum { ROW_WORDS = 32, TRIAL_ROWS = 128, SKIPPED = 77 };
+enum { IN_ADDRESS = 0x100000, OUT_ADDRESS = 0x200000 };
 
 typedef struct Trial {
     const char *body;
     const char *target;       // sm_80 if NULL
     uint32_t threads, blocks; // 32 and 1 if zero
+    const char *directives;   // such as .maxnreg
+    uint32_t shared_bytes;    // 8192 if zero
     uint32_t in[TRIAL_ROWS][ROW_WORDS], out[TRIAL_ROWS][ROW_WORDS];
 } Trial;
 
@@ -41,6 +44,18 @@ SimStats trial_pass(Trial *trial);
 // Fails the test unless `message` holds each of the parts, which "..." separates, in order.
 void assert_says(const char *message, const char *parts, const char *context);
 
+// The body, and what its error must say. "warns: " asks for a warning, and "" for neither.
+typedef struct Outcome {
+    const char *body, *says, *directives;
+} Outcome;
+// Runs each body after `setup`, in a copy of `base`.
+void check_outcomes(const Trial *base, const char *setup, const Outcome *outcomes, size_t count);
+
+// Loops until the mbarrier's phase of this parity has ended.
+#define WAIT(mbarrier, parity)                                                                     \
+    "{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, " mbarrier ", " parity    \
+    "; @!done bra again; }"
+
 // "{%r4, %r5}"
 const char *register_list(int first, int count);
 // Loads %r0 to %r31 from the thread's input row, runs `lines`, and stores them to its output row.
@@ -48,7 +63,7 @@ const char *on_registers(const char *lines);
 
 // The rows of a CSV file under SHARED_DIR, without its header.
 typedef struct CsvRow {
-    const char *fields[8];
+    const char *fields[12];
 } CsvRow;
 typedef Vec(CsvRow) Csv;
 Csv csv_read(const char *name);

@@ -36,8 +36,11 @@ static const char *error_without(const char *name, const char *opcode) {
     size_t length = 0;
     assert_true(case_read(&test_arena, corpus_path(name, "case.json"), &read, &error));
     char *ptx = file_read(&test_arena, corpus_path(name, "kernel.ptx"), 1 << 20, &length, &error);
-    for (char *found; (found = strstr(ptx, opcode));)
+    for (char *found; (found = strstr(ptx, opcode));) {
+        while (found[-1] != '\n' && found[-1] != '\t') // its guard goes too
+            found--;
         memset(found, ' ', strcspn(found, ";"));
+    }
     const SimModule *module = sim_load(&test_arena, name, ptx, length, &error);
     assert_non_null(module);
     return sim_launch(&test_arena, module, &read.launch).error;
@@ -51,6 +54,19 @@ static void missing_synchronization_fails(void **state) {
         {"gemm_f16_sm80", "bar.sync", "shared"},
         {"gemm_w4a16_sm80", "cp.async.wait_group", "has not been waited for"},
         {"attention_causal_sm80", "bar.sync", "shared"},
+        {"gemm_f16_tma_sm90", "wgmma.fence", "no wgmma.fence"},
+        {"gemm_f16_tma_sm90", "wgmma.commit_group", "wgmma may still read it"},
+        {"gemm_f16_tma_sm90", "wgmma.wait_group", "wgmma may still read it"},
+        {"gemm_f16_tma_sm90", "fence.proxy.async", "no fence.proxy.async"},
+        {"gemm_f16_tma_sm90", "mbarrier.try_wait", "has not been waited for"},
+        {"gemm_f16_tma_sm90", "mbarrier.arrive", "deadlock...lacks 1 of 1 arrivals"},
+        {"gemm_f16_tma_sm90", "mbarrier.init", "no mbarrier is initialized"},
+        {"gemm_f16_tma_sm90", "cp.async.bulk.wait_group", "exits while the bulk store"},
+        {"gemm_f16_tma_sm90", "cp.async.bulk.commit_group", "exits while the bulk store"},
+        {"gemm_f16_tma_sm90", "bar.sync", "no barrier after its mbarrier.init"},
+        {"attention_tma_sm90", "wgmma.wait_group", "an accumulator register is used"},
+        {"gemm_f16_cpasync_sm90", "cp.async.wait_group", "has not been waited for"},
+        {"gemm_bf16_mxfp4_sm90", "wgmma.wait_group", "wgmma"},
         {"cuda_atomics_sm80", "bar.sync", "shared"},
         {"cuda_shuffles_sm80", "bar.sync", "shared-memory race: read after write"},
     };

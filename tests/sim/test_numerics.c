@@ -96,6 +96,41 @@ static int check_dots(const char *device, const char *target, const char *type, 
     return count;
 }
 
+// A is in registers. Column 0 of B is the two chunks that lanes 0 to 3 would hold for mma.sync.
+static int check_wgmma_dots(const char *type) {
+    Csv csv = csv_read(arena_printf(&test_arena, "numerics/dot/sm90_h100_%s.csv", type));
+    int bits = type[0] == 'e' ? 8 : type[0] == 't' ? 32 : 16;
+    const char *body = on_registers(
+        arena_printf(&test_arena,
+                     "mad.lo.u32 %%r32, %%t, 4, %%s; st.shared.b32 [%%r32], %%r4; st.shared.b32 "
+                     "[%%r32+512], %%r5;"
+                     "fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;"
+                     "wgmma.mma_async.sync.aligned.m64n8k%d.f32.%s.%s {%%r8, %%r9, %%r10, %%r11},"
+                     "{%%r0, %%r1, %%r2, %%r3}, 0x200040, 1, 1, 1%s;"
+                     "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
+                     256 / bits, type, type, bits == 16 ? ", 0" : ""));
+    VEC_FOR (row, &csv) {
+        trial = (Trial){body, "sm_90a", 128};
+        place_elements(row->fields[1], bits, 0, 2);
+        place_elements(row->fields[2], bits, 4, 1);
+        trial.in[0][8] = csv_number(row, 3, 16);
+        trial_pass(&trial);
+        if (trial.out[0][8] != csv_number(row, 4, 16))
+            fail_msg("%s row %s: wgmma gives %x, recorded %s", type, row->fields[0],
+                     trial.out[0][8], row->fields[4]);
+    }
+    return csv.count;
+}
+
+// The FP8 rows were recorded with wgmma. It has the same published model as wmma for the others.
+static void wgmma_dot_products_match(void **state) {
+    static const char *const types[] = {"f16", "bf16", "tf32", "e4m3", "e5m2"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        assert_int_equal(check_wgmma_dots(types[i]), 300);
+        release_arena(state);
+    }
+}
+
 static void recorded_dot_products_match(void **state) {
     static const struct {
         const char *device, *target;
@@ -122,6 +157,7 @@ static void recorded_dot_products_match(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {TEST(elements_convert), TEST(scales_convert),
-                                       TEST(recorded_dot_products_match)};
+                                       TEST(recorded_dot_products_match),
+                                       TEST(wgmma_dot_products_match)};
     return shared_data_exists("numerics") ? cmocka_run_group_tests(tests, NULL, NULL) : SKIPPED;
 }
