@@ -125,6 +125,10 @@ static void infer_generics(Sema *sema, const Node *function, const Value *argume
     for (int i = 0; i < function->items.count; i++)
         if (arguments[i].kind == VALUE_TILE || arguments[i].kind == VALUE_TENSOR)
             parameter_type(sema, function->items.items[i], arguments[i]);
+    // Among numbers alone, as in `pow(2, 0.5)`, a float decides.
+    for (int i = 0; i < function->items.count; i++)
+        if (arguments[i].kind == VALUE_NUMBER && arguments[i].number.kind == NUMBER_REAL)
+            parameter_type(sema, function->items.items[i], arguments[i]);
     sema->is_quiet = was_quiet;
     sema->failures = failures + sema->gave_up;
 }

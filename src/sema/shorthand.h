@@ -21,7 +21,8 @@ typedef struct Term {
     Value tensor;
     Vec(struct Term *) parts;
     // The rest count this term and all below it.
-    int narrowest, widest; // the bits of the tensors' elements, or 0 if there are no tensors
+    int narrowest; // the fewest bits of any tensor's element, or 0 if there are no tensors
+    bool has_wide_tensor, has_wide_operand; // of more than 16 bits; the latter feeds a matmul
     int matmul_count;
     bool has_transpose;
     bool has_deep_operand; // a matmul operand would span both tiled dimensions, and `k` besides
@@ -60,5 +61,5 @@ const char *written_indices(Sema *sema, const Window *const *windows, int count)
 const char *written_tile_type(Sema *sema, const TileType *type);
 // Appends `header { body }`. The body is whole lines.
 void write_block(Text *out, const char *header, const char *body);
-// Whether a name means something at `place`.
+// Whether a window or a variable of that name would hide something at `place`.
 bool is_name_in_use(Sema *sema, const char *name, const Node *place);

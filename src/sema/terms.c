@@ -80,6 +80,7 @@ static bool contract(Sema *sema, Term *term) {
     term->shape = *a;
     term->shape.rank--;
     term->matmul_count++;
+    term->has_wide_operand = term->has_wide_tensor;
     term->has_deep_operand |= b->rank > 2 || (a->rank > 2 && b->rank == 1);
     for (int d = 1; d < b->rank; d++)
         if (!append_dimension(sema, term, b->dimensions[d]))
@@ -96,8 +97,8 @@ static bool add_part(Sema *sema, Term *term, const Node *node) {
         term->matmul_count += part->matmul_count;
         term->has_deep_operand |= part->has_deep_operand;
         term->has_transpose |= part->has_transpose;
-        if (part->widest > term->widest)
-            term->widest = part->widest;
+        term->has_wide_tensor |= part->has_wide_tensor;
+        term->has_wide_operand |= part->has_wide_operand;
         if (part->narrowest && (!term->narrowest || part->narrowest < term->narrowest))
             term->narrowest = part->narrowest;
     }
@@ -111,7 +112,8 @@ static Term *as_tensor(Sema *sema, Term *term) {
     TensorType type = tensor_value_type(sema, term->tensor);
     term->kind = TERM_TENSOR;
     term->shape = shape_of_type(&type);
-    term->narrowest = term->widest = type.element->bits;
+    term->narrowest = type.element->bits;
+    term->has_wide_tensor = type.element->bits > 16;
     return term;
 }
 

@@ -43,7 +43,7 @@ static void tile_products(const Term *term, const TensorType *type, Tiling *tili
     int n = type->rank - 1, m = term->has_deep_operand ? -1 : n - 1;
     tiling->is_thin = m < 0 || is_at_most(type->shape[m], THIN_ROWS);
     // Wide values and several accumulators both need more registers for each position.
-    int side = term->widest > 16 && term->narrowest > 16 ? SQUARE_TILE / 2 : SQUARE_TILE;
+    int side = term->has_wide_operand ? SQUARE_TILE / 2 : SQUARE_TILE;
     int columns = term->matmul_count > 1 ? SQUARE_TILE / 2 : side;
     if (tiling->is_thin)
         columns = is_at_most(type->shape[n], MANY_COLUMNS - 1) ? 32 : 64;
@@ -77,6 +77,16 @@ static void tile_elements(const Term *term, const TensorType *type, Tiling *tili
     }
 }
 
+// Four warps can just hold a square accumulator. Decoding, or a second sum, needs eight.
+static int choose_warps(const Term *term, const Tiling *tiling, int rank) {
+    int64_t held = term->matmul_count > 1 ? 2 : 1;
+    for (int d = 0; d < rank; d++)
+        held = min_i64(held * max_i64(tiling->lengths[d], 1), INT32_MAX);
+    bool is_plain = term->matmul_count == 1 && term->narrowest == 16;
+    int square = SQUARE_TILE * SQUARE_TILE;
+    return held < square || (held == square && is_plain) ? WARPS : 2 * WARPS;
+}
+
 Tiling choose_tiling(const Term *term, const TensorType *destination) {
     Tiling tiling = {.warps = WARPS};
     if (destination->rank == 0)
@@ -86,6 +96,7 @@ Tiling choose_tiling(const Term *term, const TensorType *destination) {
         if (whole_block(destination, d) > 1)
             tiling.lengths[d] =
                 (int)round_up(max_i64(tiling.lengths[d], 1), whole_block(destination, d));
+    tiling.warps = choose_warps(term, &tiling, destination->rank);
     return tiling;
 }
 

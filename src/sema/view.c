@@ -2,6 +2,8 @@
 // compiling. An access through it is an ordinary access to the tensor, with the indices rearranged.
 #include "sema/checker.h"
 
+#include <assert.h>
+
 static View *copy_view(Sema *sema, Value tensor) {
     if (tensor.view)
         return arena_copy(sema->arena, tensor.view, sizeof(View));
@@ -59,6 +61,7 @@ bool is_partial_index(Sema *sema, Value tensor, const Value *indices, int count)
 
 Value view_indexed(Sema *sema, Value tensor, const Value *indices, int count) {
     View *view = copy_view(sema, tensor);
+    assert(count > 0 && count < view->rank && view->rank <= MAX_RANK);
     for (int d = 0; d < count; d++) {
         Value index = indices[d];
         if (index.kind != VALUE_WINDOW)

@@ -227,7 +227,7 @@ static void read_grid_clauses(Sema *sema, const Node *node, Op *grid) {
     if (grid->warps && !is_power_of_two(grid->warps))
         sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
                    "`warps` must be a power of two, but is %d", grid->warps);
-    Span order_span;
+    Span order_span = {0};
     grid->band = read_count(sema, found[ORDER], MAX_BAND, &order_span);
     if (grid->band && node->items.count < 2)
         sema_error(sema, DIAG_BAD_CLAUSE, order_span,

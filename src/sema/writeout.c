@@ -42,7 +42,8 @@ bool is_name_in_use(Sema *sema, const char *name, const Node *place) {
     for (const Binding *local = sema->at->scope; local; local = local->outer)
         if (strcmp(local->name, name) == 0)
             return true;
-    return scope_find_in(sema, module_of(sema, place), name, NULL);
+    const Binding *declared = scope_find_in(sema, module_of(sema, place), name, NULL);
+    return declared && declared->node->kind != NODE_KERNEL && declared->node->kind != NODE_FN;
 }
 
 // An imported alias may name a const that cannot be seen from here.

@@ -64,7 +64,9 @@ def test_a_kernel_calls_imported_kernels(write):
         lib="""kernel odd<N>(x: Tensor<f32, [2 * N]>, y: mut Tensor<f32, [N]>) where N % 4 == 0 {
                    grid n in N by 32 { y[n] = x[2 * index(n) + 1]; }
                }
-               kernel scale<N>(x: Tensor<f32, [N]>, by: f32, y: mut Tensor<f32, [N]>) { y = x * by; }
+               kernel scale<N>(x: Tensor<f32, [N]>, by: f32, y: mut Tensor<f32, [N]>) {
+                   y = x * by;
+               }
             """,
         main="""import "lib.tsr";
                 kernel both<M>(x: Tensor<f32, [2 * M]>, y: mut Tensor<f32, [M]>) {

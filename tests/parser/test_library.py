@@ -20,6 +20,7 @@ MATHS = {
     "is_finite(log(x)) as f32": lambda x: x > 0,
     "ceil_div(abs(x) as i32, 3) as f32": lambda x: np.ceil(np.floor(abs(x)) / 3),
     "pow(2, x)": lambda x: 2**x,
+    "pow(4, 0.5) * x": lambda x: 2 * x,
     "pow(x, 3)": lambda x: x**3,
     "pow(x, 0)": lambda x: x**0,
     "pow(x, -0.5)": lambda x: x**-0.5,

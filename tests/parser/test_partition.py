@@ -23,12 +23,24 @@ DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y
 
 # What comes before the shorthand, the shorthand, and parts of the source that it becomes.
 CASES = [
-    ("", linear("M", "Tensor<bf16, [N, K]>"), ["m in M by 128, n in N by 128", "order: 8", "by 32"]),
+    (
+        "",
+        linear("M", "Tensor<bf16, [N, K]>"),
+        ["m in M by 128, n in N by 128", "order: 8", "by 32"],
+    ),
     ("", linear("1", "NVFP4<N, K>"), ["m in 1 by 8, n in N by 64", "k in K by 256"]),
     ("", linear("16", "RowFP8<N, K>"), ["m in 16 by 16", "k in K by 128"]),
-    ("", linear("5", "Int4<N, K>", "BlockFP8<{}, N>", "quantize(x @ w.T)"), ["by 128, n in N by 128"]),
+    (
+        "",
+        linear("5", "Int4<N, K>", "BlockFP8<{}, N>", "quantize(x @ w.T)"),
+        ["by 128, n in N by 128"],
+    ),
     ("", kernel(DENSE, "y = (k + a) @ m - a @ m;"), ["let lhs: Tensor<f32, [m2, k2]>", "acc2"]),
-    ("", kernel(DENSE, "y = 0; // first\n    atomic y += ((a @ m) @ m.T) @ m;"), ["// first", "k4"]),
+    (
+        "",
+        kernel(DENSE, "y = 0; // first\n    atomic y += ((a @ m) @ m.T) @ m;"),
+        ["// first", "k4"],
+    ),
     ("", kernel(f"x: Tensor<f32, [2, N, M]>, y: mut {MATRIX}", "y *= x[1].T;", "M, N"), ["by 64"]),
     ("", kernel("x: Tensor<f32, [K]>, y: mut Tensor<f32, []>", "y = x @ x;", "K"), ["one in 1"]),
     ("", kernel("x: Tensor<i8, [N]>, y: mut Tensor<i8, [N]>", "y = -x;", "N"), ["by 2048"]),
