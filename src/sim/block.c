@@ -20,7 +20,8 @@ static void create_warp(Block *block, int index) {
     warp->partial = sim_horizon_create(cluster);
     warp->published = sim_horizon_create(cluster);
     warp->neighbours = warp->horizon->of_warp + first;
-    warp->store_groups = ARENA_ARRAY(arena, Groups, LANES);
+    if (block->grid->module->target->sm >= 90)
+        warp->store_groups = ARENA_ARRAY(arena, Groups, LANES);
     warp->product_groups = ARENA_NEW(arena, Groups);
     if (kernel->has_wgmma)
         warp->register_uses = ARENA_ARRAY(arena, RegisterUse, kernel->row_count);
@@ -110,7 +111,7 @@ static void start_warp(Block *block, int index) {
     warp->registers = block->grid->registers;
     warp->copies.count = 0;
     warp->product_groups->count = 0;
-    FOR_LANES (lane)
+    for (int lane = 0; warp->store_groups && lane < LANES; lane++)
         warp->store_groups[lane].count = 0;
     if (kernel->has_wgmma)
         memset(warp->register_uses, 0, kernel->row_count * sizeof(RegisterUse));

@@ -10,6 +10,7 @@ Horizon *sim_horizon_create(Cluster *cluster) {
     Horizon *horizon =
         arena_alloc(&cluster->arena, 1, sizeof(Horizon) + cluster->warp_count * sizeof(Known));
     horizon->warp_count = cluster->warp_count;
+    horizon->arena = &cluster->arena;
     return horizon;
 }
 
@@ -37,6 +38,8 @@ static KnownPhase later_phase(KnownPhase a, KnownPhase b) {
 }
 
 static void reach(Horizon *horizon, int mbarrier_count) {
+    if (mbarrier_count && !horizon->of_mbarrier)
+        horizon->of_mbarrier = ARENA_ARRAY(horizon->arena, KnownPhase, MAX_MBARRIERS);
     while (horizon->mbarrier_count < mbarrier_count)
         horizon->of_mbarrier[horizon->mbarrier_count++] = (KnownPhase){0};
 }

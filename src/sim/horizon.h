@@ -32,7 +32,8 @@ typedef struct KnownPhase {
 
 typedef struct Horizon {
     int warp_count, mbarrier_count; // nothing is known of later mbarriers
-    KnownPhase of_mbarrier[MAX_MBARRIERS];
+    KnownPhase *of_mbarrier;        // allocated on first use
+    Arena *arena;
     Known of_warp[]; // of the whole cluster
 } Horizon;
 
