@@ -20,11 +20,8 @@ typedef struct PlaceBuilder {
     Place *place;
     Shape shape;
     Nodes inputs;
+    bool stores;
 } PlaceBuilder;
-
-int whole_byte_run(int element_bits) {
-    return 8 / gcd_i64(element_bits, 8);
-}
 
 const TileAxis *place_inner(const Place *place) {
     return place->plane.rank ? place->at[place->plane.rank - 1].axis : NULL;
@@ -142,9 +139,13 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     builder->shape = shape_union(&builder->shape, &along.base->shape);
     if (dimension == place->plane.rank - 1) {
         describe_runs(builder, &along, &builder->shape);
-        if (place->plane.swizzled)
+        if (place->plane.swizzled || builder->stores)
             place->columns = add_input(builder, count_blocks(lowering, extent, block));
     }
+    int length = along.axis ? along.axis->source->length : 0;
+    if (length && block == 1 && length == along.axis->span &&
+        (along.limit_multiple == length || index_ends_on(lowering->kernel, index, length, extent)))
+        place->clipped |= along.axis->bits;
     if (along.axis)
         shape_add(&builder->shape, along.axis,
                   along.axis->bits & ~low_bits(along.axis->bits, along.shift));
@@ -211,6 +212,7 @@ static void check_whole_bytes(Lowering *lowering, const Op *op, const Place *pla
 
 void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard) {
     PlaceBuilder builder = {lowering, &op->access};
+    builder.stores = true;
     add_input(&builder, value);
     build_place(&builder, plane);
     if (guard)

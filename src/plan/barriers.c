@@ -66,17 +66,20 @@ static bool needs_order(const GridPlan *grid, const Node *access) {
     return shared;
 }
 
-static bool races(const Node *node, const Pending *pending) {
+static bool races(const GridPlan *grid, const Node *node, const Pending *pending) {
     const Buffer *buffer = node->buffer;
     if (node->place && node->place->ordered) {
         uint64_t touched = pending->stored | (node->kind == NODE_STORE ? pending->loaded : 0);
         if (touched >> node->place->param->index % 64 & 1)
             return true;
     }
+    if (node->absorbed) // the store that emits it brings its own barriers
+        return false;
     if (node->kind == NODE_FETCH)
         return !buffer->ring && (pending->written || pending->copying);
     if (node->kind == NODE_LOOP)
-        return is_being_read(pending, node->loop->ring_offset,
+        return grid->ambition == PLAN_STRIDED &&
+               is_being_read(pending, node->loop->ring_offset,
                              node->loop->stage_bytes * node->loop->stages);
     return buffer && is_being_read(pending, buffer->offset, buffer->bytes);
 }
@@ -88,13 +91,13 @@ static void walk_loop(const GridPlan *grid, const Node *node, Pending *pending) 
     const Loop *loop = node->loop;
     Pending inside = *pending;
     for (int pass = 0; pass < 2; pass++) {
-        if (loop->stage_bytes)
+        if (loop->stage_bytes && grid->ambition == PLAN_STRIDED)
             pass_barrier(&inside);
         walk_region(grid, node->body, &inside);
         merge(&inside, pending);
     }
     *pending = inside;
-    if (loop->stage_bytes)
+    if (loop->stage_bytes && grid->ambition == PLAN_STRIDED)
         note_read(pending, loop->ring_offset, loop->stage_bytes * loop->stages);
 }
 
@@ -105,7 +108,7 @@ static void note_effects(const GridPlan *grid, const Node *node, Pending *pendin
     if (node->kind == NODE_STAGE) {
         pending->written = true;
         pending->copying |= node->place != NULL;
-    } else if (node->kind == NODE_RELAYOUT) {
+    } else if (node->kind == NODE_RELAYOUT && !node->absorbed) {
         pass_barrier(pending);
     } else if (node->kind == NODE_LOOP) {
         walk_loop(grid, node, pending);
@@ -124,7 +127,7 @@ static void note_effects(const GridPlan *grid, const Node *node, Pending *pendin
 static void walk_region(const GridPlan *grid, const Region *region, Pending *pending) {
     VEC_FOR (item, &region->nodes) {
         Node *node = *item;
-        node->barrier |= races(node, pending);
+        node->barrier |= races(grid, node, pending);
         node->await_copies |= node->kind == NODE_FETCH && node->barrier && pending->copying;
         pending->copying &= !node->await_copies;
         if (node->barrier)
@@ -139,6 +142,6 @@ void place_barriers(Planner *planner) {
         if ((*node)->place)
             (*node)->place->ordered |= needs_order(grid, *node);
     Pending pending = {0};
-    for (int pass = 0; pass <= grid->op->persistent; pass++)
+    for (int pass = 0; pass <= grid->persistent; pass++)
         walk_region(grid, grid->body, &pending);
 }

@@ -40,6 +40,11 @@ static Node *plane_of_load(Lowering *lowering, const Op *op, PlaneRole role, Via
     return info->planes[via][plane];
 }
 
+Node *values_load(Lowering *lowering, const Op *load) {
+    Node *node = plane_of_load(lowering, load, PLANE_VALUES, VIA_DIRECT);
+    return node->kind == NODE_SHARED ? node->inputs[0] : node;
+}
+
 static Node *through_views(Lowering *lowering, const Op *op, int role, Via via) {
     if (op->kind == OP_LOAD)
         return role == PLANE_INSIDE ? access_inside(lowering, op)

@@ -77,19 +77,19 @@ Runs runs_in(const Node *node, const Layout *layout) {
     }
 }
 
-void settle_runs(Planner *planner, Node *instance) {
-    const Place *place = instance->place;
+void require_alignment(Planner *planner, const Place *place, int alignment) {
     Argument *arguments = planner->interface->arguments.items;
-    instance->runs = place->atomic ? (Runs){0, instance->format->bits / 8}
-                                   : runs_in(instance, &instance->layout);
-    int alignment = instance->runs.piece_bytes;
-    arguments[place->pointer].alignment = max_i64(arguments[place->pointer].alignment, alignment);
-    for (int d = 0; d < place->plane.rank; d++) {
-        int stride = place->at[d].stride;
-        if (stride < 0)
-            continue;
-        arguments[stride].alignment = max_i64(arguments[stride].alignment, alignment);
+    for (int d = -1; d < place->plane.rank; d++) {
+        int argument = d < 0 ? place->pointer : place->at[d].stride;
+        if (argument >= 0)
+            arguments[argument].alignment = max_i64(arguments[argument].alignment, alignment);
     }
+}
+
+void settle_runs(Planner *planner, Node *instance) {
+    instance->runs = instance->place->atomic ? (Runs){0, instance->format->bits / 8}
+                                             : runs_in(instance, &instance->layout);
+    require_alignment(planner, instance->place, instance->runs.piece_bytes);
 }
 
 // Small tiles and planes of scales are not worth a trip through shared memory.
@@ -234,20 +234,50 @@ static void check_store_methods(Planner *planner) {
     }
 }
 
+// TMA's writes are ordered with nothing else, so the store must be the tensor's only access.
+static bool stores_by_tma(const Planner *planner, const Node *store, const Layout *layout) {
+    const Node *value = store->inputs[0];
+    if (planner->grid->ambition != PLAN_TMA_LOADS_AND_STORES || tma_obstacle(store) ||
+        value->strength != FRAGMENT || value->layout.opaque ||
+        value->shape.mask != store->shape.mask || layout_equal(&value->layout, layout) ||
+        store->site.region->parent)
+        return false;
+    VEC_FOR (other, &planner->graph.nodes)
+        if ((*other)->place && (*other)->place != store->place &&
+            (*other)->place->param == store->place->param)
+            return false;
+    return true;
+}
+
+static Node *instance_of_store(Planner *planner, const Node *store) {
+    Layout layout = layout_for_store(planner, store);
+    bool by_tma = stores_by_tma(planner, store, &layout);
+    Node **inputs = ARENA_ARRAY(planner->arena, Node *, store->input_count);
+    for (int i = store->input_count - 1; i >= 0; i--) {
+        Node *input = store->inputs[i];
+        inputs[i] = instance_of(planner, input, by_tma && i == 0 ? &input->layout : &layout);
+    }
+    if (by_tma)
+        inputs[0] = move_to_store(planner, inputs[0], &layout, store);
+    Node *instance = instance_from(planner, store, inputs, &layout);
+    settle_runs(planner, instance);
+    if (by_tma)
+        tma_prepare(planner, instance, inputs[0]->buffer);
+    return instance;
+}
+
 void distribute(Planner *planner) {
     VEC_FOR (item, &planner->effects) {
         const Node *effect = *item;
         Layout layout = {0};
         if (effect->kind == NODE_WRITE)
             layout = effect->variable->layout;
-        if (effect->kind == NODE_STORE)
-            layout = layout_for_store(planner, effect);
+
         if (effect->kind == NODE_PRINT || effect->kind == NODE_ASSERT)
             layout = plain_layout(planner, effect->inputs[effect->input_count > 1]);
-        Node *instance = instance_like(planner, effect, &layout);
-        if (effect->kind == NODE_STORE)
-            settle_runs(planner, instance);
-        VEC_PUSH(planner->arena, &planner->roots, instance);
+        VEC_PUSH(planner->arena, &planner->roots,
+                 effect->kind == NODE_STORE ? instance_of_store(planner, effect)
+                                            : instance_like(planner, effect, &layout));
     }
     check_store_methods(planner);
 }

@@ -8,13 +8,14 @@
 enum { EXPLAIN_VERSION = 1 };
 
 static const char *const leaf_names[] = {
-    [LEAF_MEMORY] = "memory", [LEAF_CMMA] = "cmma", [LEAF_MMA] = "mma"};
+    [LEAF_MEMORY] = "memory", [LEAF_CMMA] = "cmma", [LEAF_MMA] = "mma", [LEAF_WGMMA] = "wgmma"};
 static const char *const until_names[] = {
     [UNTIL_LOAD] = "load", [UNTIL_READ] = "read", [UNTIL_MMA] = "mma"};
 static const char *const move_names[] = {[MOVE_VECTOR] = "manual",
                                          [MOVE_MATRIX] = "ldmatrix",
                                          [MOVE_MATRIX_TRANSPOSE] = "ldmatrix.trans",
-                                         [MOVE_OPAQUE] = "wmma.load"};
+                                         [MOVE_OPAQUE] = "wmma.load",
+                                         [MOVE_DESCRIPTOR] = "descriptor"};
 
 // Bytes are null where a shape is known only at run time.
 static json_t *describe_tensor(Arena *arena, const char *name, const TensorType *type) {
@@ -80,14 +81,18 @@ static json_t *describe_operand(const Route *route, int side) {
     for (int i = 0; i < path->op->type.rank; i++)
         elements = size_mul(elements, path->op->type.axes[i]->length);
     bool in_registers = tile && !fetch;
+    bool by_tma = fetch ? fetch->buffer->write.kind == MOVE_DESCRIPTOR
+                        : route->op->clauses[side].delivery == DELIVERY_TMA;
     json_t *operand = json_pack(
         "{ss? ss ss sI sI ss? ss ss?}", "tensor",
         path->load ? path->load->access.param->name : NULL, "stored", path->op->type.element->name,
         "served", path->served->name, "stored_bytes", (json_int_t)stored_bytes(path, elements),
         "served_bytes", (json_int_t)ceil_div(elements * path->served->bits, 8), "delivery",
-        in_registers ? NULL : "strided", "read",
-        in_registers ? "registers" : move_names[fetch ? fetch->move.kind : MOVE_VECTOR], "until",
-        until_names[path->until]);
+        in_registers ? NULL
+        : by_tma     ? "tma"
+                     : "strided",
+        "read", in_registers ? "registers" : move_names[fetch ? fetch->move.kind : MOVE_VECTOR],
+        "until", until_names[path->until]);
     if (fetch && fetch->move.kind == MOVE_VECTOR)
         json_object_set_new(
             operand, "read_bytes",
@@ -115,9 +120,10 @@ static json_t *describe_buffer(const Buffer *buffer) {
                      "format", buffer->format->name, "offset",
                      (json_int_t)buffer->offset + (ring ? ring->ring_offset : 0), "bytes",
                      (json_int_t)buffer->bytes, "stages", ring ? ring->stages : 1, "filled_by",
-                     buffer->packed ? "cp.async"
-                     : stmatrix     ? "stmatrix"
-                                    : "stores");
+                     buffer->write.kind == MOVE_DESCRIPTOR ? "tma"
+                     : buffer->packed                      ? "cp.async"
+                     : stmatrix                            ? "stmatrix"
+                                                           : "stores");
 }
 
 static json_t *describe_windows(const Op *grid) {
@@ -126,6 +132,22 @@ static json_t *describe_windows(const Op *grid) {
         json_array_append_new(
             windows, json_pack("{ss si}", "name", (*window)->name, "length", (*window)->length));
     return windows;
+}
+
+static json_t *describe_entry(const Entry *entry) {
+    json_t *maps = json_array();
+    VEC_FOR (map, &entry->maps) {
+        json_t *box = json_array();
+        for (int i = 0; i < map->rank; i++)
+            json_array_append_new(box, json_integer(map->box[i]));
+        json_array_append_new(maps,
+                              json_pack("{ss si si so si}", "tensor", map->param->name, "plane",
+                                        map->plane, "element_bytes", map->element_bytes, "box", box,
+                                        "swizzle_bytes", map->swizzle_bytes));
+    }
+    return json_pack("{si sI si sb so}", "threads", entry->threads, "shared_bytes",
+                     (json_int_t)entry->shared_bytes, "cluster", entry->cluster, "persistent",
+                     entry->persistent, "tensor_maps", maps);
 }
 
 static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
@@ -141,11 +163,15 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
         json_array_append_new(buffers, describe_buffer(*buffer));
     VEC_FOR (route, &grid->routes)
         json_array_append_new(products, describe_route(*route));
-    return json_pack("{ss ss? si sI so so so so si sb}", "fast_entry", launch->fast.name,
-                     "general_entry", launch->general.name, "threads", launch->fast.threads,
-                     "shared_bytes", (json_int_t)launch->fast.shared_bytes, "grid",
-                     describe_windows(launch->grid), "loops", loops, "buffers", buffers, "products",
-                     products, "order", launch->grid->band, "persistent", launch->grid->persistent);
+    json_t *described = describe_entry(&launch->fast);
+    json_object_update_new(
+        described, json_pack("{ss ss? so? si so so so so si}", "fast_entry", launch->fast.name,
+                             "general_entry", launch->general.name, "general",
+                             launch->general.name ? describe_entry(&launch->general) : NULL,
+                             "computing_threads", 1 << grid->thread_bits, "grid",
+                             describe_windows(launch->grid), "loops", loops, "buffers", buffers,
+                             "products", products, "order", launch->grid->band));
+    return described;
 }
 
 static json_t *describe_kernel(Arena *arena, const Plan *plan) {
@@ -164,7 +190,7 @@ static json_t *describe_kernel(Arena *arena, const Plan *plan) {
     }
     for (int i = 0; i < interface->launches.count; i++)
         json_array_append_new(launches,
-                              describe_launch(&interface->launches.items[i], plan->grids.items[i]));
+                              describe_launch(&interface->launches.items[i], plan->fast.items[i]));
     return json_pack("{ss ss? so so so}", "name", interface->kernel->name, "partition",
                      interface->kernel->partition, "tensors", tensors, "arguments", arguments,
                      "launches", launches);

@@ -97,12 +97,25 @@ static void write_product(Text *out, const json_t *product) {
     write_each(out, product, "operands", write_operand);
 }
 
+static void write_map(Text *out, const json_t *map) {
+    const json_t *box = json_object_get(map, "box");
+    text_printf(out, "    tensor map of %s: boxes of", string_at(map, "tensor"));
+    for (size_t i = json_array_size(box); i > 0; i--)
+        text_printf(out, " %d x", (int)json_integer_value(json_array_get(box, i - 1)));
+    text_printf(out, " %s bytes, swizzled by %s\n", count_at(out, map, "element_bytes"),
+                count_at(out, map, "swizzle_bytes"));
+}
+
 static void write_launch(Text *out, const json_t *launch) {
     const char *general = string_at(launch, "general_entry");
     text_printf(out, "  launch %s%s%s\n    grid", string_at(launch, "fast_entry"),
                 general ? " or " : "", general ? general : "");
     write_each(out, launch, "grid", write_window);
     text_printf(out, " with %s threads in each block", count_at(out, launch, "threads"));
+    if (integer_at(launch, "threads") != integer_at(launch, "computing_threads"))
+        text_printf(out, ", of which %s compute", count_at(out, launch, "computing_threads"));
+    if (integer_at(launch, "cluster") > 1)
+        text_printf(out, ", in clusters of %s", count_at(out, launch, "cluster"));
     if (integer_at(launch, "order"))
         text_printf(out, ", in bands of %s", count_at(out, launch, "order"));
     text_printf(out, "%s\n",
@@ -111,6 +124,11 @@ static void write_launch(Text *out, const json_t *launch) {
     write_each(out, launch, "products", write_product);
     text_printf(out, "    shared memory: %s bytes\n", count_at(out, launch, "shared_bytes"));
     write_each(out, launch, "buffers", write_buffer);
+    write_each(out, launch, "tensor_maps", write_map);
+    const json_t *other = json_object_get(launch, "general");
+    if (general && json_array_size(json_object_get(launch, "tensor_maps")))
+        text_printf(out, "    %s has no TMA: %s threads, %s bytes of shared memory\n", general,
+                    count_at(out, other, "threads"), count_at(out, other, "shared_bytes"));
 }
 
 static void write_kernel(Text *out, const json_t *kernel) {

@@ -4,7 +4,7 @@
 #include "plan/planner.h"
 
 // Decoding an operand costs about this many times as much as loading it.
-enum { DECODE_WEIGHT = 4 };
+enum { DECODE_WEIGHT = 4, WARPGROUP_ROW_BITS = 6 };
 
 typedef struct Side {
     const Node *tile;
@@ -49,6 +49,7 @@ static bool reads_by_hand(const Fitting *fitting, const Side *side) {
     bool untransposable = side->method == LOAD_ANY && side->tile->stored_bits != 16 &&
                           side->tile->inner != fitting->product->contracted;
     return side->tile->inner && fitting->product->instruction->kind != INSTRUCTION_WMMA &&
+           fitting->product->instruction->kind != INSTRUCTION_WGMMA &&
            (side->method == LOAD_MANUAL || untransposable);
 }
 
@@ -135,6 +136,44 @@ static void place_warps(Fitting *fitting, const Side *adopted) {
     }
     for (int i = 0; i < 2; i++)
         fitting->sides[i].open = sides[i].open;
+}
+
+// A warpgroup's four warps take 64 neighbouring rows. Further warpgroups take more rows if there
+// are any, and otherwise a contiguous part of the columns.
+static void place_warpgroups(Fitting *fitting) {
+    Side *a = &fitting->sides[0], *b = &fitting->sides[1];
+    Coord core = shape_core(&fitting->node->shape),
+          in_group = low_bits(a->free, WARPGROUP_ROW_BITS);
+    Coord rows = a->free & core & ~in_group;
+    Coord columns = b->free & ~core ? 0 : b->free & ~low_bits(b->free, WARPGROUP_ROW_BITS);
+    in_group &= ~low_bits(in_group, a->box_bits);
+    for (int i = LANE_BITS; i < fitting->planner->grid->thread_bits; i++) {
+        Coord bit = i < WARPGROUP_BITS
+                        ? lowest_bit(in_group & a->open)
+                        : highest_bit(rows & a->open ? rows & a->open : columns & b->open);
+        fitting->warps[i] = bit;
+        a->open &= ~bit;
+        b->open &= ~bit;
+    }
+}
+
+// B is always read where it lies in shared memory. So is A, if it is there in a form that wgmma
+// takes.
+static bool takes_descriptor(const Fitting *fitting, const Side *side) {
+    const Node *tile = side->tile;
+    while (tile->kind == NODE_RENAME)
+        tile = tile->inputs[0];
+    bool readable = tile->kind == NODE_SHARED &&
+                    (tile->format->bits == 16 || side->tile->inner == fitting->product->contracted);
+    return fitting->product->instruction->kind == INSTRUCTION_WGMMA &&
+           (side != fitting->sides || readable);
+}
+
+static Layout descriptor_layout(const Fitting *fitting, const Side *side) {
+    Layout layout = {.opaque = OPAQUE_DESCRIPTOR, .rows = side->free, .columns = fitting->k};
+    for (int i = WARPGROUP_BITS; i < THREAD_BITS; i++)
+        layout.thread[i] = fitting->warps[i] & side->free;
+    return layout;
 }
 
 static bool states_stmatrix(const Planner *planner) {
@@ -235,7 +274,8 @@ static void assign_sides(Fitting *fitting) {
             instruction->kind == INSTRUCTION_FMA ? LOAD_MANUAL : product->methods[i];
         given[i] = (Side){tiles[i], method, product->decoded[i], .free = free, .open = free};
     }
-    product->swapped = should_swap(&given[0], &given[1]);
+    product->swapped = instruction->kind == INSTRUCTION_WGMMA ? product->right_is_wide
+                                                              : should_swap(&given[0], &given[1]);
     for (int i = 0; i < 2; i++) {
         Side *side = &fitting->sides[i];
         *side = given[i != product->swapped];
@@ -254,7 +294,10 @@ void choose_fragments(const Planner *planner, Node *node) {
     for (int i = 1; i >= 0; i--)
         if (can_adopt(&fitting, &fitting.sides[i]))
             adopted = &fitting.sides[i];
-    place_warps(&fitting, adopted);
+    if (product->instruction->kind == INSTRUCTION_WGMMA)
+        place_warpgroups(&fitting);
+    else
+        place_warps(&fitting, adopted);
     place_contracted_bits(&fitting, adopted);
     for (int i = 0; i < 2; i++)
         place_free_bits(&fitting, &fitting.sides[i], &fitting.sides[i] == adopted);
@@ -264,6 +307,8 @@ void choose_fragments(const Planner *planner, Node *node) {
         *layout = fragment_layout(&fitting, side->fragment, side->tile->shape.mask,
                                   i ? OPAQUE_B : OPAQUE_A);
         layout->method = side->method;
+        if (takes_descriptor(&fitting, side))
+            *layout = descriptor_layout(&fitting, side);
     }
     node->layout = fragment_layout(&fitting, product->instruction->c, node->shape.mask, OPAQUE_C);
 }

@@ -22,6 +22,7 @@ typedef uint64_t Coord;
 enum {
     COORD_BITS = 64,
     LANE_BITS = 5,
+    WARPGROUP_BITS = 7,
     THREAD_BITS = 10,
     MAX_SHAPE_RANK = 2 * MAX_RANK, // both operands of a product together
     VECTOR_BYTES = 16,             // the widest access
@@ -56,6 +57,11 @@ static inline Coord next_subset(Coord subset, Coord set) {
     for (Coord subset##_set = (set), subset = 0, subset##_more = 1; subset##_more;                 \
          subset##_more = subset = next_subset(subset, subset##_set))
 // NOLINTEND(bugprone-macro-parentheses)
+
+// The fewest neighbours that make whole bytes.
+static inline int whole_byte_run(int element_bits) {
+    return 8 / (int)gcd_i64(element_bits, 8);
+}
 
 // The lowest `count` bits of `set`.
 Coord low_bits(Coord set, int count);
@@ -94,13 +100,13 @@ Coord shape_core(const Shape *shape);
 bool shape_holds(const Shape *shape, Coord coord);
 
 // wmma does not say where its elements are, so such a tile can only be multiplied, or moved
-// through shared memory whole.
-typedef enum Opaque { OPAQUE_NONE, OPAQUE_A, OPAQUE_B, OPAQUE_C } Opaque;
+// through shared memory whole. An OPAQUE_DESCRIPTOR tile stays there, and has no registers at all.
+typedef enum Opaque { OPAQUE_NONE, OPAQUE_A, OPAQUE_B, OPAQUE_C, OPAQUE_DESCRIPTOR } Opaque;
 
 typedef struct Layout {
     Coord thread[THREAD_BITS]; // one bit each, or 0 where threads hold copies
     Opaque opaque;
-    Coord rows, columns; // the four bits each of an opaque 16x16 fragment
+    Coord rows, columns; // the sides of an opaque fragment; a descriptor's columns are k
     // What an instruction asks of a load into this layout: the method, and the register bits in the
     // order in which it wants them next to each other. They do not change where anything is.
     LoadMethod method;

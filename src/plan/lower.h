@@ -65,6 +65,8 @@ bool load_is_clean(const Node *load, const TileAxis *axis);
 
 // dequantize.c. `op` is a load, perhaps seen through views, renames and transfers.
 const Op *underlying_load(const Op *op);
+// The NODE_LOAD of the values of an OP_LOAD.
+Node *values_load(Lowering *lowering, const Op *load);
 // NULL if the tensor has no such plane.
 Node *plane_tile(Lowering *lowering, const Op *op, PlaneRole role, Via via);
 // The same as an f32 factor, loaded anew at the graph's site if `via` is VIA_COUNT.

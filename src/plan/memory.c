@@ -7,12 +7,14 @@ enum {
     RESERVED_BYTES_PER_BLOCK = 1024,
     SCRATCH_BYTES = 16 * 1024, // a change of layout may always have this much
     DEEPEST_RING = 5,
+    DEEPEST_TMA_RING = 8,
     SHALLOW_RING = 3,
 };
 
 typedef struct Claim {
     int64_t offset, bytes;
     int first_use, last_use;
+    int alignment;
 } Claim;
 
 typedef struct Memory {
@@ -34,7 +36,7 @@ static int64_t first_fit(const Memory *memory, const Claim *claim) {
             int64_t other_end = size_add(other->offset, other->bytes);
             if (other->first_use <= claim->last_use && claim->first_use <= other->last_use &&
                 other->offset < size_add(offset, claim->bytes) && offset < other_end) {
-                offset = other_end;
+                offset = round_up(other_end, claim->alignment);
                 clashed = true;
             }
         }
@@ -52,8 +54,13 @@ static int64_t take(Memory *memory, Claim claim) {
     return claim.offset;
 }
 
+static Claim for_ever(Claim claim) {
+    return (Claim){0, claim.bytes, 0, INT32_MAX, claim.alignment};
+}
+
 static Claim claim_for(const Buffer *buffer) {
-    return (Claim){0, padded(buffer->bytes), buffer->first_use, buffer->last_use};
+    return (Claim){0, padded(buffer->bytes), buffer->first_use, buffer->last_use,
+                   buffer_alignment(buffer)};
 }
 
 // The bits that both sides of a change of layout hold in registers, and no one move covers.
@@ -63,6 +70,8 @@ static Coord possible_rounds(const Node *relayout) {
     Coord bits = node_register_bits(relayout) & node_register_bits(relayout->inputs[0]);
     for (int i = 0; i < buffer->chunk_bits; i++)
         bits &= ~buffer->chunk[i];
+    if (buffer->arrangement == ARRANGE_SLABS)
+        bits &= buffer->axes.axes[0]->bits & ~buffer_row_bits(buffer);
     return bits & ~(move_value_bits(&buffer->write) | move_value_bits(buffer->reads) | from->rows |
                     from->columns | to->rows | to->columns);
 }
@@ -76,10 +85,12 @@ static void place_scratch(Memory *memory, const Node *relayout) {
         if (claim.bytes == BANK_ROW_BYTES &&
             memory->peak + claim.bytes <=
                 min_i64(SCRATCH_BYTES, memory->capacity)) // reusing it would cost a barrier
-            claim = (Claim){0, claim.bytes, 0, INT32_MAX};
+            claim = for_ever(claim);
+        if (relayout->absorbed) // TMA may be reading it at any later time
+            claim = for_ever(claim);
         int64_t end = size_add(first_fit(memory, &claim), claim.bytes);
-        bool fits =
-            end <= memory->peak || (end <= memory->capacity && claim.bytes <= SCRATCH_BYTES);
+        bool fits = end <= memory->peak ||
+                    (end <= memory->capacity && claim.bytes <= SCRATCH_BYTES << relayout->absorbed);
         if (fits || buffer->rounds == possible) {
             buffer->offset = take(memory, claim);
             return;
@@ -87,25 +98,58 @@ static void place_scratch(Memory *memory, const Node *relayout) {
     }
 }
 
-static Memory place_all(Planner *planner) {
-    Memory memory = {planner, planner->program->shared_capacity};
-    VEC_FOR (node, &planner->grid->loops) {
+static int ring_alignment(const GridPlan *grid, const Node *loop) {
+    int alignment = BANK_ROW_BYTES;
+    VEC_FOR (buffer, &grid->buffers)
+        if ((*buffer)->ring == loop)
+            alignment = max_i64(alignment, buffer_alignment(*buffer));
+    return alignment;
+}
+
+// Loading warps may be ahead of the others by any amount, so their rings share bytes with nothing.
+static void place_rings(Memory *memory) {
+    const GridPlan *grid = memory->planner->grid;
+    VEC_FOR (node, &grid->loops) {
         Loop *loop = (*node)->loop;
         Claim claim = {0, size_mul(loop->stage_bytes, loop->stages), (*node)->order,
-                       (*node)->last_use};
-        loop->ring_offset = loop->stage_bytes ? take(&memory, claim) : 0;
+                       (*node)->last_use, ring_alignment(grid, *node)};
+        if (loop->stage_bytes)
+            loop->ring_offset =
+                take(memory, grid->ambition == PLAN_STRIDED ? claim : for_ever(claim));
     }
+}
+
+static void place_mbarriers(Memory *memory) {
+    const GridPlan *grid = memory->planner->grid;
+    VEC_FOR (node, &grid->loops) {
+        Loop *loop = (*node)->loop;
+        Claim claim = {.bytes = (int64_t)2 * MBARRIER_BYTES * loop->stages,
+                       .alignment = MBARRIER_BYTES};
+        if (loop->stage_bytes && grid->ambition != PLAN_STRIDED)
+            loop->barriers = take(memory, for_ever(claim));
+    }
+}
+
+static Memory place_all(Planner *planner) {
+    Memory memory = {planner, planner->program->shared_capacity};
+    place_rings(&memory);
     VEC_FOR (node, &planner->grid->instances)
         if ((*node)->kind == NODE_STAGE && !(*node)->buffer->ring)
             (*node)->buffer->offset = take(&memory, claim_for((*node)->buffer));
     VEC_FOR (node, &planner->grid->instances)
         if ((*node)->kind == NODE_RELAYOUT)
             place_scratch(&memory, *node);
+    place_mbarriers(&memory);
     return memory;
 }
 
-// As deep as leaves room for a second block on the SM, or else a shallow ring.
+// As deep as leaves room for a second block on the SM, or else a shallow ring. Loading warps
+// overlap their work with the others' without a second block, so they take what there is.
 static int automatic_depth(const Planner *planner, int64_t stage_bytes) {
+    if (stage_bytes && planner->grid->ambition != PLAN_STRIDED)
+        return max_i64(2,
+                       min_i64(DEEPEST_TMA_RING,
+                               (planner->program->shared_capacity - SCRATCH_BYTES) / stage_bytes));
     int64_t half = planner->program->target->shared_bytes_per_sm / 2 - RESERVED_BYTES_PER_BLOCK;
     return stage_bytes ? max_i64(SHALLOW_RING, min_i64(DEEPEST_RING, half / stage_bytes)) : 1;
 }
@@ -114,7 +158,8 @@ static int automatic_depth(const Planner *planner, int64_t stage_bytes) {
 static Node *deepest_ring(const Planner *planner, bool stated) {
     Node *deepest = NULL;
     VEC_FOR (node, &planner->grid->loops)
-        if ((*node)->loop->stages > (deepest ? deepest->loop->stages : 1) &&
+        if ((*node)->loop->stages >
+                (deepest ? deepest->loop->stages : 1 + ((*node)->loop->in_flight.count > 0)) &&
             ((*node)->body->op->stages > 0) == stated)
             deepest = *node;
     return deepest;
@@ -176,18 +221,29 @@ static void report_overflow(const Memory *memory) {
     suggest_depth(planner, ring, error);
 }
 
-void allocate_shared(Planner *planner) {
-    VEC_FOR (item, &planner->grid->buffers) {
-        Buffer *buffer = *item;
-        buffer_arrange(buffer);
-        if (buffer->ring) {
-            buffer->offset = buffer->ring->loop->stage_bytes;
-            buffer->ring->loop->stage_bytes = size_add(buffer->offset, padded(buffer->bytes));
+// The buffers that need the most alignment come first in a stage, so that little is lost to it.
+static void lay_out_stage(Planner *planner, const Node *ring) {
+    Loop *loop = ring->loop;
+    int alignment = ring_alignment(planner->grid, ring);
+    for (int pass = 0; pass < 2; pass++) {
+        VEC_FOR (item, &planner->grid->buffers) {
+            Buffer *buffer = *item;
+            if (buffer->ring != ring || (buffer_alignment(buffer) < alignment) != pass)
+                continue;
+            buffer->offset = round_up(loop->stage_bytes, buffer_alignment(buffer));
+            loop->stage_bytes = size_add(buffer->offset, buffer->bytes);
         }
     }
-    VEC_FOR (node, &planner->grid->loops)
-        if (!(*node)->loop->stages)
-            (*node)->loop->stages = automatic_depth(planner, (*node)->loop->stage_bytes);
+    loop->stage_bytes = round_up(loop->stage_bytes, alignment);
+    if (!loop->stages)
+        loop->stages = automatic_depth(planner, loop->stage_bytes);
+}
+
+void allocate_shared(Planner *planner) {
+    VEC_FOR (buffer, &planner->grid->buffers)
+        buffer_arrange(*buffer);
+    VEC_FOR (loop, &planner->grid->loops)
+        lay_out_stage(planner, *loop);
     Memory memory = place_all(planner);
     for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
         ring->loop->stages--;

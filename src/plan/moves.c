@@ -17,12 +17,18 @@ static Buffer unpacked_buffer(const Node *node, const TileAxis *inner, const cha
     return buffer;
 }
 
-// wmma reads rows that are dense along either side of its fragment. Returns the dense side.
-static const TileAxis *fit_opaque(const Shape *shape, const Layout *layout, const TileAxis *inner,
-                                  const TileAxis **rows) {
+// Arranges a buffer for an instruction that reads plain rows along either side of `layout`.
+static void fit_opaque(Buffer *buffer, const Layout *layout, const TileAxis *inner) {
+    const Shape *shape = &buffer->shape;
     bool down = inner && inner->bits & layout->rows;
-    *rows = shape_axis_of(shape, down ? layout->columns : layout->rows);
-    return shape_axis_of(shape, down ? layout->rows : layout->columns);
+    // wgmma transposes only 16-bit elements, in rows of at least 32 bytes.
+    if (layout->opaque == OPAQUE_DESCRIPTOR)
+        down = down && buffer->slot_bits == 16 && bit_count(inner->core) >= 4;
+    buffer->arrangement = layout->opaque == OPAQUE_DESCRIPTOR ? ARRANGE_SLABS : ARRANGE_PADDED_ROWS;
+    shape_add(&buffer->axes, shape_axis_of(shape, down ? layout->rows : layout->columns), 0);
+    shape_add(&buffer->axes, shape_axis_of(shape, down ? layout->columns : layout->rows), 0);
+    buffer->axes = shape_union(&buffer->axes, shape);
+    buffer_set_chunk(buffer, buffer->axes.axes[0], INT32_MAX);
 }
 
 static int run_along(const Layout *layout, const Shape *shape, const TileAxis *axis) {
@@ -47,21 +53,20 @@ static const TileAxis *densest_axis(const Node *source, const Layout *to) {
     return best;
 }
 
-Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin) {
+static Node *relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin,
+                      const TileAxis *inner, bool keep_chunk) {
     const Layout *from = &source->layout;
-    const TileAxis *inner = densest_axis(source, layout), *rows = NULL;
-    if (from->opaque || layout->opaque)
-        inner = fit_opaque(&source->shape, from->opaque ? from : layout, inner, &rows);
     Buffer draft = unpacked_buffer(source, inner, "scratch");
     Buffer *buffer = new_buffer(planner, &draft);
+    if (from->opaque || layout->opaque)
+        fit_opaque(buffer, from->opaque ? from : layout, inner);
     bool stmatrix = target_has(planner->program->target, FEATURE_STMATRIX) &&
                     !(origin && origin->source->clauses.store == STORE_MANUAL);
-    buffer->opaque_rows = rows;
     buffer->read_count = 1;
     buffer->write = buffer_move(buffer, from, stmatrix);
     buffer->reads[0] = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
     // A chunk wider than anyone's vector would only take bank bits from the swizzle.
-    if (buffer->write.kind == MOVE_VECTOR && buffer->reads[0].kind == MOVE_VECTOR) {
+    if (!keep_chunk && buffer->write.kind == MOVE_VECTOR && buffer->reads[0].kind == MOVE_VECTOR) {
         buffer_set_chunk(buffer, inner,
                          1 << max_i64(buffer->write.value_count, buffer->reads[0].value_count));
         buffer->write = buffer_move(buffer, from, false);
@@ -78,6 +83,19 @@ Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const 
     node->move = buffer->reads[0];
     node->origin = origin;
     return add_instance(planner, node, layout);
+}
+
+Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin) {
+    return relayout(planner, source, layout, origin, densest_axis(source, layout), false);
+}
+
+Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const Node *store) {
+    Node *node = relayout(planner, source, layout, store->inputs[0]->origin,
+                          place_inner(store->place), true);
+    node->site = store->site;
+    node->absorbed = true;
+    node->buffer->name = store->place->param->name;
+    return node;
 }
 
 static const Node *first_load(const Node *node) {
@@ -98,47 +116,81 @@ static const char *stage_name(Planner *planner, const Node *value) {
     return arena_printf(planner->arena, "%s.%s", place->param->name, place->plane.name);
 }
 
+static void keep_packed(Buffer *buffer, const TileAxis *inner) {
+    buffer->packed = true;
+    buffer->slot_bits = slot_bits(buffer->format);
+    buffer_set_chunk(buffer, inner, INT32_MAX);
+}
+
+// A stage that TMA fills; or NULL, having noted why not.
+static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
+    Place *place = load->place;
+    place->no_tma = tma_obstacle(load);
+    if (place->no_tma || place->delivery == DELIVERY_STRIDED ||
+        buffer->arrangement == ARRANGE_PADDED_ROWS || (!place->delivery && load->shape.rank < 2))
+        return NULL;
+    Node **inputs = ARENA_ARRAY(planner->arena, Node *, load->input_count);
+    for (int i = 0; i < load->input_count; i++)
+        inputs[i] = instance_of(planner, load->inputs[i], &(Layout){0});
+    Node *stage = node_new(&planner->graph, NODE_STAGE, load->format, &load->shape,
+                           load->input_count, inputs);
+    stage->place = place;
+    keep_packed(buffer, place_inner(place));
+    buffer->write.kind = MOVE_DESCRIPTOR;
+    tma_prepare(planner, stage, buffer);
+    return add_instance(planner, stage, &(Layout){.opaque = OPAQUE_DESCRIPTOR});
+}
+
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
-static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer) {
+static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int thread_bits) {
     const TileAxis *inner = place_inner(load->place);
     int run = min_i64(load->place->longest_run, VECTOR_BYTES * 8 / slot_bits(load->format));
-    Layout layout = layout_coalesced(&load->shape, inner, run, run, planner->grid->thread_bits);
+    Layout layout = layout_coalesced(&load->shape, inner, run, run, thread_bits);
     if (runs_in(load, &layout).piece_bytes < LEAST_COPY_BYTES)
         return NULL;
     Node *stage = instance_like(planner, load, &layout);
     stage->kind = NODE_STAGE;
     settle_runs(planner, stage);
-    buffer->packed = true;
-    buffer->slot_bits = slot_bits(load->format);
-    buffer_set_chunk(buffer, inner, INT32_MAX);
+    keep_packed(buffer, inner);
     buffer->write = buffer_move(buffer, &layout, false);
     buffer->write.value_count = bit_count(stage->runs.bits);
     return stage;
 }
 
-static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer) {
+static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int thread_bits) {
     Layout layout = plain_layout(planner, value);
+    for (int i = thread_bits; i < THREAD_BITS; i++)
+        layout.thread[i] = 0;
     Node *source = instance_of(planner, value, &layout);
     Node *stage = node_new(&planner->graph, NODE_STAGE, value->format, &value->shape, 1, &source);
     buffer->write = buffer_move(buffer, &layout, false);
     return add_instance(planner, stage, &layout);
 }
 
-static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, const TileAxis *rows) {
-    VEC_FOR (stage, &shared->stagings)
-        if ((*stage)->inner == inner && (*stage)->buffer->opaque_rows == rows)
-            return *stage;
+// `draft` is the buffer that the reader needs, dense along `inner`.
+static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, const Buffer *draft) {
+    VEC_FOR (item, &shared->stagings) {
+        Arrangement has = (*item)->buffer->arrangement;
+        if ((*item)->inner == inner &&
+            (has == draft->arrangement || (has == ARRANGE_SLABS && !draft->arrangement)) &&
+            (!draft->arrangement || (*item)->buffer->axes.axes[1] == draft->axes.axes[1]))
+            return *item;
+    }
     Node *value = shared->inputs[0], *stage = NULL;
-    Buffer draft = unpacked_buffer(shared, inner, stage_name(planner, value));
-    Buffer *buffer = new_buffer(planner, &draft);
-    buffer->opaque_rows = rows;
-    if (value->kind == NODE_LOAD && inner == shared->inner)
-        stage = copy_stage(planner, value, buffer);
+    Buffer *buffer = new_buffer(planner, draft);
+    bool by_loaders = planner->grid->ambition != PLAN_STRIDED && node_runs_ahead(shared);
+    bool copies = value->kind == NODE_LOAD && inner == shared->inner;
+    int thread_bits = by_loaders ? WARPGROUP_BITS : planner->grid->thread_bits;
+    if (copies && by_loaders)
+        stage = tma_stage(planner, value, buffer);
+    if (copies && !stage)
+        stage = copy_stage(planner, value, buffer, thread_bits);
     if (!stage)
-        stage = computed_stage(planner, value, buffer);
+        stage = computed_stage(planner, value, buffer, thread_bits);
     stage->site = shared->site;
     stage->span = shared->span;
     stage->inner = inner;
+    stage->by_loaders = by_loaders;
     stage->buffer = buffer;
     buffer_note_user(buffer, &stage->layout);
     VEC_PUSH(planner->arena, &shared->stagings, stage);
@@ -146,14 +198,18 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
 }
 
 Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
-    const TileAxis *inner = shared->inner, *rows = NULL;
-    Buffer draft = unpacked_buffer(shared, inner, NULL);
-    if (layout->opaque)
-        inner = fit_opaque(&shared->shape, layout, inner, &rows);
+    const TileAxis *inner = shared->inner;
+    Buffer draft = unpacked_buffer(shared, inner, stage_name(planner, shared->inputs[0]));
+    if (layout->opaque) {
+        fit_opaque(&draft, layout, inner);
+        inner = draft.axes.axes[0];
+    }
     // What a stated ldmatrix cannot transpose is transposed on the way into the stage.
-    if (layout->method == LOAD_LDMATRIX && buffer_move(&draft, layout, true).kind == MOVE_VECTOR)
+    if (layout->method == LOAD_LDMATRIX && buffer_move(&draft, layout, true).kind == MOVE_VECTOR) {
         inner = shape_axis_of(&shared->shape, layout->thread[0]);
-    Node *stage = stage_of(planner, shared, inner, rows);
+        buffer_set_chunk(&draft, inner, INT32_MAX);
+    }
+    Node *stage = stage_of(planner, shared, inner, &draft);
     Buffer *buffer = stage->buffer;
 
     Node *fetch = node_new(&planner->graph, NODE_FETCH, shared->format, &shared->shape, 1, &stage);
@@ -161,6 +217,8 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
     fetch->span = shared->span;
     fetch->buffer = buffer;
     fetch->move = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
+    buffer->read_by_descriptor |= fetch->move.kind == MOVE_DESCRIPTOR;
+    planner->grid->has_descriptors |= buffer->read_by_descriptor;
     if (buffer->read_count < (int)COUNT_OF(buffer->reads))
         buffer->reads[buffer->read_count++] = fetch->move;
     buffer_note_user(buffer, layout);

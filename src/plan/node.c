@@ -26,7 +26,9 @@ Node *node_new(Graph *graph, NodeKind kind, const Format *format, const Shape *s
 }
 
 Node *node_clone(Graph *graph, const Node *node) {
-    return add_node(graph, node, node->inputs);
+    Node *clone = add_node(graph, node, node->inputs);
+    clone->runs_ahead = 0;
+    return clone;
 }
 
 Node *node_real(Graph *graph, const Format *format, double value) {

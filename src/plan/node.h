@@ -12,9 +12,10 @@ typedef Vec(Node *) Nodes;
 typedef struct Region {
     struct Region *parent;
     int depth;
-    const Op *op; // the grid, loop or `if`
-    Node *owner;  // the instance of that loop or `if`
-    Nodes nodes;  // the instances, in order
+    const Op *op;  // the grid, loop or `if`
+    Node *owner;   // the instance of that loop or `if`
+    Nodes nodes;   // the instances, in order
+    Nodes loaders; // those that the loading warps run, to find out what to load
 } Region;
 
 // A place in program order.
@@ -57,13 +58,16 @@ typedef struct Place {
     Plane plane;
     int pointer; // the argument that holds it
     Subscript at[MAX_RANK];
-    int columns;        // input: the last dimension of a swizzled plane
+    int columns;        // input: the last dimension, for a swizzled plane or a store
     int guard;          // input: a store happens only where it is true; or -1
     int longest_run;    // along the last dimension, given where tiles may start
     int alignment;      // that dense rows have, at most 16
     int limit_multiple; // divides the count of a tile's live entries along the last dimension
     bool companion;     // the scales or zero points that go with an access to the values
     bool written;       // this launch stores to the tensor
+    Coord clipped;      // the axes whose dead positions all lie outside the tensor
+    Delivery delivery;  // as stated
+    const char *no_tma; // why a load that states TMA does not have it
     bool atomic;
     bool ordered; // threads may touch the same element, so barriers must order its accesses
 } Place;
@@ -83,11 +87,14 @@ typedef struct Product {
     // converted, scaled by the fourth input if there is one, and then added to the accumulator.
     bool in_parts;
     Coord part;
+    bool right_is_wide; // for wgmma, the route has already chosen the sides
     // Chosen with the layout:
     bool swapped;        // the right operand takes the instruction's A side
     Coord box[BOX_BITS]; // the tile's bit for each bit of the instruction's box, or 0
     Layout operands[2];
     const Node *instance;
+    // For a wgmma that stays in flight from one step of its loop to the next: what it adds into.
+    const Register *resident;
 } Product;
 
 // The tile's coordinate for one in the instruction's box.
@@ -98,6 +105,8 @@ static inline Coord product_coord(const Product *product, BoxCoord box) {
     return coord;
 }
 
+enum { VARIES_WITH_MEMORY = 1 << 30, MBARRIER_BYTES = 8 };
+
 // Operations that only lowering makes.
 enum {
     MATH_MAX_OR_NAN = MATH_COUNT,
@@ -107,6 +116,13 @@ enum {
     MATH_RECIPROCAL,
     NODE_MATH_COUNT
 };
+
+// How TMA moves a buffer: a box for each slab, and for each `box_rows` of its rows.
+typedef struct Boxes {
+    int map; // among the entry's
+    int box_rows;
+    bool multicast; // the blocks of a cluster each load some of the rows, for all of them
+} Boxes;
 
 typedef enum NodeKind {
     // These depend on their inputs alone, so codegen computes each register where it is first used.
@@ -169,6 +185,10 @@ typedef struct Loop {
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
     bool split;
     Vec(Bound) bounds;
+    int index;        // among the grid's loops
+    int64_t barriers; // the offset of the ring's mbarriers: a full one for each stage, then an
+                      // empty one
+    Nodes in_flight;  // the products that are resident
 } Loop;
 
 struct Node {
@@ -195,6 +215,7 @@ struct Node {
     Register *variable;
     Place *place;
     Runs runs;
+    Boxes *boxes; // of a stage that TMA fills; or of a store whose relayout TMA drains
     Product *product;
     Buffer *buffer;
     Move move; // out of the buffer; the way in is the buffer's `write`
@@ -204,6 +225,7 @@ struct Node {
     // Of a lowered node:
     const TileAxis *zeroed_axis; // and the same values, with zeros at its dead positions
     Node *zeroed;
+    int8_t runs_ahead; // what node_runs_ahead() found: 1, -1, or 0 before it has looked
     Strength strength;
     const TileAxis *inner;     // the axis along which its source is dense
     int stored_bits;           // the width of that source's elements
@@ -212,6 +234,10 @@ struct Node {
 
     // Of an instance:
     int order, last_use;
+    int use_count;
+    unsigned varies;   // a bit for each grid window that it depends on, and VARIES_WITH_MEMORY
+    bool by_loaders;   // a stage that is laid out for the loading warps
+    bool absorbed;     // another instance emits it
     bool escapes;      // a nested region uses it
     bool lazy;         // a fetch that happens where its values are first used
     bool await_copies; // before it, and before its barrier
@@ -235,7 +261,9 @@ static inline bool node_relabels(const Node *node) {
 }
 
 static inline Coord node_register_bits(const Node *node) {
-    return node->shape.mask & ~layout_thread_bits(&node->layout);
+    return node->layout.opaque == OPAQUE_DESCRIPTOR
+               ? 0
+               : node->shape.mask & ~layout_thread_bits(&node->layout);
 }
 
 bool region_within(const Region *inner, const Region *outer);

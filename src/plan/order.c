@@ -9,7 +9,7 @@
 // A loop with more multiply instructions than this is not worth emitting twice.
 enum { MOST_STEPS_TO_SPLIT = 1024 };
 
-typedef enum Mark { IN_BODY = 1, IN_FILL = 2, CHECKED = 4, CANNOT_RUN_AHEAD = 8 } Mark;
+typedef enum Mark { IN_BODY = 1, IN_FILL = 2 } Mark;
 
 typedef struct Ordering {
     Planner *planner;
@@ -17,21 +17,26 @@ typedef struct Ordering {
     Nodes in_order;
 } Ordering;
 
-static bool can_run_ahead(Ordering *ordering, const Node *node, const Region *body) {
-    uint8_t *mark = &ordering->marks[node->id];
-    if (node->site.region != body)
-        return true;
-    if (!(*mark & CHECKED)) {
-        bool reads = node->kind == NODE_LOAD || node->kind == NODE_STAGE;
-        bool can = node_is_pure(node) || (reads && !(node->place && node->place->written));
-        for (int i = 0; i < node->input_count && can; i++)
-            can = can_run_ahead(ordering, node->inputs[i], body);
-        *mark |= CHECKED | (can ? 0 : CANNOT_RUN_AHEAD);
+bool node_runs_ahead(Node *node) {
+    if (!node->runs_ahead) {
+        bool reads =
+            node->kind == NODE_LOAD || node->kind == NODE_STAGE || node->kind == NODE_SHARED;
+        bool can = node->site.region->op->kind == OP_FOR &&
+                   (node_is_pure(node) || (reads && !(node->place && node->place->written)));
+        for (int i = 0; i < node->input_count && can; i++) {
+            Node *input = node->inputs[i];
+            can = input->site.region != node->site.region ||
+                  (input->kind != NODE_SHARED && node_runs_ahead(input));
+        }
+        node->runs_ahead = can ? 1 : -1;
     }
-    return !(*mark & CANNOT_RUN_AHEAD);
+    return node->runs_ahead > 0;
 }
 
 static void mark_needed(Ordering *ordering, const Node *node, Mark mark, const Region *region) {
+    if (node->site.region != region && mark == IN_FILL &&
+        ordering->planner->grid->ambition != PLAN_STRIDED)
+        return; // the loading warps work it out for themselves
     if (node->site.region != region)
         mark = IN_BODY;
     if (node->kind == NODE_STAGE && node->buffer->ring)
@@ -64,9 +69,14 @@ static void number_region(Ordering *ordering, const Region *region) {
 
 static void note_use(Node *input, const Node *user) {
     bool passes_on = node_is_pure(user);
+    int last_use = passes_on ? user->last_use : user->order;
+    for (const Region *region = user->site.region; region != input->site.region;
+         region = region->parent)
+        last_use = region->owner->last_use;
+    input->use_count++;
     input->escapes |= input->site.region != user->site.region || (passes_on && user->escapes);
     if (node_is_pure(input) || input->kind == NODE_FETCH)
-        input->last_use = max_i64(input->last_use, passes_on ? user->last_use : user->order);
+        input->last_use = max_i64(input->last_use, last_use);
 }
 
 // A fetch is left until its values are needed, which keeps few of them in registers at once. It
@@ -83,7 +93,8 @@ static void find_lifetimes(Ordering *ordering) {
         Buffer *buffer = node->buffer;
         if (!buffer)
             continue;
-        node->lazy = node->kind == NODE_FETCH && !node->escapes;
+        node->lazy =
+            node->kind == NODE_FETCH && (!node->escapes || node->move.kind == MOVE_DESCRIPTOR);
         buffer->first_use = buffer->ring ? buffer->ring->order : node->order;
         buffer->last_use = max_i64(buffer->last_use, buffer->ring ? buffer->ring->last_use
                                                      : node->lazy ? node->last_use
@@ -104,7 +115,8 @@ static void finish_loop(Planner *planner, const Node *node) {
     bool masked = count_multiple(planner->kernel, loop->window) != loop->window->length;
     find_bounds(planner, node);
     loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT &&
-                  (masked || loop->fill.count > 0 || loop->bounds.count > 0);
+                  (masked || (loop->fill.count > 0 && planner->grid->ambition == PLAN_STRIDED) ||
+                   loop->bounds.count > 0);
     if (loop->stages <= 1 || loop->fill.count > 0 || node->body->nodes.count == 0)
         return;
     Diagnostic *error =
@@ -122,15 +134,16 @@ void order_instances(Planner *planner) {
     VEC_FOR (root, &planner->roots) {
         if ((*root)->body)
             (*root)->body->owner = *root;
-        if ((*root)->loop)
-            VEC_PUSH(arena, &grid->loops, *root);
+        if ((*root)->otherwise)
+            (*root)->otherwise->owner = *root;
+        if (!(*root)->loop)
+            continue;
+        (*root)->loop->index = grid->loops.count;
+        VEC_PUSH(arena, &grid->loops, *root);
     }
-    VEC_FOR (item, &grid->instances) {
-        const Region *region = (*item)->site.region;
-        if ((*item)->kind == NODE_STAGE && region->op->kind == OP_FOR &&
-            can_run_ahead(&ordering, *item, region))
-            (*item)->buffer->ring = region->owner;
-    }
+    VEC_FOR (item, &grid->instances)
+        if ((*item)->kind == NODE_STAGE && node_runs_ahead(*item))
+            (*item)->buffer->ring = (*item)->site.region->owner;
     VEC_FOR (root, &planner->roots)
         mark_needed(&ordering, *root, IN_BODY, (*root)->site.region);
     qsort(grid->instances.items, grid->instances.count, sizeof(Node *), compare_places);

@@ -1,8 +1,8 @@
 #include "plan/planner.h"
 
 static void (*const passes[])(Planner *) = {
-    place_axes,      lower_grid,      choose_layouts, distribute,
-    order_instances, allocate_shared, place_barriers,
+    place_axes,     lower_grid,      choose_layouts, distribute,     order_instances,
+    assign_loaders, allocate_shared, describe_maps,  place_barriers,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,
@@ -46,50 +46,96 @@ static void add_arguments(Arena *arena, Interface *interface) {
 
 // Every entry's name has a suffix, so it collides neither with another kernel's nor with a word
 // that PTX reserves.
-static void add_launch(Arena *arena, Plan *plan, const GridPlan *grid) {
-    const Kernel *kernel = plan->interface.kernel;
+static Entry describe_entry(Arena *arena, const Plan *plan, const GridPlan *grid,
+                            const char *suffix) {
     int earlier = plan->interface.launches.count;
+    bool loaders = grid->ambition != PLAN_STRIDED;
     const char *number = earlier ? arena_printf(arena, "%d", earlier + 1) : "";
-    Entry entry = {NULL, 1 << grid->thread_bits, grid->shared_bytes, 1, grid->op->persistent};
-    Launch launch = {grid->op, entry, entry};
-    launch.fast.name = arena_printf(arena, "%s_fast%s", kernel->name, number);
-    if (!kernel->aligned)
-        launch.general.name = arena_printf(arena, "%s_general%s", kernel->name, number);
-    VEC_PUSH(arena, &plan->interface.launches, launch);
+    Entry entry = {arena_printf(arena, "%s_%s%s", grid->kernel->name, suffix, number),
+                   loaders ? loaders_start(grid) + (1 << WARPGROUP_BITS) : 1 << grid->thread_bits,
+                   grid->shared_bytes, loaders ? (int)max_i64(grid->op->cluster, 1) : 1,
+                   grid->persistent};
+    VEC_FOR (map, &grid->maps)
+        VEC_PUSH(arena, &entry.maps, *map);
+    return entry;
 }
 
-static bool plan_grid(Arena *arena, Plan *plan, const Op *op, Diagnostics *diags) {
+// NULL after an error. The alignments that it needs go into `interface`.
+static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op, Ambition ambition,
+                           Diagnostics *diags) {
+    Arena *arena = plan->arena;
     GridPlan *grid = ARENA_NEW(arena, GridPlan);
-    *grid = (GridPlan){plan->interface.kernel, op};
+    *grid = (GridPlan){plan->interface.kernel, op, ambition};
+    *interface = plan->interface;
+    interface->arguments.items = arena_copy(arena, interface->arguments.items,
+                                            interface->arguments.count * sizeof(Argument));
     Planner planner = {arena,
                        diags,
                        plan->program,
-                       plan->interface.kernel,
-                       &plan->interface,
+                       interface->kernel,
+                       interface,
                        grid,
                        .errors_before = diags->error_count};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         passes[i](&planner);
         if (diags->error_count > planner.errors_before)
-            return false;
+            return NULL;
     }
     grid->node_count = planner.graph.nodes.count;
     grid->register_count = planner.registers.count;
-    VEC_PUSH(arena, &plan->grids, grid);
-    add_launch(arena, plan, grid);
+    return grid;
+}
+
+// Tries TMA for the fast entry: quietly, unless the source insists on it.
+static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *strided,
+                           Diagnostics *diags) {
+    bool insists = strided->op->cluster > 1, suits = false;
+    VEC_FOR (route, &strided->routes) {
+        const Clauses *clauses = (*route)->op->clauses;
+        insists |= clauses[0].delivery == DELIVERY_TMA || clauses[1].delivery == DELIVERY_TMA;
+        suits |= (*route)->leaf == LEAF_WGMMA;
+    }
+    Interface trial;
+    for (Ambition ambition = PLAN_TMA_LOADS_AND_STORES;
+         (insists || suits) && ambition > PLAN_STRIDED; ambition--) {
+        Diagnostics quiet = {plan->arena};
+        GridPlan *grid = plan_grid(plan, &trial, strided->op, ambition,
+                                   insists && ambition == PLAN_TMA_LOADS ? diags : &quiet);
+        if (grid) {
+            *interface = trial;
+            return grid;
+        }
+    }
+    return insists ? NULL : strided;
+}
+
+static bool plan_launch(Plan *plan, const Op *op, Diagnostics *diags) {
+    Arena *arena = plan->arena;
+    Interface interface;
+    GridPlan *general = plan_grid(plan, &interface, op, PLAN_STRIDED, diags);
+    GridPlan *fast = general ? plan_fast(plan, &interface, general, diags) : NULL;
+    if (!fast)
+        return false;
+    plan->interface = interface;
+    Launch launch = {op, describe_entry(arena, plan, fast, "fast")};
+    if (!interface.kernel->aligned)
+        launch.general = describe_entry(arena, plan, general, "general");
+    VEC_PUSH(arena, &plan->interface.launches, launch);
+    VEC_PUSH(arena, &plan->fast, fast);
+    VEC_PUSH(arena, &plan->general, general);
     return true;
 }
 
 const Plan *plan_kernel(Arena *arena, const Program *program, const Kernel *kernel,
                         Diagnostics *diags) {
     Plan *plan = ARENA_NEW(arena, Plan);
-    plan->program = program;
+    *plan = (Plan){arena, program};
     plan->interface.kernel = kernel;
     add_arguments(arena, &plan->interface);
     bool planned = true;
     VEC_FOR (op, &kernel->body)
         if ((*op)->kind == OP_GRID)
-            planned &= plan_grid(arena, plan, *op, diags);
+            planned &= plan_launch(plan, *op, diags);
     return planned ? plan : NULL;
 }
 

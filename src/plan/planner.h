@@ -28,8 +28,12 @@ void choose_layouts(Planner *planner);
 void distribute(Planner *planner);
 // order.c: sorts the instances into regions, and finds what loops can run ahead.
 void order_instances(Planner *planner);
+// loaders.c: with TMA, splits the work between loading and computing warps.
+void assign_loaders(Planner *planner);
 // memory.c: settles each ring's depth, and each buffer's place.
 void allocate_shared(Planner *planner);
+// tma.c: describes the tensor maps.
+void describe_maps(Planner *planner);
 // barriers.c
 void place_barriers(Planner *planner);
 
@@ -50,8 +54,6 @@ Runs runs_in(const Node *node, const Layout *layout);
 int slot_bits(const Format *format);
 // The axis along which a place's runs lie, or NULL.
 const TileAxis *place_inner(const Place *place);
-// The fewest neighbours that make whole bytes.
-int whole_byte_run(int element_bits);
 
 // fragments.c: lays a NODE_PRODUCT's operands and result out as its instruction wants.
 void choose_fragments(const Planner *planner, Node *node);
@@ -59,8 +61,20 @@ void choose_fragments(const Planner *planner, Node *node);
 // bounds.c: finds the steps of a loop in which its masks select the same everywhere.
 void find_bounds(Planner *planner, const Node *loop);
 
+// order.c: whether a node in a loop depends only on the window and on memory that nobody writes.
+bool node_runs_ahead(Node *node);
+
+// tma.c. Why TMA cannot move a load's or a store's tile, or NULL if it can.
+const char *tma_obstacle(const Node *access);
+// Arranges the buffer for TMA, and asks for the alignment that it needs.
+void tma_prepare(Planner *planner, Node *access, Buffer *buffer);
+// Gives up the plan's ambition.
+void tma_refuse(Planner *planner, Span span, const char *cause);
+
 // moves.c: instances that pass through shared memory.
 Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin);
+// The same for `store`, through a buffer from which TMA can take the tile instead.
+Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const Node *store);
 // `shared` is a NODE_SHARED.
 Node *move_fetch(Planner *planner, Node *shared, const Layout *layout);
 
@@ -71,5 +85,6 @@ Node *instance_like(Planner *planner, const Node *node, const Layout *layout);
 Node *add_instance(Planner *planner, Node *instance, const Layout *layout);
 // How many instructions each thread executes for an instance of a NODE_PRODUCT.
 int64_t product_steps(const Node *instance);
+void require_alignment(Planner *planner, const Place *place, int alignment);
 // Gives a load, a store or a copy its runs, and notes the alignment that those need.
 void settle_runs(Planner *planner, Node *instance);

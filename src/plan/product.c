@@ -38,8 +38,11 @@ static Node *serve(Lowering *lowering, Route *route, int side) {
     Path *path = &route->paths[side];
     const TileAxis *k = lower_axis(lowering, route->op->contracted);
     // A fragment load cannot compute, so all computing happens on the way into the stage.
-    bool stage_served =
-        path->until == UNTIL_LOAD || path->method == LOAD_LDMATRIX || route->leaf == LEAF_CMMA;
+    bool stage_served = path->until == UNTIL_LOAD || path->method == LOAD_LDMATRIX ||
+                        route->leaf == LEAF_CMMA ||
+                        (route->leaf == LEAF_WGMMA && side != route->right_is_wide);
+    if (path->load && route->op->clauses[side].delivery)
+        values_load(lowering, path->load)->place->delivery = route->op->clauses[side].delivery;
     Shape shape = lower_shape(lowering, &path->op->type);
     Node *tile = operand_values(lowering, path, stage_served ? VIA_DIRECT : VIA_SHARED);
     tile = node_broadcast(graph, tile, &shape);
@@ -89,17 +92,20 @@ static Product *describe(Lowering *lowering, const Route *route, const Node *acc
     const Instruction *instruction = route->instruction;
     const TileAxis *k = lower_axis(lowering, route->op->contracted);
     Product *product = ARENA_NEW(lowering->planner->arena, Product);
-    *product = (Product){instruction, k, .part = k->bits};
+    *product = (Product){instruction, k, .part = k->bits, .right_is_wide = route->right_is_wide};
+    int promote_every = route->op->clauses[0].fast_sum || route->op->clauses[1].fast_sum
+                            ? 0
+                            : instruction->promote_every;
     for (int i = 0; i < 2; i++) {
         product->methods[i] = route->paths[i].method;
         product->decoded[i] = route->paths[i].until == UNTIL_READ;
     }
-    product->in_parts = scale || instruction->promote_every ||
-                        accumulator->format != &formats[instruction->accumulator];
+    product->in_parts =
+        scale || promote_every || accumulator->format != &formats[instruction->accumulator];
     if (scale)
         product->part &= lowest_bit(scale->shape.mask & k->bits) - 1;
-    if (instruction->promote_every)
-        product->part = low_bits(product->part, floor_log2(instruction->promote_every));
+    if (promote_every)
+        product->part = low_bits(product->part, floor_log2(promote_every));
     return product;
 }
 

@@ -6,7 +6,7 @@
 
 // Below this many rows for each position of a block, scaling partial sums is less work than
 // scaling the operand.
-enum { BLOCK_PER_ROW_FOR_PARTS = 4 };
+enum { BLOCK_PER_ROW_FOR_PARTS = 4, WARPGROUP_ROWS = 64 };
 
 typedef struct Router {
     Lowering *lowering;
@@ -180,7 +180,7 @@ static bool choose_decoding(const Router *router) {
         return refuse(router, span,
                       route->leaf == LEAF_CMMA
                           ? "the `cmma` leaf multiplies only what f16 or bf16 can hold"
-                          : "the `mma` leaf has no instruction for these formats",
+                          : "the tensor cores have no instruction for these formats",
                       "convert the operands with `as`, or leave the leaf to the compiler");
     for (int i = 0; i < 2; i++) {
         bool fragment_load = route->leaf == LEAF_CMMA || paths[i].method == LOAD_LDMATRIX;
@@ -192,6 +192,72 @@ static bool choose_decoding(const Router *router) {
     return true;
 }
 
+// The operand's one axis that the other lacks; NULL if it has none, or several, or a batch axis.
+static const TileAxis *free_axis(const Router *router, int side) {
+    Shape own = lower_shape(router->lowering, &router->route->paths[side].op->type);
+    Shape other = lower_shape(router->lowering, &router->route->paths[!side].op->type);
+    Coord rest = own.mask & ~router->contracted->bits;
+    const TileAxis *axis = shape_axis_of(&own, rest);
+    return axis && axis->bits == rest && !(rest & other.mask) ? axis : NULL;
+}
+
+// Why wgmma cannot take this operand as its A, and the other as its B; or NULL if it can.
+static const char *wgmma_obstacle(const Router *router, int wide) {
+    const TileAxis *m = free_axis(router, wide), *n = free_axis(router, !wide);
+    if (router->lowering->planner->grid->thread_bits < WARPGROUP_BITS)
+        return "it needs at least 4 warps";
+    if (!m || !n)
+        return "it multiplies two matrices, without batch axes";
+    if (m->span % WARPGROUP_ROWS != 0 || n->span < 8)
+        return "one side of the result must be a multiple of 64 long, and the other at least 8";
+    if (router->op->clauses[!wide].until == UNTIL_READ)
+        return "only an operand whose side is a multiple of 64 can decode at the read";
+    return NULL;
+}
+
+static bool is_dense_along_k(const Router *router, const Path *path) {
+    const Access *access = &path->load->access;
+    return access->indices[access->rank - 1].axis == router->op->contracted;
+}
+
+// Whether wgmma is the better choice: B goes straight from memory to the instruction, and every
+// warpgroup has rows of its own that no reduction crosses.
+static bool wgmma_suits(const Router *router, int wide) {
+    const Path *b = &router->route->paths[!wide];
+    const TileAxis *m = free_axis(router, wide), *n = free_axis(router, !wide);
+    int groups = 1 << (router->lowering->planner->grid->thread_bits - WARPGROUP_BITS);
+    int columns =
+        is_power_of_two(n->span) && !n->crossed ? max_i64(n->span / WARPGROUP_ROWS, 1) : 1;
+    return b->load && element(b) == b->served && b->until != UNTIL_READ && !m->crossed &&
+           (b->served->bits == 16 || is_dense_along_k(router, b)) &&
+           groups <= (int64_t)lowest_bit(m->span) / WARPGROUP_ROWS * columns;
+}
+
+// Moves a route from mma.sync to wgmma, where that is stated or better. False after an error.
+static bool try_wgmma(const Router *router, Leaf stated) {
+    Route *route = router->route;
+    Path *paths = route->paths;
+    const Instruction *instruction =
+        instruction_find(router->target, INSTRUCTION_WGMMA, paths[0].served, paths[1].served);
+    if (!instruction || route->leaf != LEAF_MMA || (stated && stated != LEAF_WGMMA))
+        return true;
+    int first = paths[1].until == UNTIL_READ && paths[0].until != UNTIL_READ;
+    for (int i = 0; i < 2; i++) {
+        int wide = first ^ i;
+        if (wgmma_obstacle(router, wide) || !(stated || wgmma_suits(router, wide)))
+            continue;
+        *route = (Route){route->op, LEAF_WGMMA, instruction, {paths[0], paths[1]}, wide};
+        if (paths[!wide].until == UNTIL_READ)
+            paths[!wide].until = UNTIL_LOAD;
+        return true;
+    }
+    const char *message =
+        arena_printf(router->lowering->planner->arena, "the `wgmma` leaf is not possible: %s",
+                     wgmma_obstacle(router, first));
+    return !stated || refuse(router, router->op->clauses[!router->op->clauses[0].leaf].leaf_span,
+                             message, "change the windows, or leave the leaf to the compiler");
+}
+
 static ScalePlace place_block_scale(const Router *router, int side) {
     const Route *route = router->route;
     const Path *path = &route->paths[side];
@@ -201,7 +267,7 @@ static ScalePlace place_block_scale(const Router *router, int side) {
         return scale ? SCALE_OUTSIDE : SCALE_NONE;
     if (path->until == UNTIL_MMA)
         return SCALE_PER_PART;
-    if (path->until == UNTIL_LOAD || route->leaf != LEAF_MMA || step < route->instruction->k)
+    if (path->until == UNTIL_LOAD || route->leaf < LEAF_MMA || step < route->instruction->k)
         return SCALE_IN_VALUES;
     Shape own = lower_shape(router->lowering, &path->op->type);
     Shape other = lower_shape(router->lowering, &route->paths[!side].op->type);
@@ -215,7 +281,8 @@ Route *choose_route(Lowering *lowering, const Op *op) {
     Route *route = ARENA_NEW(lowering->planner->arena, Route);
     Router router = {lowering, lowering->planner->program->target, op, route,
                      lower_axis(lowering, op->contracted)};
-    *route = (Route){op, op->clauses[0].leaf ? op->clauses[0].leaf : op->clauses[1].leaf};
+    Leaf stated = op->clauses[0].leaf ? op->clauses[0].leaf : op->clauses[1].leaf;
+    *route = (Route){op, stated == LEAF_WGMMA ? LEAF_MMA : stated};
     for (int i = 0; i < 2; i++) {
         const Op *operand = op->operands[i];
         route->paths[i] = (Path){operand, underlying_load(operand),
@@ -226,6 +293,8 @@ Route *choose_route(Lowering *lowering, const Op *op) {
         return NULL;
     if (!route->leaf)
         route->leaf = LEAF_MMA;
+    if (!try_wgmma(&router, stated))
+        return NULL;
     for (int i = 0; i < 2; i++) {
         const Op *scaled = op->operands[i]->scaled;
         route->paths[i].block_scale = place_block_scale(&router, i);

@@ -31,15 +31,24 @@ typedef struct Route {
     Leaf leaf;
     const Instruction *instruction;
     Path paths[2];
+    bool right_is_wide;     // at the wgmma leaf: the right operand takes the A side
     bool drained;           // scales that factor out wait until the loop has ended
     const Product *product; // NULL when threads share out the contracted axis instead
 } Route;
 
-// One launch.
+// How much of the tensor memory accelerator a plan tries to use.
+typedef enum Ambition { PLAN_STRIDED, PLAN_TMA_LOADS, PLAN_TMA_LOADS_AND_STORES } Ambition;
+
+// One entry, or both.
 typedef struct GridPlan {
     const Kernel *kernel;
     const Op *op;
-    int thread_bits;
+    Ambition ambition; // with TMA, a further warpgroup fills every ring
+    int thread_bits;   // of the threads that compute
+    bool persistent;
+    bool has_descriptors; // wgmma reads shared memory
+    int loader_registers; // what setmaxnreg leaves each loading thread, or 0 if it is not used
+    Vec(TensorMap) maps;
     Region *body;
     int node_count, register_count;
     Vec(Buffer *) buffers;
@@ -48,8 +57,14 @@ typedef struct GridPlan {
     int64_t shared_bytes;
 } GridPlan;
 
+// The first loading thread. They are a whole warpgroup, after those that compute.
+static inline int loaders_start(const GridPlan *grid) {
+    return 1 << max_i64(grid->thread_bits, WARPGROUP_BITS);
+}
+
 struct Plan {
+    Arena *arena;
     const Program *program;
     Interface interface;
-    Vec(GridPlan *) grids; // one for each of the interface's launches
+    Vec(GridPlan *) fast, general; // one for each of the interface's launches
 };

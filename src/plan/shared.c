@@ -4,7 +4,14 @@
 // reader that is not among them also flips a bank bit that the reader does not otherwise use.
 #include "plan/shared.h"
 
-enum { BANK_BITS = 128 * 8, WORD_BITS = 32, OPAQUE_ROW_PADDING_BITS = 32 * 8 };
+#include <string.h>
+
+enum {
+    BANK_BITS = 128 * 8,
+    WORD_BITS = 32,
+    OPAQUE_ROW_PADDING_BITS = 32 * 8,
+    SLAB_PERIOD_ROWS = 8
+};
 
 static Coord chunk_mask(const Buffer *buffer) {
     Coord mask = 0;
@@ -101,6 +108,11 @@ Move opaque_move(const Layout *layout) {
 
 Move buffer_move(const Buffer *buffer, const Layout *layout, bool matrices) {
     Move move;
+    if (layout->opaque == OPAQUE_DESCRIPTOR) {
+        move = (Move){MOVE_DESCRIPTOR};
+        memcpy(move.address, layout->thread, sizeof(move.address));
+        return move;
+    }
     if (layout->opaque)
         return opaque_move(layout);
     return matrices && matrix_move(buffer, layout, &move) ? move : vector_move(buffer, layout);
@@ -191,27 +203,67 @@ static int64_t arrange_strided(Buffer *buffer, const TileAxis *axis, Coord bits,
     return size_mul(slots, count);
 }
 
-// wmma wants plain rows, each aligned to 32 bytes. Padding them spreads them over the banks.
-static int64_t arrange_opaque(Buffer *buffer) {
-    const Shape *shape = &buffer->shape;
-    const TileAxis *inner = shape_axis_of(shape, buffer->chunk[0]), *rows = buffer->opaque_rows;
-    int64_t slots = arrange_strided(buffer, inner, inner->bits, 1);
-    if (slots * buffer->slot_bits / OPAQUE_ROW_PADDING_BITS % 2 == 0)
-        slots += OPAQUE_ROW_PADDING_BITS / buffer->slot_bits;
-    slots = arrange_strided(buffer, rows, rows->bits, slots);
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->axes[i] != inner && shape->axes[i] != rows)
-            slots = arrange_strided(buffer, shape->axes[i], shape->axes[i]->bits, slots);
-    return slots;
-}
-
-void buffer_arrange(Buffer *buffer) {
-    for (int i = 0; i < COORD_BITS; i++)
-        buffer->mix[i] = buffer->stride[i] = 0;
-    int64_t slots = buffer->opaque_rows ? arrange_opaque(buffer) : arrange_swizzled(buffer);
-    for (int i = 0; i < buffer->shape.rank && !buffer->opaque_rows; i++) {
+static int64_t arrange_freely(Buffer *buffer) {
+    int64_t slots = arrange_swizzled(buffer);
+    for (int i = 0; i < buffer->shape.rank; i++) {
         const TileAxis *axis = buffer->shape.axes[i];
         slots = arrange_strided(buffer, axis, axis->bits & ~axis->core, slots);
     }
+    return slots;
+}
+
+int buffer_extent(const Buffer *buffer, const TileAxis *axis) {
+    return buffer->padded & axis->bits ? 1 << bit_count(axis->bits) : axis->span;
+}
+
+int buffer_alignment(const Buffer *buffer) {
+    return buffer->arrangement == ARRANGE_SLABS ? SLAB_PERIOD_ROWS * BANK_BITS / 8 : BANK_BITS / 8;
+}
+
+// wmma wants plain rows, each aligned to 32 bytes. Padding them spreads them over the banks.
+static int64_t arrange_padded_rows(Buffer *buffer) {
+    int64_t slots = 1;
+    for (int i = 0; i < buffer->axes.rank; i++) {
+        slots = arrange_strided(buffer, buffer->axes.axes[i], buffer->axes.axes[i]->bits, slots);
+        if (i == 0 && slots * buffer->slot_bits / OPAQUE_ROW_PADDING_BITS % 2 == 0)
+            slots += OPAQUE_ROW_PADDING_BITS / buffer->slot_bits;
+    }
+    return slots;
+}
+
+Coord buffer_row_bits(const Buffer *buffer) {
+    return low_bits(buffer->axes.axes[0]->core & buffer->shape.mask,
+                    floor_log2(BANK_BITS / buffer->slot_bits));
+}
+
+// Bits 7 to 9 of a byte's address flip bits 4 to 6, as far as those lie within a row.
+static int64_t arrange_slabs(Buffer *buffer) {
+    const Shape *axes = &buffer->axes;
+    Coord row = buffer_row_bits(buffer);
+    Coord atom_rows =
+        axes->rank > 1 ? low_bits(axes->axes[1]->core, floor_log2(SLAB_PERIOD_ROWS)) : 0;
+    uint32_t slot = 1, row_slots = 1U << bit_count(row), banks_end = BANK_BITS / buffer->slot_bits;
+    const Coord in_order[] = {row, atom_rows};
+    for (size_t i = 0; i < COUNT_OF(in_order); i++) {
+        FOR_BITS (bit, in_order[i]) {
+            buffer->mix[bit_index(bit)] =
+                slot | (slot >= banks_end ? slot / SLAB_PERIOD_ROWS % row_slots : 0);
+            slot *= 2;
+        }
+    }
+    int64_t slots = slot;
+    for (int i = 1; i < axes->rank; i++)
+        slots = arrange_strided(buffer, axes->axes[i], axes->axes[i]->bits & ~atom_rows, slots);
+    slots = round_up(slots, (int64_t)row_slots * SLAB_PERIOD_ROWS);
+    return arrange_strided(buffer, axes->axes[0], axes->axes[0]->bits & ~row, slots);
+}
+
+void buffer_arrange(Buffer *buffer) {
+    static int64_t (*const arrangers[])(Buffer *) = {[ARRANGE_FREELY] = arrange_freely,
+                                                     [ARRANGE_PADDED_ROWS] = arrange_padded_rows,
+                                                     [ARRANGE_SLABS] = arrange_slabs};
+    for (int i = 0; i < COORD_BITS; i++)
+        buffer->mix[i] = buffer->stride[i] = 0;
+    int64_t slots = arrangers[buffer->arrangement](buffer);
     buffer->bytes = ceil_div(size_mul(slots, buffer->slot_bits), 8);
 }

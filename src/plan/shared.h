@@ -10,6 +10,7 @@ typedef enum MoveKind {
     MOVE_MATRIX,           // ldmatrix or stmatrix
     MOVE_MATRIX_TRANSPOSE, // the same, with .trans
     MOVE_OPAQUE,           // wmma.load or wmma.store
+    MOVE_DESCRIPTOR,       // wgmma or TMA reaches the buffer itself
 } MoveKind;
 
 // How one instruction moves part of a tile between registers and a buffer.
@@ -20,6 +21,14 @@ typedef struct Move {
     int value_count;
     Coord address[THREAD_BITS]; // the coordinate whose address each thread supplies
 } Move;
+
+typedef enum Arrangement {
+    ARRANGE_FREELY,
+    ARRANGE_PADDED_ROWS, // for wmma
+    // For TMA and wgmma: slabs of rows of up to 128 bytes, with the swizzle that the hardware
+    // fixes.
+    ARRANGE_SLABS,
+} Arrangement;
 
 // Element `coord` is at slot  XOR of mix[b]  +  SUM of stride[b]  over its bits b. The first part
 // is a swizzled power-of-two atom; the second counts repeats, and the padded rows of wmma.
@@ -35,7 +44,10 @@ typedef struct Buffer {
     int chunk_bits;
     Coord rounds; // bits that are left out: the tile passes through once for each of their values
     Coord padded; // axes whose positions past the span are stored too, because threads reach them
-    const TileAxis *opaque_rows; // for wmma: the axis along which rows are a plain stride apart
+    Arrangement arrangement;
+    // Unless it is arranged freely: the dense axis, then the axis of the rows, then any others.
+    Shape axes;
+    bool read_by_descriptor;
     // The moves that the swizzle keeps free of bank conflicts, as far as it can.
     Move write, reads[3];
     int read_count;
@@ -57,6 +69,12 @@ void buffer_note_user(Buffer *buffer, const Layout *layout);
 void buffer_arrange(Buffer *buffer);
 // Whether the buffer has a slot for this coordinate.
 bool buffer_holds(const Buffer *buffer, Coord coord);
+
+// The dense axis's bits within one row of a slab.
+Coord buffer_row_bits(const Buffer *buffer);
+// How many positions of the axis have slots.
+int buffer_extent(const Buffer *buffer, const TileAxis *axis);
+int buffer_alignment(const Buffer *buffer);
 
 // Its values only number the registers of a fragment.
 Move opaque_move(const Layout *layout);

@@ -20,6 +20,8 @@ typedef enum InstructionKind {
     INSTRUCTION_FMA,  // a warp's plain multiply-adds, seen as one small matrix product
     INSTRUCTION_WMMA, // its fragments are opaque: the layouts only count registers
     INSTRUCTION_MMA,
+    // Four warps, each with the box of an mma.sync, which one instruction repeats along all of n.
+    INSTRUCTION_WGMMA,
 } InstructionKind;
 
 typedef struct Instruction {

@@ -14,7 +14,7 @@ static void add_to_module(Emitter *emitter, MlirOperationState *state) {
 static Val text_pointer(Emitter *emitter, const char *text) {
     Ir *ir = emitter->ir;
     size_t size = strlen(text) + 1;
-    int number = ir->text_count++;
+    int number = ir->name_count++;
     const char *attributes =
         arena_printf(ir->arena,
                      "sym_name = \"text$%d\", global_type = !llvm.array<%zu x i8>, constant, "
@@ -96,8 +96,7 @@ void emit_print(Emitter *emitter, Tile *tile) {
         if (node->input_count > 1)
             arguments[node->shape.rank] = tile_value(emitter, tile->inputs[1], coord);
         Val live = tile_value(emitter, tile->inputs[0], coord);
-        IrControl branch =
-            ir_if(ir, ir_and(ir, live, thread_is_first_copy(emitter, &node->layout)), true);
+        IrControl branch = ir_if(ir, ir_and(ir, live, thread_acts(emitter, &node->layout)), true);
         for (int i = 0; i < node->input_count - 1; i++)
             ir_effect(ir, VOID,
                       SPEC("llvm.store", "alignment = 8", arguments[i],
@@ -118,7 +117,7 @@ void emit_assert(Emitter *emitter, Tile *tile) {
         failed = ir_or(ir, failed, ir_and(ir, tile_value(emitter, tile->inputs[0], coord), wrong));
     }
     const Source *source = node->span.source;
-    IrControl branch = ir_if(ir, failed, true);
+    IrControl branch = ir_if(ir, ir_and(ir, failed, emitter->real), true);
     Val message = text_pointer(emitter, node->text), file = text_pointer(emitter, source->path);
     Val function = text_pointer(emitter, emitter->grid->kernel->name);
     Val line = ir_i32(ir, source_position(source, node->span.start).line);

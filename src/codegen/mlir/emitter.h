@@ -28,6 +28,18 @@ typedef struct WindowState {
     Val start, count;
 } WindowState;
 
+// The next stage of a ring that loading warps fill, and the parity of its mbarriers' phase.
+typedef struct Cursor {
+    Val slot, phase;
+} Cursor;
+
+// A window's steps.
+typedef struct Range {
+    const Window *window;
+    Val begin, size; // the size is unsigned
+    Val steps;
+} Range;
+
 // A cp.async whose operands are ready.
 typedef struct Copy {
     Val to, from, size, guard;
@@ -42,7 +54,15 @@ typedef struct Emitter {
     bool aligned; // this is the fast entry
     int *ptx_version;
     const Val *arguments;
+    const Val *maps;
+    bool loading;    // these are the loading warps
+    int thread_bits; // of the threads in this role
     Val thread, block, shared;
+    Val warp;        // the thread's number with its lane's bits clear, in a form that ptxas sees as
+                     // uniform
+    Val real;        // false in a block that only makes up its cluster, and so stores nothing
+    Cursor *cursors; // by loop, with loading warps
+    int *accumulators; // by variable: the set that holds it while it is in flight
     Scope *module;
     Tile **tiles, **variables; // by id
     WindowState *windows;      // by id
@@ -65,8 +85,12 @@ void emit_region(Emitter *emitter, const Region *region);
 // Makes the node's tile, without emitting anything.
 Tile *begin_node(Emitter *emitter, const Node *node);
 void emit_node(Emitter *emitter, Tile *tile);
+// Among the threads that compute.
 void emit_barrier(Emitter *emitter);
-// The variables that `node`'s regions write and that outlive them, as one list of values.
+// The same, after which wgmma may read what was written too.
+void emit_publishing_barrier(Emitter *emitter);
+// The variables that `node`'s regions write and that outlive them, and the rings' cursors, as one
+// list of values.
 typedef struct Carried {
     Vec(int) ids;
     Vec(Val) values;
@@ -75,12 +99,46 @@ Carried carried_by(Emitter *emitter, const Node *node);
 void carried_collect(Emitter *emitter, Carried *carried);
 void carried_install(Emitter *emitter, const Carried *carried, const Val *values);
 
-// loop.c
-void emit_loop(Emitter *emitter, Tile *tile);
+// grid.c
+Range range_of(Emitter *emitter, const Window *window, Tile *const *bounds);
+void enter_step(Emitter *emitter, const Range *range, Val step, bool whole);
 WindowState window_state(Emitter *emitter, const Window *window);
 // Emits the grid's body for this block's step or, if the grid is persistent, for each of its steps.
 void emit_block(Emitter *emitter);
 void emit_grid(Emitter *emitter, Tile *tile);
+
+// loop.c
+void emit_loop(Emitter *emitter, Tile *tile);
+
+// loaders.c
+// The whole entry, when it has loading warps.
+void emit_roles(Emitter *emitter);
+// What the loading warps do in one step. `unwritten` are the stages that wait for the slot.
+void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten);
+void await_filled(Emitter *emitter, const Loop *loop);
+void release_current(Emitter *emitter, const Loop *loop);
+// Releases the stage before the ring's cursor, where `condition` holds.
+void release_previous(Emitter *emitter, const Loop *loop, Val condition);
+void advance_cursor(Emitter *emitter, const Loop *loop);
+// One thread of the role's first warp.
+Val is_leader(Emitter *emitter);
+Val cluster_rank(Emitter *emitter);
+void fence_async_proxy(Ir *ir);
+
+// tma.c
+int tma_bytes(const Node *stage);
+void emit_tma_load(Emitter *emitter, const Tile *tile, Val mbarrier);
+void emit_tma_store(Emitter *emitter, Tile *tile);
+// Until this block's TMA stores have read their buffers.
+void await_tma_stores(Emitter *emitter);
+
+// wgmma.c
+void emit_wgmma(Emitter *emitter, Tile *tile);
+// Around a loop whose products stay in flight: moves their accumulators in, and out again.
+void enter_flight(Emitter *emitter, const Loop *loop);
+void leave_flight(Emitter *emitter, const Loop *loop);
+// Until no more than `groups` are in flight.
+void await_wgmma(Ir *ir, int groups);
 
 // tile.c
 Type type_of_format(const Format *format);
@@ -101,6 +159,8 @@ Val thread_sum(Emitter *emitter, const Coord *thread, const uint32_t *weights, b
 Val thread_position(Emitter *emitter, const Layout *layout, const TileAxis *axis, Coord coord);
 // Whether this thread is the first of those that hold the same elements.
 Val thread_is_first_copy(Emitter *emitter, const Layout *layout);
+// The same, for an effect that the world sees.
+Val thread_acts(Emitter *emitter, const Layout *layout);
 
 // pack.c
 Val element_value(Ir *ir, Element element, const Format *format);
@@ -148,11 +208,18 @@ void emit_stage(Emitter *emitter, Tile *tile);
 // Reads the part of a NODE_FETCH or a NODE_RELAYOUT that holds `coord`.
 void emit_fetch(Emitter *emitter, Tile *tile, Coord coord);
 void emit_relayout(Emitter *emitter, Tile *tile);
+// Writes the registers of the node's input whose bits in the buffer's rounds are `round`.
+void write_buffer(Emitter *emitter, const Tile *tile, Coord round);
 // Plain accesses of 1, 2, 4, 8 or 16 bytes. Fewer than 4 are the low bits of a word.
 void load_words(Ir *ir, Val pointer, int bytes, bool invariant, Val *words);
 void store_words(Ir *ir, Val pointer, int bytes, const Val *words);
 
 // product.c, reduce.c
+const char *ptx_type(const Format *format);
+// The values of one of the instruction's fragments.
+Move fragment_move(const Product *product, const Fragment *fragment, const Layout *layout);
+// `sum`, plus one part of a product at `coord`, converted and scaled.
+Val add_partial_sum(Emitter *emitter, const Tile *tile, Coord coord, Val partial, Val sum);
 void emit_product(Emitter *emitter, Tile *tile);
 void emit_reduce(Emitter *emitter, Tile *tile);
 void emit_scan(Emitter *emitter, Tile *tile);

@@ -29,7 +29,8 @@ static Type argument_type(const Argument *argument) {
 }
 
 // A pointer carries the format of the plane that it points to, as an MLIR type.
-static const char *argument_attributes(Arena *arena, const Interface *interface) {
+static const char *argument_attributes(Arena *arena, const Interface *interface,
+                                       const Entry *entry) {
     Text text = {arena};
     VEC_FOR (argument, &interface->arguments) {
         text_printf(&text, "%s{tsr.name = \"%s\"", text.length ? ", " : "", argument->name);
@@ -40,51 +41,84 @@ static const char *argument_attributes(Arena *arena, const Interface *interface)
         }
         text_printf(&text, "}");
     }
+    VEC_FOR (map, &entry->maps)
+        text_printf(&text,
+                    ", {tsr.name = \"%s.map\", llvm.byval = !llvm.array<128 x i8>, llvm.align = "
+                    "64, nvvm.grid_constant}",
+                    map->param->name);
     return text_string(&text);
 }
 
-static void emit_entry(Emitter emitter, const Interface *interface, const Launch *launch) {
+// Adds the entry's arguments to its first block, and returns their types.
+static MlirType *add_arguments(Emitter *emitter, const Interface *interface, int count) {
+    Ir *ir = emitter->ir;
+    MlirType *types = ARENA_ARRAY(emitter->arena, MlirType, count);
+    Val *values = ARENA_ARRAY(emitter->arena, Val, count);
+    for (int i = 0; i < count; i++) {
+        const Argument *argument =
+            i < interface->arguments.count ? &interface->arguments.items[i] : NULL;
+        Type type = argument ? argument_type(argument) : POINTER;
+        types[i] = ir->types[type];
+        Value *value =
+            ir_wrap(ir, mlirBlockAddArgument(ir->scope->block, types[i], ir->location), type);
+        value->most = argument && argument->kind == ARGUMENT_EXTENT ? INT32_MAX : value->most;
+        values[i] = value;
+    }
+    emitter->arguments = values;
+    emitter->maps = values + interface->arguments.count;
+    return types;
+}
+
+static void emit_body(Emitter *emitter, const Entry *entry) {
+    Ir *ir = emitter->ir;
+    const GridPlan *grid = emitter->grid;
+    emitter->thread_bits = grid->thread_bits;
+    emitter->thread = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.tid.x"}, entry->threads - 1);
+    emitter->shared =
+        ir_pure(ir, SHARED_POINTER, (Spec){"llvm.mlir.addressof", "global_name = @shared_memory"});
+    emitter->real = ir_integer(ir, I1, 1);
+    emitter->tiles = ARENA_ARRAY(emitter->arena, Tile *, grid->node_count);
+    emitter->variables = ARENA_ARRAY(emitter->arena, Tile *, grid->register_count);
+    emitter->accumulators = ARENA_ARRAY(emitter->arena, int, grid->register_count);
+    emitter->windows = ARENA_ARRAY(emitter->arena, WindowState, grid->kernel->window_count);
+    if (grid->has_descriptors || grid->ambition != PLAN_STRIDED) {
+        emitter->warp =
+            ir_effect(ir, I32,
+                      SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1),
+                           emitter->thread, ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
+    }
+    if (grid->ambition == PLAN_STRIDED)
+        emit_block(emitter);
+    else
+        emit_roles(emitter);
+    emit_at(emitter, grid->kernel->span);
+    ir_effect(ir, VOID, (Spec){"llvm.return"});
+}
+
+// One block on an SM is all that an entry asks for: asked for nothing, ptxas may spill to fit more.
+static void emit_entry(Emitter emitter, const Interface *interface, const Entry *entry) {
     Ir *ir = emitter.ir;
-    Arena *arena = emitter.arena;
-    int count = interface->arguments.count;
+    int count = interface->arguments.count + entry->maps.count;
     MlirRegion region = mlirRegionCreate();
     MlirBlock block = mlirBlockCreate(0, NULL, NULL);
-    MlirType *types = ARENA_ARRAY(arena, MlirType, count);
-    Val *arguments = ARENA_ARRAY(arena, Val, count);
-    emitter.module = ir->scope;
     mlirRegionAppendOwnedBlock(region, block);
+    emitter.module = ir->scope;
     ir->scope = NULL;
     ir_open(ir, block, false);
     emit_at(&emitter, interface->kernel->span);
-    for (int i = 0; i < count; i++) {
-        const Argument *argument = &interface->arguments.items[i];
-        Type type = argument_type(argument);
-        types[i] = ir->types[type];
-        Value *value = ir_wrap(ir, mlirBlockAddArgument(block, types[i], ir->location), type);
-        value->most = argument->kind == ARGUMENT_EXTENT ? INT32_MAX : value->most;
-        arguments[i] = value;
-    }
-    emitter.arguments = arguments;
-    emitter.thread =
-        ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.tid.x"}, launch->fast.threads - 1);
-    emitter.shared =
-        ir_pure(ir, SHARED_POINTER, (Spec){"llvm.mlir.addressof", "global_name = @shared_memory"});
-    emitter.tiles = ARENA_ARRAY(arena, Tile *, emitter.grid->node_count);
-    emitter.variables = ARENA_ARRAY(arena, Tile *, emitter.grid->register_count);
-    emitter.windows = ARENA_ARRAY(arena, WindowState, interface->kernel->window_count);
-    emit_block(&emitter);
-    emit_at(&emitter, interface->kernel->span);
-    ir_effect(ir, VOID, (Spec){"llvm.return"});
+    MlirType *types = add_arguments(&emitter, interface, count);
+    emit_body(&emitter, entry);
     ir_close(ir);
     ir->scope = emitter.module;
 
-    const char *attributes =
-        arena_printf(arena,
-                     "sym_name = \"%s\", arg_attrs = [%s], nvvm.kernel, nvvm.reqntid = array<i32: "
-                     "%d>, nvvm.minctasm = 1 : i32",
-                     emitter.aligned ? launch->fast.name : launch->general.name,
-                     argument_attributes(arena, interface), launch->fast.threads);
-    MlirOperationState state = ir_state(ir, (Spec){"llvm.func", attributes});
+    Text attributes = {emitter.arena};
+    text_printf(&attributes,
+                "sym_name = \"%s\", arg_attrs = [%s], nvvm.kernel, nvvm.reqntid = array<i32: %d>, "
+                "nvvm.minctasm = 1 : i32",
+                entry->name, argument_attributes(emitter.arena, interface, entry), entry->threads);
+    if (entry->cluster > 1)
+        text_printf(&attributes, ", nvvm.cluster_dim = array<i32: %d, 1, 1>", entry->cluster);
+    MlirOperationState state = ir_state(ir, (Spec){"llvm.func", text_string(&attributes)});
     MlirNamedAttribute signature = mlirNamedAttributeGet(
         mlirIdentifierGet(ir->context, mlirStringRefCreateFromCString("function_type")),
         mlirTypeAttrGet(mlirLLVMFunctionTypeGet(ir->types[VOID], count, types, false)));
@@ -94,13 +128,13 @@ static void emit_entry(Emitter emitter, const Interface *interface, const Launch
 }
 
 void emit_kernel(Ir *ir, const Plan *plan, int *ptx_version) {
-    for (int i = 0; i < plan->grids.count; i++) {
+    const Target *target = plan->program->target;
+    for (int i = 0; i < plan->fast.count; i++) {
         const Launch *launch = &plan->interface.launches.items[i];
-        Emitter emitter = {ir,   ir->arena,  plan->program->target, plan->grids.items[i],
-                           true, ptx_version};
-        emit_entry(emitter, &plan->interface, launch);
-        emitter.aligned = false;
+        emit_entry((Emitter){ir, ir->arena, target, plan->fast.items[i], true, ptx_version},
+                   &plan->interface, &launch->fast);
         if (launch->general.name)
-            emit_entry(emitter, &plan->interface, launch);
+            emit_entry((Emitter){ir, ir->arena, target, plan->general.items[i], false, ptx_version},
+                       &plan->interface, &launch->general);
     }
 }

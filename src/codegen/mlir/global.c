@@ -101,7 +101,7 @@ static void store_run(Emitter *emitter, const Tile *tile, Coord coord, const Pie
     const Node *node = tile->node;
     int bits = node->format->bits;
     Reach reach = reach_run(emitter, tile, coord, false);
-    reach.valid = ir_and(ir, reach.valid, thread_is_first_copy(emitter, &node->layout));
+    reach.valid = ir_and(ir, reach.valid, thread_acts(emitter, &node->layout));
     if (node->place->guard >= 0)
         reach.valid =
             ir_and(ir, reach.valid, tile_value(emitter, tile->inputs[node->place->guard], coord));
@@ -197,7 +197,7 @@ static void emit_atomic_add(Emitter *emitter, const Tile *tile, Coord coord) {
     const Format *format = node->format;
     Reach reach = reach_run(emitter, tile, coord, false);
     Val value = tile_value(emitter, tile->inputs[0], coord);
-    Val valid = ir_and(ir, reach.valid, thread_is_first_copy(emitter, &node->layout));
+    Val valid = ir_and(ir, reach.valid, thread_acts(emitter, &node->layout));
     const char *ptx = arena_printf(ir->arena, "@$2 red.global.add.%s%c%d [$1], $0;",
                                    format->bits == 16 ? "noftz." : "",
                                    format_is_float(format) ? 'f' : 'u', format->bits);

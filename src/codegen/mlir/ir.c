@@ -37,6 +37,7 @@ static const struct {
     [I32X2] = {"vector<2xi32>"},
     [I32X4] = {"vector<4xi32>"},
     [GLOBAL_POINTER] = {"!llvm.ptr<1>"},
+    [CLUSTER_POINTER] = {"!llvm.ptr<7>"},
     [POINTER] = {"!llvm.ptr"},
     [SHARED_POINTER] = {"!llvm.ptr<3>"},
 };
@@ -212,7 +213,10 @@ Spec ir_assembly(Ir *ir, const char *ptx, const char *constraints, bool effects,
                  const Val *operands) {
     return (Spec){"llvm.inline_asm",
                   arena_printf(ir->arena, "asm_string = \"%s\", constraints = \"%s%s\"%s", ptx,
-                               constraints, effects ? ",~{memory}" : "",
+                               constraints,
+                               !effects       ? ""
+                               : *constraints ? ",~{memory}"
+                                              : "~{memory}",
                                effects ? ", has_side_effects" : ""),
                   count, operands};
 }

@@ -28,6 +28,7 @@ typedef enum Type {
     GLOBAL_POINTER,
     SHARED_POINTER,
     POINTER,
+    CLUSTER_POINTER,
     TYPE_COUNT
 } Type;
 
@@ -66,7 +67,7 @@ typedef struct Ir {
     Scope *scope;
     Memo **memos;
     Vec(const char *) declared; // the module's external functions
-    int text_count;
+    int name_count;             // of the texts and register sets that have been given names
 } Ir;
 
 // What to build. `attributes` is the inside of a dictionary in MLIR's syntax, or NULL.

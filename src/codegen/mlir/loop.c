@@ -1,4 +1,4 @@
-// Windows: the grid's, and loops with their rings.
+// Loops, with their rings.
 //
 // A ring of S stages is filled S - 1 steps ahead. Each step waits for its own stage, meets at one
 // barrier, and refills the stage that the step before it has just left. In the fast entry a loop
@@ -6,15 +6,7 @@
 // and once with them for the rest.
 #include "codegen/mlir/emitter.h"
 
-#include "plan/multiples.h"
-
 #include <stdlib.h>
-
-typedef struct Range {
-    const Window *window;
-    Val begin, size; // the size is unsigned
-    Val steps;
-} Range;
 
 typedef struct Walk {
     Emitter *emitter;
@@ -22,112 +14,14 @@ typedef struct Walk {
     const Loop *loop;
     Range range;
     int ahead;
+    bool has_loaders;
     bool copies; // some stage is filled asynchronously
     Carried carried;
     Val stages[2]; // the byte offsets of the stage to read, and of the stage to refill
 } Walk;
 
-static Range range_of(Emitter *emitter, const Window *window, Tile *const *bounds) {
-    Ir *ir = emitter->ir;
-    Val begin = tile_value(emitter, bounds[0], 0), end = tile_value(emitter, bounds[1], 0);
-    Val size = ir_sub(ir, ir_smax(ir, end, begin), begin);
-    Val steps = ir_udiv(ir, ir_plus(ir, size, window->length - 1), ir_i32(ir, window->length));
-    return (Range){window, begin, size, steps};
-}
-
-static void enter_step(Emitter *emitter, const Range *range, Val step, bool whole) {
-    Ir *ir = emitter->ir;
-    const Window *window = range->window;
-    Val done = ir_times(ir, step, window->length), count = ir_i32(ir, window->length);
-    if (!whole && count_multiple(emitter->grid->kernel, window) != window->length)
-        count =
-            ir_bounded(ir, I32, SPEC("llvm.intr.umin", NULL, ir_sub(ir, range->size, done), count),
-                       window->length);
-    emitter->windows[window->id] = (WindowState){ir_add(ir, range->begin, done), count};
-}
-
-WindowState window_state(Emitter *emitter, const Window *window) {
-    Ir *ir = emitter->ir;
-    if (!window->parent)
-        return emitter->windows[window->id];
-    WindowState parent = window_state(emitter, window->parent);
-    Val divisor = ir_i32(ir, window->divisor);
-    Val start = is_power_of_two(window->divisor)
-                    ? ir_shift_right_signed(ir, parent.start, floor_log2(window->divisor))
-                    : ir_pure(ir, I32, SPEC("llvm.sdiv", NULL, parent.start, divisor));
-    return (WindowState){start, ir_udiv(ir, parent.count, divisor)};
-}
-
-// Takes the remainder out of `*number`, which becomes the quotient.
-static Val take_digit(Ir *ir, Val *number, Val base) {
-    Val whole = *number;
-    if (base->most <= 1)
-        return ir_i32(ir, 0);
-    *number = ir_udiv(ir, whole, ir_smax(ir, base, ir_i32(ir, 1)));
-    return ir_sub(ir, whole, ir_mul(ir, *number, base));
-}
-
-// Neighbouring blocks go down a band of rows before they go across, so that what they load stays in
-// the L2 cache. The last band may be shorter.
-static void reorder_in_bands(Ir *ir, int band, const Range *ranges, Val *steps) {
-    Val top = ir_times(ir, ir_udiv(ir, steps[0], ir_i32(ir, band)), band);
-    Val place = ir_add(ir, ir_mul(ir, ir_sub(ir, steps[0], top), ranges[1].steps), steps[1]);
-    Val height = ir_smin(ir, ir_sub(ir, ranges[0].steps, top), ir_i32(ir, band));
-    steps[0] = ir_add(ir, top, take_digit(ir, &place, height));
-    steps[1] = place;
-}
-
-// The last window varies fastest.
-void emit_grid(Emitter *emitter, Tile *tile) {
-    const Op *grid = emitter->grid->op;
-    int count = grid->windows.count;
-    Range *ranges = ARENA_ARRAY(emitter->arena, Range, count);
-    Val *steps = ARENA_ARRAY(emitter->arena, Val, count), block = emitter->block;
-    for (int i = count - 1; i >= 0; i--) {
-        ranges[i] = range_of(emitter, grid->windows.items[i], tile->inputs + 2 * i);
-        steps[i] = i > 0 ? take_digit(emitter->ir, &block, ranges[i].steps) : block;
-    }
-    if (grid->band > 1 && count >= 2)
-        reorder_in_bands(emitter->ir, grid->band, ranges + count - 2, steps + count - 2);
-    for (int i = 0; i < count; i++)
-        enter_step(emitter, &ranges[i], steps[i], false);
-}
-
-// What comes before the NODE_GRID is pure, and gives its ranges.
-static Val count_grid_steps(Emitter *emitter) {
-    Node *const *node = emitter->grid->body->nodes.items;
-    Tile *tile;
-    do
-        tile = begin_node(emitter, *node);
-    while ((*node++)->kind != NODE_GRID);
-    Val total = ir_i32(emitter->ir, 1);
-    for (int i = 0; i < emitter->grid->op->windows.count; i++) {
-        Range range = range_of(emitter, emitter->grid->op->windows.items[i], tile->inputs + 2 * i);
-        total = ir_mul(emitter->ir, total, range.steps);
-    }
-    return total;
-}
-
-void emit_block(Emitter *emitter) {
-    Ir *ir = emitter->ir;
-    Val first = emitter->block =
-        ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.ctaid.x"}, INT32_MAX);
-    if (!emitter->grid->op->persistent) {
-        emit_region(emitter, emitter->grid->body);
-        return;
-    }
-    Val blocks = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.nctaid.x"}, INT32_MAX);
-    Val left = ir_smax(ir, ir_sub(ir, count_grid_steps(emitter), first), ir_i32(ir, 0));
-    Val turns = ir_udiv(ir, ir_plus(ir, ir_add(ir, left, blocks), -1), blocks);
-    IrControl loop = ir_for(ir, ir_i32(ir, 0), turns, INT32_MAX, 0, NULL);
-    ir->scope->sealed = true; // what is kept from one tile to the next would crowd the inner loop
-    emitter->block = ir_add(ir, first, ir_mul(ir, loop.index, blocks));
-    emit_region(emitter, emitter->grid->body);
-    ir_end_for(ir, &loop, NULL);
-}
-
-// Starts the loads that fill a stage for `step`. Returns the stages that still have to be written
-// from registers, as a list that ends with NULL.
+// Starts the loads that fill a stage for `step`. Returns the stages that still have to be written,
+// from registers or by TMA, as a list that ends with NULL.
 static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     Emitter *emitter = walk->emitter;
     Tile **tiles = emitter->tiles;
@@ -139,7 +33,7 @@ static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     enter_step(emitter, &walk->range, step, whole);
     VEC_FOR (node, &walk->loop->fill) {
         Tile *tile = begin_node(emitter, *node);
-        if ((*node)->kind == NODE_STAGE && !(*node)->place)
+        if ((*node)->kind == NODE_STAGE && (!(*node)->place || (*node)->boxes))
             *next++ = tile;
         else
             emit_node(emitter, tile);
@@ -170,7 +64,7 @@ static void commit(const Walk *walk) {
 static void await_stage(const Walk *walk) {
     if (walk->copies)
         await_copies(walk->emitter, max_i64(walk->ahead - 1, 0));
-    emit_barrier(walk->emitter);
+    emit_publishing_barrier(walk->emitter);
 }
 
 static void emit_prologue(const Walk *walk) {
@@ -179,6 +73,35 @@ static void emit_prologue(const Walk *walk) {
     fill_if_there(walk, loop.index, ir_times(ir, loop.index, walk->loop->stage_bytes));
     commit(walk);
     ir_end_for(ir, &loop, NULL);
+}
+
+static void emit_body(const Walk *walk, Val step, Val stage, bool whole) {
+    Emitter *emitter = walk->emitter;
+    emitter->stage = stage;
+    enter_step(emitter, &walk->range, step, whole);
+    emitter->unmasked = whole ? walk->loop : NULL;
+    emit_region(emitter, walk->node->body);
+    emitter->unmasked = NULL;
+}
+
+// One step of a ring that loading warps fill, for either role.
+static void emit_shared_step(const Walk *walk, Val step, bool whole) {
+    Emitter *emitter = walk->emitter;
+    Ir *ir = emitter->ir;
+    const Loop *loop = walk->loop;
+    Val stage = ir_times(ir, emitter->cursors[loop->index].slot, loop->stage_bytes);
+    if (emitter->loading)
+        fill_stage(emitter, loop, begin_fill(walk, step, stage, false));
+    else
+        await_filled(emitter, loop);
+    emit_body(walk, step, stage, whole);
+    if (!emitter->loading && loop->in_flight.count > 0) {
+        await_wgmma(ir, loop->in_flight.count);
+        release_previous(emitter, loop, ir_compare(ir, SGT, step, ir_i32(ir, 0)));
+    }
+    if (!emitter->loading && loop->in_flight.count == 0)
+        release_current(emitter, loop);
+    advance_cursor(emitter, loop);
 }
 
 static void emit_step(Walk *walk, Val step, bool whole) {
@@ -199,11 +122,7 @@ static void emit_step(Walk *walk, Val step, bool whole) {
     }
     emitter->copy_scope = emitter->ir->scope;
     emitter->copies_urgent = walk->ahead == 1;
-    emitter->stage = walk->stages[0];
-    enter_step(emitter, &walk->range, step, whole);
-    emitter->unmasked = whole ? walk->loop : NULL;
-    emit_region(emitter, walk->node->body);
-    emitter->unmasked = NULL;
+    emit_body(walk, step, walk->stages[0], whole);
     if (unwritten)
         finish_fill(emitter, unwritten);
     if (walk->ahead > 0)
@@ -231,7 +150,10 @@ static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
     IrControl loop = ir_for(ir, first, end, max_i64(most, 0), walk->carried.values.count,
                             walk->carried.values.items);
     install(walk, &loop);
-    emit_step(walk, loop.index, whole);
+    if (walk->has_loaders)
+        emit_shared_step(walk, loop.index, whole);
+    else
+        emit_step(walk, loop.index, whole);
     if (walk->ahead > 0) {
         Val wraps =
             ir_compare(ir, EQ, walk->stages[0], ir_i32(ir, walk->ahead * walk->loop->stage_bytes));
@@ -295,15 +217,32 @@ static Val emit_unmasked(Walk *walk) {
     return end;
 }
 
+// The accumulators are in flight only if there is a step. Otherwise ptxas would see a path on which
+// they are read without a wait, and would wait after every instruction.
+static void emit_in_flight(Walk *walk) {
+    Emitter *emitter = walk->emitter;
+    Ir *ir = emitter->ir;
+    Carried all = walk->carried;
+    const Val *before = all.values.items;
+    IrControl branch = ir_if(ir, ir_compare(ir, SGT, walk->range.steps, ir_i32(ir, 0)), false);
+    enter_flight(emitter, walk->loop);
+    walk->carried = carried_by(emitter, walk->node);
+    emit_steps(walk, ir_i32(ir, 0), walk->range.steps, false);
+    leave_flight(emitter, walk->loop);
+    release_previous(emitter, walk->loop, ir_integer(ir, I1, 1));
+    carried_collect(emitter, &all);
+    ir_else(ir, &branch, all.values.count, all.values.items, false);
+    ir_end_if(ir, &branch, before);
+    carried_install(emitter, &all, branch.carried);
+}
+
 void emit_loop(Emitter *emitter, Tile *tile) {
     Ir *ir = emitter->ir;
     const Loop *loop = tile->node->loop;
-    Walk walk = {emitter,
-                 tile->node,
-                 loop,
-                 range_of(emitter, loop->window, tile->inputs),
-                 loop->stage_bytes ? loop->stages - 1 : 0,
+    Walk walk = {emitter, tile->node, loop, range_of(emitter, loop->window, tile->inputs),
                  .carried = carried_by(emitter, tile->node)};
+    walk.has_loaders = loop->stage_bytes && emitter->grid->ambition != PLAN_STRIDED;
+    walk.ahead = loop->stage_bytes && !walk.has_loaders ? loop->stages - 1 : 0;
     VEC_FOR (node, &loop->fill)
         walk.copies |= (*node)->kind == NODE_STAGE && (*node)->place;
     walk.stages[0] = ir_i32(ir, 0);
@@ -311,9 +250,11 @@ void emit_loop(Emitter *emitter, Tile *tile) {
     Val outer_stage = emitter->stage, first = ir_i32(ir, 0);
     if (walk.ahead > 0)
         emit_prologue(&walk);
-    if (loop->split && emitter->aligned)
+    if (loop->split && emitter->aligned && !emitter->loading)
         first = emit_unmasked(&walk);
-    if (first != walk.range.steps)
+    if (loop->in_flight.count > 0 && !emitter->loading)
+        emit_in_flight(&walk);
+    else if (first != walk.range.steps)
         emit_steps(&walk, first, walk.range.steps, false);
     emitter->stage = outer_stage;
 }

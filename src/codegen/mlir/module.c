@@ -47,7 +47,7 @@ static void declare_shared_memory(Ir *ir) {
     MlirOperationState state = ir_state(
         ir, (Spec){"llvm.mlir.global", "sym_name = \"shared_memory\", global_type = !llvm.array<0 "
                                        "x i8>, addr_space = 3 : i32, "
-                                       "alignment = 128, linkage = #llvm.linkage<external>"});
+                                       "alignment = 1024, linkage = #llvm.linkage<external>"});
     MlirRegion empty = mlirRegionCreate();
     mlirOperationStateAddOwnedRegions(&state, 1, &empty);
     ir_append(ir, &state);
@@ -79,6 +79,7 @@ static bool lower_to_llvm_dialect(MlirContext context, MlirOperation module) {
     MlirPassManager passes = mlirPassManagerCreate(context);
     mlirPassManagerEnableVerifier(passes, false);
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionSCFToControlFlowPass());
+    mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertNVVMToLLVMPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionArithToLLVMConversionPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertControlFlowToLLVMPass());
     bool lowered = mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, module));

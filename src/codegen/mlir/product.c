@@ -21,14 +21,14 @@ static const struct {
 } ptx_types[] = {{FMT_F16, "f16"}, {FMT_BF16, "bf16"},   {FMT_F32, "tf32"},   {FMT_I8, "s8"},
                  {FMT_U8, "u8"},   {FMT_F8E4M3, "e4m3"}, {FMT_F8E5M2, "e5m2"}};
 
-static const char *ptx_type(const Tile *operand) {
+const char *ptx_type(const Format *format) {
     size_t row = 0;
-    while (&formats[ptx_types[row].format] != operand->node->format)
+    while (&formats[ptx_types[row].format] != format)
         row++;
     return ptx_types[row].name;
 }
 
-static Move fragment_move(const Product *product, const Fragment *fragment, const Layout *layout) {
+Move fragment_move(const Product *product, const Fragment *fragment, const Layout *layout) {
     Move move = {MOVE_VECTOR};
     if (layout->opaque)
         return opaque_move(layout);
@@ -66,13 +66,13 @@ static int add_operand(const Multiplier *m, int side, Coord coord, Val *register
 static const char *opaque_layout(const Tile *operand) {
     while (operand->node->kind == NODE_RENAME)
         operand = operand->inputs[0];
-    return operand->node->layout.rows & operand->node->buffer->opaque_rows->bits ? "row" : "col";
+    return operand->node->layout.rows & operand->node->buffer->axes.axes[1]->bits ? "row" : "col";
 }
 
 static Spec instruction_spec(const Multiplier *m, int count, const Val *operands) {
     Ir *ir = m->emitter->ir;
     const Instruction *instruction = m->product->instruction;
-    const char *a = ptx_type(m->sides[0]), *b = ptx_type(m->sides[1]);
+    const char *a = ptx_type(m->sides[0]->node->format), *b = ptx_type(m->sides[1]->node->format);
     if (instruction->kind == INSTRUCTION_WMMA && instruction->operands[0] == FMT_BF16)
         return ir_intrinsic(ir,
                             arena_printf(ir->arena, "nvvm.wmma.m16n16k16.mma.%s.%s.bf16",
@@ -137,6 +137,14 @@ static bool is_live_step(const Multiplier *m, Coord step) {
     return axis_position(m->product->contracted, step) < m->product->contracted->span;
 }
 
+Val add_partial_sum(Emitter *emitter, const Tile *tile, Coord coord, Val partial, Val sum) {
+    const Format *format = &formats[tile->node->product->instruction->accumulator];
+    Val value = emit_convert(emitter, (Element){partial, UNPACKED}, format, FORMAT(F32));
+    if (tile->node->input_count > 3)
+        return emit_fma(emitter->ir, value, tile_value(emitter, tile->inputs[3], coord), sum);
+    return emit_math(emitter, MATH_ADD, FORMAT(F32), (Val[]){sum, value});
+}
+
 // One part of k for one fragment of the result: summed from zero, scaled, and added.
 static void add_part(const Multiplier *m, Coord coord, Val *sums) {
     Emitter *emitter = m->emitter;
@@ -147,16 +155,9 @@ static void add_part(const Multiplier *m, Coord coord, Val *sums) {
     FOR_SUBSETS (step, m->k_steps & m->product->part)
         if (is_live_step(m, coord | step))
             multiply(m, coord | step, partial);
-    for (int i = 0; i < m->sum_count; i++) {
-        Val value = emit_convert(emitter, (Element){partial[i], UNPACKED}, format, FORMAT(F32));
-        if (m->tile->node->input_count > 3)
-            sums[i] = emit_fma(
-                emitter->ir, value,
-                tile_value(emitter, m->tile->inputs[3], coord | move_coord(&m->moves[2], i)),
-                sums[i]);
-        else
-            sums[i] = emit_math(emitter, MATH_ADD, FORMAT(F32), (Val[]){sums[i], value});
-    }
+    for (int i = 0; i < m->sum_count; i++)
+        sums[i] = add_partial_sum(emitter, m->tile, coord | move_coord(&m->moves[2], i), partial[i],
+                                  sums[i]);
 }
 
 // The copies for a later step go out among the instructions, so that the tensor cores start at
@@ -176,6 +177,11 @@ void emit_product(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node;
     const Product *product = node->product;
     const Instruction *instruction = product->instruction;
+    emit_needs_ptx(emitter, instruction->ptx_version);
+    if (instruction->kind == INSTRUCTION_WGMMA) {
+        emit_wgmma(emitter, tile);
+        return;
+    }
     Multiplier m = {
         emitter, tile, product, {tile->inputs[product->swapped], tile->inputs[!product->swapped]}};
     m.moves[0] = fragment_move(product, instruction->a, &product->operands[product->swapped]);
@@ -184,7 +190,6 @@ void emit_product(Emitter *emitter, Tile *tile) {
     m.sum_count = 1 << m.moves[2].value_count;
     m.outputs = tile->registers & ~move_value_bits(&m.moves[2]);
     m.k_steps = product->contracted->bits & ~product_coord(product, (1 << BOX_BITS) - 1);
-    emit_needs_ptx(emitter, instruction->ptx_version);
 
     Coord outer = product->in_parts ? m.k_steps & ~product->part : m.k_steps;
     int done = 0, total = 1 << bit_count(outer | m.outputs);

@@ -80,7 +80,7 @@ static void move_opaque(Emitter *emitter, const Tile *holder, Tile *values, cons
     Ir *ir = emitter->ir;
     const Buffer *buffer = holder->node->buffer;
     const Move *move = loading ? &holder->node->move : &buffer->write;
-    bool by_rows = layout->rows & buffer->opaque_rows->bits;
+    bool by_rows = layout->rows & buffer->axes.axes[1]->bits;
     Val stride =
         ir_i32(ir, buffer->stride[bit_index(lowest_bit(by_rows ? layout->rows : layout->columns))]);
     const char *attributes = arena_printf(ir->arena,
@@ -172,8 +172,7 @@ static Val writes_here(Emitter *emitter, const Layout *layout, const Move *move)
     return thread_is_first_copy(emitter, &writers);
 }
 
-// Writes the registers of the node's input whose bits in the buffer's rounds are `round`.
-static void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
+void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
     Ir *ir = emitter->ir;
     const Buffer *buffer = tile->node->buffer;
     const Move *move = &buffer->write;

@@ -3,7 +3,23 @@
 #include "codegen/mlir/emitter.h"
 
 void emit_barrier(Emitter *emitter) {
-    ir_effect(emitter->ir, VOID, (Spec){"nvvm.barrier0"});
+    Ir *ir = emitter->ir;
+    if (emitter->grid->ambition == PLAN_STRIDED)
+        ir_effect(ir, VOID, (Spec){"nvvm.barrier0"});
+    else
+        ir_effect(ir, VOID,
+                  ir_intrinsic(ir, "nvvm.barrier.cta.sync.aligned.count",
+                               VALS(ir_i32(ir, 1), ir_i32(ir, 1 << emitter->thread_bits))));
+}
+
+void emit_publishing_barrier(Emitter *emitter) {
+    if (emitter->grid->has_descriptors)
+        fence_async_proxy(emitter->ir);
+    emit_barrier(emitter);
+}
+
+static int cursor_count(const Emitter *emitter) {
+    return emitter->grid->ambition == PLAN_STRIDED ? 0 : emitter->grid->loops.count;
 }
 
 static Val leaf_value(Emitter *emitter, const Node *node) {
@@ -44,7 +60,9 @@ static void find_written(Emitter *emitter, const Region *region, Carried *carrie
             find_written(emitter, node->body, carried);
         if (node->otherwise)
             find_written(emitter, node->otherwise, carried);
-        bool wanted = node->kind == NODE_WRITE && emitter->variables[node->variable->id];
+        bool wanted = node->kind == NODE_WRITE &&
+                      !(node->absorbed && emitter->accumulators[node->variable->id]) &&
+                      emitter->variables[node->variable->id];
         VEC_FOR (id, &carried->ids)
             wanted = wanted && *id != node->variable->id;
         if (wanted)
@@ -54,8 +72,9 @@ static void find_written(Emitter *emitter, const Region *region, Carried *carrie
 
 Carried carried_by(Emitter *emitter, const Node *node) {
     Carried carried = {0};
-    find_written(emitter, node->body, &carried);
-    if (node->otherwise)
+    if (node)
+        find_written(emitter, node->body, &carried);
+    if (node && node->otherwise)
         find_written(emitter, node->otherwise, &carried);
     carried_collect(emitter, &carried);
     return carried;
@@ -70,6 +89,10 @@ void carried_collect(Emitter *emitter, Carried *carried) {
             if (shape_holds(&tile->node->shape, coord))
                 VEC_PUSH(emitter->arena, &carried->values, tile_value(emitter, tile, coord));
     }
+    for (int i = 0; i < cursor_count(emitter); i++) {
+        VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].slot);
+        VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].phase);
+    }
 }
 
 void carried_install(Emitter *emitter, const Carried *carried, const Val *values) {
@@ -79,6 +102,8 @@ void carried_install(Emitter *emitter, const Carried *carried, const Val *values
             if (shape_holds(&tile->node->shape, coord))
                 tile_set(tile, coord, (Element){*values++, UNPACKED});
     }
+    for (int i = 0; i < cursor_count(emitter); i++)
+        emitter->cursors[i] = (Cursor){values[2 * i], values[2 * i + 1]};
 }
 
 static void emit_if(Emitter *emitter, Tile *tile) {
@@ -116,14 +141,16 @@ void emit_node(Emitter *emitter, Tile *tile) {
         [NODE_LOOP] = emit_loop,   [NODE_GRID] = emit_grid,         [NODE_SCAN] = emit_scan,
         [NODE_PRINT] = emit_print, [NODE_ASSERT] = emit_assert};
     emitter->ir->location = tile->location;
-    if (emitters[tile->node->kind])
+    if (tile->node->kind == NODE_STORE && tile->node->boxes)
+        emit_tma_store(emitter, tile);
+    else if (emitters[tile->node->kind] && !tile->node->absorbed)
         emitters[tile->node->kind](emitter, tile);
 }
 
 void emit_region(Emitter *emitter, const Region *region) {
     size_t size = (size_t)emitter->grid->register_count * sizeof(Tile *);
     Tile **declared = arena_copy(emitter->arena, emitter->variables, size);
-    VEC_FOR (item, &region->nodes) {
+    VEC_FOR (item, emitter->loading ? &region->loaders : &region->nodes) {
         const Node *node = *item;
         if (node->body) // a nested region has copies of its own
             issue_copies(emitter, 1, 1);
@@ -132,8 +159,8 @@ void emit_region(Emitter *emitter, const Region *region) {
             commit_copies(emitter);
             await_copies(emitter, 0);
         }
-        if (node->barrier)
-            emit_barrier(emitter);
+        if (node->barrier && !emitter->loading)
+            (node->kind == NODE_FETCH ? emit_publishing_barrier : emit_barrier)(emitter);
         if (node->kind != NODE_READ)
             emit_node(emitter, tile);
         if (node->kind == NODE_STAGE)

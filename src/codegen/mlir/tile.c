@@ -39,10 +39,14 @@ Val thread_position(Emitter *emitter, const Layout *layout, const TileAxis *axis
 
 Val thread_is_first_copy(Emitter *emitter, const Layout *layout) {
     int copies = 0;
-    for (int i = 0; i < emitter->grid->thread_bits; i++)
+    for (int i = 0; i < emitter->thread_bits; i++)
         copies |= layout->thread[i] ? 0 : 1 << i;
     Ir *ir = emitter->ir;
     return ir_compare(ir, EQ, ir_mask(ir, emitter->thread, copies), ir_i32(ir, 0));
+}
+
+Val thread_acts(Emitter *emitter, const Layout *layout) {
+    return ir_and(emitter->ir, thread_is_first_copy(emitter, layout), emitter->real);
 }
 
 Tile *tile_new(Emitter *emitter, const Node *node) {

@@ -1,0 +1,138 @@
+// Windows, and which of the grid's steps a block takes.
+#include "codegen/mlir/emitter.h"
+
+#include "plan/multiples.h"
+
+Range range_of(Emitter *emitter, const Window *window, Tile *const *bounds) {
+    Ir *ir = emitter->ir;
+    Val begin = tile_value(emitter, bounds[0], 0), end = tile_value(emitter, bounds[1], 0);
+    Val size = ir_sub(ir, ir_smax(ir, end, begin), begin);
+    Val steps = ir_udiv(ir, ir_plus(ir, size, window->length - 1), ir_i32(ir, window->length));
+    return (Range){window, begin, size, steps};
+}
+
+void enter_step(Emitter *emitter, const Range *range, Val step, bool whole) {
+    Ir *ir = emitter->ir;
+    const Window *window = range->window;
+    Val done = ir_times(ir, step, window->length), count = ir_i32(ir, window->length);
+    if (!whole && count_multiple(emitter->grid->kernel, window) != window->length)
+        count =
+            ir_bounded(ir, I32, SPEC("llvm.intr.umin", NULL, ir_sub(ir, range->size, done), count),
+                       window->length);
+    emitter->windows[window->id] = (WindowState){ir_add(ir, range->begin, done), count};
+}
+
+WindowState window_state(Emitter *emitter, const Window *window) {
+    Ir *ir = emitter->ir;
+    if (!window->parent)
+        return emitter->windows[window->id];
+    WindowState parent = window_state(emitter, window->parent);
+    Val divisor = ir_i32(ir, window->divisor);
+    Val start = is_power_of_two(window->divisor)
+                    ? ir_shift_right_signed(ir, parent.start, floor_log2(window->divisor))
+                    : ir_pure(ir, I32, SPEC("llvm.sdiv", NULL, parent.start, divisor));
+    return (WindowState){start, ir_udiv(ir, parent.count, divisor)};
+}
+
+// Takes the remainder out of `*number`, which becomes the quotient.
+static Val take_digit(Ir *ir, Val *number, Val base) {
+    Val whole = *number;
+    if (base->most <= 1)
+        return ir_i32(ir, 0);
+    *number = ir_udiv(ir, whole, ir_smax(ir, base, ir_i32(ir, 1)));
+    return ir_sub(ir, whole, ir_mul(ir, *number, base));
+}
+
+// Neighbouring blocks go down a band of rows before they go across, so that what they load stays in
+// the L2 cache. The last band may be shorter.
+static void reorder_in_bands(Ir *ir, int band, const Range *ranges, Val *steps) {
+    Val top = ir_times(ir, ir_udiv(ir, steps[0], ir_i32(ir, band)), band);
+    Val place = ir_add(ir, ir_mul(ir, ir_sub(ir, steps[0], top), ranges[1].steps), steps[1]);
+    Val height = ir_smin(ir, ir_sub(ir, ranges[0].steps, top), ir_i32(ir, band));
+    steps[0] = ir_add(ir, top, take_digit(ir, &place, height));
+    steps[1] = place;
+}
+
+static int cluster_size(const Emitter *emitter) {
+    return emitter->grid->ambition == PLAN_STRIDED ? 1
+                                                   : (int)max_i64(emitter->grid->op->cluster, 1);
+}
+
+// The range of one of the grid's windows, with its steps counted in clusters.
+static Range range_in_clusters(Emitter *emitter, const Tile *tile, int window) {
+    Ir *ir = emitter->ir;
+    const Op *grid = emitter->grid->op;
+    Range range = range_of(emitter, grid->windows.items[window], tile->inputs + 2 * window);
+    int size = window == grid->windows.count - 2 ? cluster_size(emitter) : 1;
+    range.steps = ir_udiv(ir, ir_plus(ir, range.steps, size - 1), ir_i32(ir, size));
+    return range;
+}
+
+// A block past the last step repeats that step, to keep its cluster going.
+static Val step_in_cluster(Emitter *emitter, const Tile *tile, int window, Val cluster) {
+    Ir *ir = emitter->ir;
+    Val steps =
+        range_of(emitter, emitter->grid->op->windows.items[window], tile->inputs + 2 * window)
+            .steps;
+    Val step = ir_add(ir, ir_times(ir, cluster, cluster_size(emitter)), cluster_rank(emitter));
+    emitter->real = ir_compare(ir, SLT, step, steps);
+    return ir_smin(ir, step, ir_plus(ir, steps, -1));
+}
+
+// The last window varies fastest.
+void emit_grid(Emitter *emitter, Tile *tile) {
+    const Op *grid = emitter->grid->op;
+    int count = grid->windows.count, size = cluster_size(emitter);
+    Range *ranges = ARENA_ARRAY(emitter->arena, Range, count);
+    Val *steps = ARENA_ARRAY(emitter->arena, Val, count), block = emitter->block;
+    for (int i = count - 1; i >= 0; i--) {
+        ranges[i] = range_in_clusters(emitter, tile, i);
+        steps[i] = i > 0 ? take_digit(emitter->ir, &block, ranges[i].steps) : block;
+    }
+    if (grid->band > size && count >= 2)
+        reorder_in_bands(emitter->ir, grid->band / size, ranges + count - 2, steps + count - 2);
+    if (size > 1 && count >= 2)
+        steps[count - 2] = step_in_cluster(emitter, tile, count - 2, steps[count - 2]);
+    for (int i = 0; i < count; i++)
+        enter_step(emitter, &ranges[i], steps[i], false);
+}
+
+// What comes before the NODE_GRID is pure, and gives its ranges.
+static Val count_grid_steps(Emitter *emitter) {
+    Node *const *node = emitter->grid->body->nodes.items;
+    Tile *tile;
+    do
+        tile = begin_node(emitter, *node);
+    while ((*node++)->kind != NODE_GRID);
+    Val total = ir_i32(emitter->ir, 1);
+    for (int i = 0; i < emitter->grid->op->windows.count; i++)
+        total = ir_mul(emitter->ir, total, range_in_clusters(emitter, tile, i).steps);
+    return total;
+}
+
+static Val in_clusters(Emitter *emitter, const char *special_register) {
+    Val blocks = ir_bounded(emitter->ir, I32, (Spec){special_register}, INT32_MAX);
+    return ir_udiv(emitter->ir, blocks, ir_i32(emitter->ir, cluster_size(emitter)));
+}
+
+void emit_block(Emitter *emitter) {
+    Ir *ir = emitter->ir;
+    Val first = emitter->block = in_clusters(emitter, "nvvm.read.ptx.sreg.ctaid.x");
+    if (!emitter->grid->persistent) {
+        emit_region(emitter, emitter->grid->body);
+        return;
+    }
+    Val blocks = in_clusters(emitter, "nvvm.read.ptx.sreg.nctaid.x");
+    Val left = ir_smax(ir, ir_sub(ir, count_grid_steps(emitter), first), ir_i32(ir, 0));
+    Val turns = ir_udiv(ir, ir_plus(ir, ir_add(ir, left, blocks), -1), blocks);
+    Carried carried = carried_by(emitter, NULL);
+    IrControl loop =
+        ir_for(ir, ir_i32(ir, 0), turns, INT32_MAX, carried.values.count, carried.values.items);
+    ir->scope->sealed = true; // what is kept from one tile to the next would crowd the inner loop
+    carried_install(emitter, &carried, loop.carried);
+    emitter->block = ir_add(ir, first, ir_mul(ir, loop.index, blocks));
+    emit_region(emitter, emitter->grid->body);
+    carried_collect(emitter, &carried);
+    ir_end_for(ir, &loop, carried.values.items);
+    carried_install(emitter, &carried, loop.carried);
+}

@@ -1,0 +1,164 @@
+// With TMA, one more warpgroup fills every ring, and the warps that compute only wait for a stage
+// and release it. The loaders run the loops and branches around the rings for themselves, so
+// whatever decides those must be theirs to work out: no variable, and no tensor that is written.
+#include "plan/planner.h"
+
+#include "plan/multiples.h"
+
+// What setmaxnreg leaves a loading thread, by how much more than TMA it has to do.
+enum { REGISTERS_FOR_TMA = 40, REGISTERS_FOR_COPIES = 56, REGISTERS_FOR_DECODING = 120 };
+
+typedef struct Assigner {
+    Planner *planner;
+    bool *needed; // by node id
+} Assigner;
+
+static void need(const Assigner *assigner, const Node *node, Span reason) {
+    if (assigner->needed[node->id])
+        return;
+    assigner->needed[node->id] = true;
+    bool reads = node->kind == NODE_LOAD && !node->place->written;
+    if (!node_is_pure(node) && !reads && !node->body && node->kind != NODE_GRID) {
+        tma_refuse(assigner->planner, reason,
+                   "what is loaded depends on a `var`, a reduction or what this grid writes");
+        return;
+    }
+    for (int i = 0; i < node->input_count; i++)
+        need(assigner, node->inputs[i], reason);
+}
+
+static void need_for_ring(const Assigner *assigner, const Node *loop) {
+    for (const Region *region = loop->body; region->owner; region = region->parent)
+        need(assigner, region->owner, loop->span);
+    VEC_FOR (node, &loop->loop->fill)
+        for (int i = 0; i < (*node)->input_count; i++)
+            if ((*node)->inputs[i]->site.region != loop->body)
+                need(assigner, (*node)->inputs[i], loop->span);
+}
+
+static unsigned window_varies(const GridPlan *grid, const Node *node) {
+    const Window *window = stepping_window(node->window);
+    for (int i = 0; i < grid->op->windows.count; i++)
+        if (grid->op->windows.items[i] == window)
+            return 1U << i;
+    return node->site.region->owner->varies;
+}
+
+// Returns what the loops and branches around the rings depend on.
+static unsigned find_what_varies(const GridPlan *grid) {
+    VEC_FOR (item, &grid->instances) {
+        Node *node = *item;
+        node->varies = node->window              ? window_varies(grid, node)
+                       : node->kind == NODE_LOAD ? VARIES_WITH_MEMORY
+                                                 : 0;
+        for (int i = 0; i < node->input_count; i++)
+            node->varies |= node->inputs[i]->varies;
+    }
+    unsigned control = 0;
+    VEC_FOR (loop, &grid->loops)
+        for (const Region *region = (*loop)->body; (*loop)->loop->fill.count && region->owner;
+             region = region->parent)
+            control |= region->owner->varies;
+    return control;
+}
+
+// The accumulator of `acc += a @ b`, if nothing else in the loop touches it and both operands stay
+// in shared memory. Such a product need not be waited for until the next one has been issued.
+static const Register *resident_in(const GridPlan *grid, const Node *loop, const Node *write) {
+    const Node *node = write->inputs[0];
+    if (write->kind != NODE_WRITE || node->kind != NODE_PRODUCT || node->use_count != 1 ||
+        node->product->in_parts || node->inputs[2]->kind != NODE_READ ||
+        node->inputs[2]->variable != write->variable || node->inputs[2]->use_count != 1)
+        return NULL;
+    for (int i = 0; i < 2; i++)
+        if (node->inputs[i]->layout.opaque != OPAQUE_DESCRIPTOR)
+            return NULL;
+    int touches = 0;
+    VEC_FOR (other, &grid->instances) {
+        bool inside = region_within((*other)->site.region, loop->body);
+        touches += inside && (*other)->variable == write->variable;
+        if (inside && (*other)->kind == NODE_STAGE && !(*other)->buffer->ring)
+            return NULL;
+    }
+    return touches == 2 && node->inputs[2]->site.region == loop->body ? write->variable : NULL;
+}
+
+static void keep_in_flight(Planner *planner, const Node *loop) {
+    VEC_FOR (item, &loop->body->nodes) {
+        Node *write = *item;
+        const Register *variable =
+            write->input_count ? resident_in(planner->grid, loop, write) : NULL;
+        if (!variable || loop->loop->stages == 1)
+            continue;
+        write->absorbed = true;
+        write->inputs[0]->product->resident = variable;
+        VEC_PUSH(planner->arena, &loop->loop->in_flight, write->inputs[0]);
+        loop->loop->split = false;
+    }
+}
+
+static bool states_tma(const Planner *planner) {
+    bool stated = planner->grid->op->cluster > 1;
+    VEC_FOR (node, &planner->graph.nodes)
+        stated |= (*node)->place && (*node)->place->delivery == DELIVERY_TMA;
+    return stated;
+}
+
+// Returns the registers that a loader needs.
+static int check_stages(Planner *planner) {
+    int registers = REGISTERS_FOR_TMA;
+    bool any = false;
+    VEC_FOR (item, &planner->grid->instances) {
+        const Node *node = *item;
+        any |= node->kind == NODE_STAGE && node->boxes;
+        if (node->place && node->place->delivery == DELIVERY_TMA && !node->boxes)
+            tma_refuse(planner, node->span,
+                       node->place->no_tma
+                           ? node->place->no_tma
+                           : "it copies a tile as it is stored, and only ahead of a `for` loop");
+        if (node->kind != NODE_STAGE)
+            continue;
+        if (node->by_loaders != (node->buffer->ring != NULL))
+            tma_refuse(planner, node->span, "this tile cannot be loaded ahead");
+        if (!node->by_loaders || node->boxes)
+            continue;
+        // Loaders would have to wait for each such copy before wgmma may see it.
+        if (node->buffer->read_by_descriptor && !states_tma(planner))
+            tma_refuse(planner, node->span, "an operand of wgmma needs a plain copy");
+        bool bulky = !node->place && bit_count(node_register_bits(node)) > 3;
+        registers = max_i64(registers, bulky ? REGISTERS_FOR_DECODING : REGISTERS_FOR_COPIES);
+    }
+    if (!any)
+        tma_refuse(planner, planner->grid->op->span, "no loop loads a tile that it can copy");
+    return registers;
+}
+
+void assign_loaders(Planner *planner) {
+    GridPlan *grid = planner->grid;
+    const Op *op = grid->op;
+    grid->persistent = op->persistent;
+    if (grid->ambition == PLAN_STRIDED)
+        return;
+    if (grid->thread_bits == THREAD_BITS)
+        tma_refuse(planner, op->span, "32 warps leave no room for those that load");
+    int registers = check_stages(planner);
+    // With one computing warpgroup every thread may have all registers anyway.
+    grid->loader_registers = grid->thread_bits == WARPGROUP_BITS + 1 ? registers : 0;
+    Assigner assigner = {planner, ARENA_ARRAY(planner->arena, bool, planner->graph.nodes.count)};
+    need(&assigner, planner->roots.items[0], op->span);
+    VEC_FOR (loop, &grid->loops) {
+        if ((*loop)->loop->fill.count == 0)
+            continue;
+        need_for_ring(&assigner, *loop);
+        keep_in_flight(planner, *loop);
+    }
+    VEC_FOR (node, &grid->instances)
+        if (assigner.needed[(*node)->id])
+            VEC_PUSH(planner->arena, &(*node)->site.region->loaders, *node);
+    unsigned control = find_what_varies(grid);
+    if (op->cluster > 1 && control >> (op->windows.count - 2) & 1)
+        tma_refuse(planner, op->clause_span, "the blocks of a cluster would run different steps");
+    // Where all blocks have equal work, one block's epilogue can overlap its next tile's loads.
+    if (!op->states_persistent)
+        grid->persistent = control == 0;
+}
