@@ -208,6 +208,7 @@ const Format *format_spelled_elsewhere(const char *name);
 bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, bool allow_bare,
                   const Node **found);
 // The index of the option's value among `words`, or -1.
+bool read_switch(Sema *sema, const Node *option); // false if it is absent or wrong
 int read_option_word(Sema *sema, const Node *option, const char *const *words, int count);
 
 // module.c
@@ -365,6 +366,7 @@ bool merge_clauses(Sema *sema, Clauses *clauses, const Clauses *later);
 bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses, Span door);
 // Passes a tile or a tensor through the validator, with what `nodes` state about it.
 Value operand_guard(Sema *sema, Value value, Nodes nodes);
+void note_targets(Sema *sema, Diagnostic *error, unsigned features); // those that have them
 bool accumulator_check(Sema *sema, const Clauses *clauses);
 
 // expr.c, math.c, builtin.c, matmul.c, function.c

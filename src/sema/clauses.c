@@ -19,6 +19,7 @@ static const struct {
     {"mma", LEAF_MMA},
     {"mma(manual)", LEAF_MMA, LOAD_MANUAL},
     {"mma(ldmatrix)", LEAF_MMA, LOAD_LDMATRIX},
+    {"wgmma", LEAF_WGMMA},
 };
 
 const char *operand_leaf_name(Leaf leaf, LoadMethod load) {
@@ -34,8 +35,7 @@ static void read_leaf(Sema *sema, const Node *clause, Clauses *clauses) {
         word.kind = NODE_NAME;
         word.name = arena_printf(sema->arena, "%s(%s)", word.name, word.items.items[0]->name);
     }
-    if (word.kind == NODE_NAME &&
-        (strcmp(word.name, "wgmma") == 0 || strcmp(word.name, "tcgen05") == 0)) {
+    if (word.kind == NODE_NAME && strcmp(word.name, "tcgen05") == 0) {
         diag_help(sema_error(sema, DIAG_NOT_EMITTED, clause->span,
                              "this version does not emit the `%s` leaf", word.name),
                   "`leaf: mma` runs on every target");
@@ -64,24 +64,28 @@ static int read_choice(Sema *sema, const Node *clause, const char *const *names,
 }
 
 bool read_clauses(Sema *sema, Nodes nodes, bool is_accumulator, Clauses *clauses) {
-    static const char *const of_operand[] = {"leaf", "delivery", "until"};
-    static const char *const of_accumulator[] = {"leaf", "store"};
+    static const char *const of_operand[] = {"leaf", "promote", "delivery", "until"};
+    static const char *const of_accumulator[] = {"leaf", "promote", "store"};
     int failures = sema->failures;
-    const Node *found[3];
+    const Node *found[4];
     Clauses stated = {0};
     if (is_accumulator) {
         read_options(sema, nodes, of_accumulator, COUNT_OF(of_accumulator), false, found);
-        stated.store = read_choice(sema, found[1], operand_store_names,
+        stated.store = read_choice(sema, found[2], operand_store_names,
                                    COUNT_OF(operand_store_names), &stated.store_span);
     } else {
         read_options(sema, nodes, of_operand, COUNT_OF(of_operand), false, found);
-        stated.delivery = read_choice(sema, found[1], operand_delivery_names,
+        stated.delivery = read_choice(sema, found[2], operand_delivery_names,
                                       COUNT_OF(operand_delivery_names), &stated.delivery_span);
-        stated.until = read_choice(sema, found[2], operand_until_names,
+        stated.until = read_choice(sema, found[3], operand_until_names,
                                    COUNT_OF(operand_until_names), &stated.until_span);
     }
     if (found[0])
         read_leaf(sema, found[0], &stated);
+    if (found[1]) {
+        stated.fast_sum = !read_switch(sema, found[1]);
+        stated.promote_span = found[1]->span;
+    }
     return merge_clauses(sema, clauses, &stated) && sema->failures == failures;
 }
 
@@ -95,12 +99,19 @@ static bool agree(Sema *sema, int earlier, Span earlier_span, int later, Span la
     return false;
 }
 
+// Like the other clauses, 0 if it is not stated.
+static int promotion(const Clauses *clauses) {
+    return clauses->promote_span.source ? 1 + clauses->fast_sum : 0;
+}
+
 bool merge_clauses(Sema *sema, Clauses *clauses, const Clauses *later) {
     if (!agree(sema, clauses->delivery, clauses->delivery_span, later->delivery,
                later->delivery_span) ||
         !agree(sema, clauses->leaf, clauses->leaf_span, later->leaf, later->leaf_span) ||
         !agree(sema, clauses->load, clauses->leaf_span, later->load, later->leaf_span) ||
-        !agree(sema, clauses->until, clauses->until_span, later->until, later->until_span))
+        !agree(sema, clauses->until, clauses->until_span, later->until, later->until_span) ||
+        !agree(sema, promotion(clauses), clauses->promote_span, promotion(later),
+               later->promote_span))
         return false;
     if (later->delivery) {
         clauses->delivery = later->delivery;
@@ -114,6 +125,10 @@ bool merge_clauses(Sema *sema, Clauses *clauses, const Clauses *later) {
     if (later->until) {
         clauses->until = later->until;
         clauses->until_span = later->until_span;
+    }
+    if (promotion(later)) {
+        clauses->fast_sum = later->fast_sum;
+        clauses->promote_span = later->promote_span;
     }
     if (later->store) {
         clauses->store = later->store;

@@ -87,7 +87,10 @@ static Value check_cast(Sema *sema, const Node *node) {
     }
     // The result is a new tile. Of what was stated, only the kind of instruction still applies.
     Value result = tile_value(converted, node->span);
-    result.clauses = (Clauses){.leaf = value.clauses.leaf, .leaf_span = value.clauses.leaf_span};
+    result.clauses = (Clauses){.leaf = value.clauses.leaf,
+                               .leaf_span = value.clauses.leaf_span,
+                               .fast_sum = value.clauses.fast_sum,
+                               .promote_span = value.clauses.promote_span};
     return result;
 }
 

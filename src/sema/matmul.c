@@ -133,11 +133,23 @@ static bool check_scaling(Sema *sema, const Value *values, const Axis *contracte
     return true;
 }
 
-// The kind of leaf that an operand's clauses call for, and the clause that says so.
-static Clauses implied_leaf(const Clauses *clauses) {
+// The kind of leaf that an operand's clauses call for, and the clause that says so. `until: mma`
+// calls for `mma`, unless the product is `at_wgmma`.
+static Clauses implied_leaf(const Clauses *clauses, bool at_wgmma) {
     if (!clauses->leaf && clauses->until == UNTIL_MMA)
-        return (Clauses){.leaf = LEAF_MMA, .leaf_span = clauses->until_span};
+        return (Clauses){.leaf = at_wgmma ? LEAF_WGMMA : LEAF_MMA,
+                         .leaf_span = clauses->until_span};
     return (Clauses){.leaf = clauses->leaf, .leaf_span = clauses->leaf_span};
+}
+
+// What an operand's or an accumulator's `promote` says, which holds for the whole product.
+static Clauses promotion_of(const Clauses *clauses) {
+    return (Clauses){.fast_sum = clauses->fast_sum, .promote_span = clauses->promote_span};
+}
+
+static bool give_promotion(Sema *sema, Op *matmul, Clauses promotion) {
+    return merge_clauses(sema, &matmul->clauses[0], &promotion) &&
+           merge_clauses(sema, &matmul->clauses[1], &promotion);
 }
 
 static bool check_same_kind(Sema *sema, Span span, const char *const names[2], Clauses a,
@@ -205,10 +217,13 @@ Value apply_matmul(Sema *sema, Value left, Value right, const Node *node) {
                 return POISON;
         }
     }
-    Clauses a = implied_leaf(&op.clauses[0]), b = implied_leaf(&op.clauses[1]);
+    bool at_wgmma = op.clauses[0].leaf == LEAF_WGMMA || op.clauses[1].leaf == LEAF_WGMMA;
+    Clauses a = implied_leaf(&op.clauses[0], at_wgmma), b = implied_leaf(&op.clauses[1], at_wgmma);
     bool scaling_agrees = check_scaling(sema, values, contracted, span);
     if (!check_same_kind(sema, span, sides, a, b) ||
-        !check_at_leaf(sema, &op, a.leaf ? a : b, span) || !scaling_agrees)
+        !check_at_leaf(sema, &op, a.leaf ? a : b, span) || !scaling_agrees ||
+        !give_promotion(sema, &op, promotion_of(&op.clauses[1])) ||
+        !give_promotion(sema, &op, promotion_of(&op.clauses[0])))
         return POISON;
     return tile_value(op_add(sema, op), node->span);
 }
@@ -216,7 +231,8 @@ Value apply_matmul(Sema *sema, Value left, Value right, const Node *node) {
 static void give_leaf(Sema *sema, Op *matmul, Clauses leaf) {
     for (int i = 0; i < 2; i++) {
         const char *const names[] = {sides[i], "the accumulator"};
-        if (!check_same_kind(sema, matmul->span, names, implied_leaf(&matmul->clauses[i]), leaf))
+        Clauses own = implied_leaf(&matmul->clauses[i], leaf.leaf == LEAF_WGMMA);
+        if (!check_same_kind(sema, matmul->span, names, own, leaf))
             return;
     }
     if (!check_at_leaf(sema, matmul, leaf, matmul->span))
@@ -226,17 +242,18 @@ static void give_leaf(Sema *sema, Op *matmul, Clauses leaf) {
             merge_clauses(sema, &matmul->clauses[i], &leaf);
 }
 
-static void find_products(Sema *sema, const Op *op, Clauses leaf, int depth) {
+static void find_products(Sema *sema, const Op *op, const Clauses *stated, int depth) {
+    if (op->kind == OP_MATMUL && stated->leaf)
+        give_leaf(sema, (Op *)op, implied_leaf(stated, false));
     if (op->kind == OP_MATMUL)
-        give_leaf(sema, (Op *)op, leaf);
+        give_promotion(sema, (Op *)op, promotion_of(stated));
     bool passes_through = op->kind == OP_VIEW || op->kind == OP_RENAME ||
                           (op->kind == OP_MATH && op->math <= MATH_MUL);
     for (int i = 0; passes_through && depth > 0 && i < op->operand_count; i++)
-        find_products(sema, op->operands[i], leaf, depth - 1);
+        find_products(sema, op->operands[i], stated, depth - 1);
 }
 
 void matmul_accumulate(Sema *sema, const Variable *variable, const Op *value) {
-    Clauses leaf = implied_leaf(&variable->clauses);
-    if (leaf.leaf)
-        find_products(sema, value, leaf, ACCUMULATE_DEPTH);
+    if (variable->clauses.leaf || variable->clauses.promote_span.source)
+        find_products(sema, value, &variable->clauses, ACCUMULATE_DEPTH);
 }

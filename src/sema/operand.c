@@ -12,10 +12,12 @@ const Capability operand_capabilities[CAPABILITY_COUNT] = {
     {DELIVERY_STRIDED, LEAF_MMA,    LOAD_MANUAL,    true,  true},
     {DELIVERY_STRIDED, LEAF_CMMA,   LOAD_ANY,       true,  false},
     {DELIVERY_STRIDED, LEAF_MMA,    LOAD_LDMATRIX,  true,  false},
+    {DELIVERY_STRIDED, LEAF_WGMMA,  LOAD_ANY,       true,  true},
     {DELIVERY_TMA,     LEAF_MEMORY, LOAD_ANY,       false, true},
     {DELIVERY_TMA,     LEAF_MMA,    LOAD_MANUAL,    false, true},
     {DELIVERY_TMA,     LEAF_CMMA,   LOAD_ANY,       false, false},
     {DELIVERY_TMA,     LEAF_MMA,    LOAD_LDMATRIX,  false, false},
+    {DELIVERY_TMA,     LEAF_WGMMA,  LOAD_ANY,       false, true},
 };
 // clang-format on
 
@@ -49,7 +51,7 @@ static const Native *native_row(const TensorType *type) {
 
 bool operand_cell_is_open(const Capability *row, Until until) {
     if (until == UNTIL_MMA)
-        return row->leaf == LEAF_MMA;
+        return leaf_is_mma_or_wgmma(row->leaf);
     return until == UNTIL_LOAD ? row->until_load : row->until_read;
 }
 
@@ -59,7 +61,11 @@ static bool matches(const Capability *row, const Clauses *clauses) {
            (!clauses->load || row->load == clauses->load);
 }
 
-// Lists the cells that this operand could use today, a row to a note.
+static unsigned features_of(Delivery delivery, Leaf leaf) {
+    return (delivery == DELIVERY_TMA ? FEATURE_TMA : 0) | (leaf == LEAF_WGMMA ? FEATURE_WGMMA : 0);
+}
+
+// Lists the cells that this operand could use on this target, a row to a note.
 static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *type) {
     const Native *native = native_row(type);
     bool has_mma =
@@ -73,8 +79,9 @@ static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *typ
                 (until == UNTIL_MMA ? has_mma : tensor_is_quantized(type)))
                 untils[count++] =
                     arena_printf(sema->arena, "until: %s", operand_until_names[until]);
-        if (row->delivery == DELIVERY_STRIDED && count > 0)
-            diag_help(error, "`delivery: strided, leaf: %s` works with %s",
+        if (count > 0 && target_has(sema->program->target, features_of(row->delivery, row->leaf)))
+            diag_help(error, "`delivery: %s, leaf: %s` works with %s",
+                      operand_delivery_names[row->delivery],
                       operand_leaf_name(row->leaf, row->load), sema_word_list(sema, untils, count));
     }
 }
@@ -101,7 +108,7 @@ static void report_closed(Sema *sema, const TensorType *type, const Clauses *cla
         [UNTIL_ANY] = "neither a TMA copy nor a fragment load can decode",
         [UNTIL_LOAD] = "a TMA copy cannot decode",
         [UNTIL_READ] = "a fragment load cannot decode",
-        [UNTIL_MMA] = "only the `mma` leaf has instructions that consume a quantized format",
+        [UNTIL_MMA] = "only the `mma` and `wgmma` leaves consume a quantized format",
     };
 
     Text stated = {sema->arena};
@@ -142,7 +149,7 @@ static bool check_table(Sema *sema, const TensorType *type, const Clauses *claus
     return false;
 }
 
-static void note_targets(Sema *sema, Diagnostic *error, unsigned features) {
+void note_targets(Sema *sema, Diagnostic *error, unsigned features) {
     const char *names[TARGET_COUNT];
     int count = 0;
     for (int i = 0; i < TARGET_COUNT; i++)
@@ -176,24 +183,30 @@ static bool check_instruction(Sema *sema, const TensorType *type, const Clauses 
     return false;
 }
 
-static bool check_delivery(Sema *sema, const Clauses *clauses) {
-    if (clauses->delivery != DELIVERY_TMA)
-        return true;
+static bool check_target(Sema *sema, const Clauses *clauses) {
     const Target *target = sema->program->target;
-    Diagnostic *error =
-        target_has(target, FEATURE_TMA)
-            ? sema_error(sema, DIAG_NOT_EMITTED, clauses->delivery_span,
-                         "this version delivers operands only by `strided`")
-            : sema_error(sema, DIAG_TARGET_LACKS, clauses->delivery_span,
-                         "`delivery: tma` needs a tensor memory accelerator, which %s lacks",
-                         target->name);
-    diag_help(error, "write `delivery: strided`, or leave it out");
+    unsigned of_delivery = features_of(clauses->delivery, LEAF_ANY);
+    unsigned of_leaf = features_of(DELIVERY_ANY, clauses->leaf);
+    if (!target_has(target, of_delivery)) {
+        Diagnostic *error = sema_error(
+            sema, DIAG_TARGET_LACKS, clauses->delivery_span,
+            "`delivery: tma` needs a tensor memory accelerator, which %s lacks", target->name);
+        note_targets(sema, error, of_delivery);
+        diag_help(error, "write `delivery: strided`, or leave it out");
+    } else if (!target_has(target, of_leaf)) {
+        Diagnostic *error = sema_error(sema, DIAG_TARGET_LACKS, clauses->leaf_span,
+                                       "%s has no wgmma instruction", target->name);
+        note_targets(sema, error, of_leaf);
+        diag_help(error, "write `leaf: mma`, or leave it out");
+    } else {
+        return true;
+    }
     return false;
 }
 
 bool operand_check(Sema *sema, const TensorType *type, Clauses *clauses, Span door) {
     if (check_table(sema, type, clauses, door) && check_instruction(sema, type, clauses) &&
-        check_delivery(sema, clauses))
+        check_target(sema, clauses))
         return true;
     *clauses = (Clauses){0};
     return false;
@@ -219,18 +232,20 @@ bool accumulator_check(Sema *sema, const Clauses *clauses) {
         diag_help(sema_error(sema, DIAG_BAD_CLAUSE, clauses->leaf_span,
                              "a load method belongs to an operand, not to an accumulator"),
                   "write `leaf: mma`");
-    } else if (clauses->store == STORE_STMATRIX && clauses->leaf && clauses->leaf != LEAF_MMA) {
+    } else if (clauses->store == STORE_STMATRIX && clauses->leaf &&
+               !leaf_is_mma_or_wgmma(clauses->leaf)) {
         diag_help(sema_error(sema, DIAG_CLOSED_CELL, clauses->store_span,
                              "`store: stmatrix` cannot store an accumulator of `leaf: %s`",
                              operand_leaf_name(clauses->leaf, LOAD_ANY)),
-                  "`store: stmatrix` works with `leaf: mma`, and `store: manual` with every leaf");
+                  "`store: stmatrix` works with `leaf: mma` or `leaf: wgmma`, and `store: manual` "
+                  "with every leaf");
     } else if (clauses->store == STORE_STMATRIX && !target_has(target, FEATURE_STMATRIX)) {
         Diagnostic *error = sema_error(sema, DIAG_TARGET_LACKS, clauses->store_span,
                                        "%s has no stmatrix instruction", target->name);
         note_targets(sema, error, FEATURE_STMATRIX);
         diag_help(error, "write `store: manual`, or leave it out");
     } else {
-        return true;
+        return check_target(sema, clauses);
     }
     return false;
 }

@@ -61,3 +61,11 @@ int read_option_word(Sema *sema, const Node *option, const char *const *words, i
                     written, words, count);
     return index;
 }
+
+bool read_switch(Sema *sema, const Node *option) {
+    Value value = option ? check_expr(sema, option->value) : POISON;
+    if (value.kind == VALUE_NUMBER && value.number.kind == NUMBER_BOOL)
+        return value.number.integer;
+    sema_expected(sema, value, "`true` or `false`");
+    return false;
+}

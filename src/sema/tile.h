@@ -57,7 +57,7 @@ typedef struct Clauses {
     Until until;
     StoreMethod store; // only on a variable
     bool fast_sum;     // `promote: false`: FP8 products may be summed with few bits throughout
-    Span delivery_span, leaf_span, until_span, store_span;
+    Span delivery_span, leaf_span, until_span, store_span, promote_span;
 } Clauses;
 
 typedef struct Param {

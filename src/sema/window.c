@@ -210,19 +210,33 @@ static const Window *check_grid_window(Sema *sema, const Node *node, Op *grid) {
     return window;
 }
 
-static bool read_switch(Sema *sema, const Node *clause) {
-    Value value = clause ? check_expr(sema, clause->value) : POISON;
-    if (value.kind == VALUE_NUMBER && value.number.kind == NUMBER_BOOL)
-        return value.number.integer;
-    sema_expected(sema, value, "`true` or `false`");
-    return false;
+static void read_cluster(Sema *sema, const Node *node, const Node *clause, Op *grid) {
+    enum { MAX_CLUSTER = 8 }; // the most blocks that every GPU with clusters can place together
+    const Target *target = sema->program->target;
+    Span span = {0};
+    grid->cluster = read_count(sema, clause, MAX_CLUSTER, &span);
+    if (grid->cluster <= 1)
+        return;
+    if (!is_power_of_two(grid->cluster))
+        sema_error(sema, DIAG_OUT_OF_RANGE, span, "`cluster` must be 1, 2, 4 or 8, but is %d",
+                   grid->cluster);
+    else if (node->items.count < 2)
+        sema_error(sema, DIAG_BAD_CLAUSE, span,
+                   "`cluster` groups steps of a grid's last window but one, and this has only one");
+    else if (!target_has(target, FEATURE_MULTICAST))
+        note_targets(sema,
+                     sema_error(sema, DIAG_TARGET_LACKS, span,
+                                "`cluster` needs TMA multicast, which %s lacks", target->name),
+                     FEATURE_MULTICAST);
+    if (!grid->clause_span.source)
+        grid->clause_span = span;
 }
 
 static void read_grid_clauses(Sema *sema, const Node *node, Op *grid) {
-    enum { WARPS, ORDER, PERSISTENT, COUNT };
+    enum { WARPS, ORDER, PERSISTENT, CLUSTER, COUNT };
     const Node *found[COUNT];
-    read_options(sema, node->clauses, (const char *[]){"warps", "order", "persistent"}, COUNT,
-                 false, found);
+    read_options(sema, node->clauses, (const char *[]){"warps", "order", "persistent", "cluster"},
+                 COUNT, false, found);
     grid->warps = read_count(sema, found[WARPS], MAX_WARPS, &grid->clause_span);
     if (grid->warps && !is_power_of_two(grid->warps))
         sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
@@ -233,6 +247,8 @@ static void read_grid_clauses(Sema *sema, const Node *node, Op *grid) {
         sema_error(sema, DIAG_BAD_CLAUSE, order_span,
                    "`order` arranges the last two windows of a grid, and this has only one");
     grid->persistent = read_switch(sema, found[PERSISTENT]);
+    grid->states_persistent = found[PERSISTENT] != NULL;
+    read_cluster(sema, node, found[CLUSTER], grid);
 }
 
 void check_grid(Sema *sema, const Node *node) {

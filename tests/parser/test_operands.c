@@ -24,8 +24,8 @@ static bool can_decode(const Capability *row, Until until) {
     if (until == UNTIL_LOAD)
         return row->delivery == DELIVERY_STRIDED;
     if (until == UNTIL_READ)
-        return row->leaf == LEAF_MEMORY || row->load == LOAD_MANUAL;
-    return row->leaf == LEAF_MMA;
+        return row->leaf == LEAF_MEMORY || row->load == LOAD_MANUAL || row->leaf == LEAF_WGMMA;
+    return row->leaf == LEAF_MMA || row->leaf == LEAF_WGMMA;
 }
 
 // NULL if the cell is to be accepted for f8e4m3.
@@ -34,8 +34,10 @@ static const char *verdict(const Target *target, const Capability *row, Until un
         return "E6011";
     if (until == UNTIL_MMA && !target_has(target, FEATURE_FP8))
         return "E6012";
-    if (row->delivery == DELIVERY_TMA)
-        return target_has(target, FEATURE_TMA) ? "E6013" : "E6012";
+    if (row->delivery == DELIVERY_TMA && !target_has(target, FEATURE_TMA))
+        return "E6012";
+    if (row->leaf == LEAF_WGMMA && !target_has(target, FEATURE_WGMMA))
+        return "E6012";
     return NULL;
 }
 
