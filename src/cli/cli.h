@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
-#include "run/call.h"
+#include "run/launch_gpu.h"
 #include "sema/sema.h"
 
 typedef enum Status {
@@ -19,6 +19,7 @@ typedef enum CommandBit {
     COMMAND_EXPLAIN = 1 << 3,
     COMMAND_SIM = 1 << 4,
     COMMAND_CONVERT = 1 << 5,
+    COMMAND_BENCH = 1 << 6,
 } CommandBit;
 
 // NAME=VALUE
@@ -33,7 +34,8 @@ typedef enum Choice {
     FORMAT_TEXT = 1,
     FORMAT_JSON = 2,
     ON_SIMULATOR = 1,
-    ON_REFERENCE = 2,
+    ON_GPU = 2,
+    ON_REFERENCE = 3,
 } Choice;
 
 typedef struct Request Request;
@@ -49,7 +51,7 @@ struct Request {
     Arena *arena;
     const Command *command;
     const char *file;
-    const char *target, *kernel, *output, *seed;
+    const char *target, *kernel, *output, *seed, *repeats, *save_case, *describe;
     Settings defines, capacities, inputs, outputs, expectations, extents;
     int format, emit, on, layout, recipe;
     bool aligned, random, verify, stats, help;
@@ -103,7 +105,15 @@ Status part_named(const Request *request, const Kernel *kernel, const char *opti
 // Gives the call its extents and tensors. Unless `needs_all`, parameters may be left without one.
 Status bind_inputs(const Request *request, bool needs_all, Call *call);
 
+// gpu.c
+// Also makes the GPU's target the request's, unless that has one.
+Status open_gpu(Request *request, Gpu *gpu);
+Status command_bench(Request *request);
+
 // run.c
+// "linear<M=5, N=96>: "
+void report_call(const Call *call, Text *report);
+void report_dispatch(const Dispatch *dispatch, Text *report);
 Status command_run(Request *request);
 Status command_convert(Request *request);
 Status command_sim(Request *request);

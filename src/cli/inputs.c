@@ -185,6 +185,13 @@ static Status bind_from_file(Binder *binder, const Param *param) {
     return STATUS_SUCCESS;
 }
 
+static bool is_mentioned(const Sources *sources) {
+    bool mentioned = sources->whole;
+    for (int role = 0; role < MAX_PLANES; role++)
+        mentioned |= sources->planes[role] != NULL;
+    return mentioned;
+}
+
 static Status bind_rest(Binder *binder, const Param *param) {
     Arena *arena = binder->request->arena;
     const Sources *sources = &binder->sources[param->index];
@@ -195,6 +202,8 @@ static Status bind_rest(Binder *binder, const Param *param) {
     if (sources->whole && !tensor->arrays[PLANE_VALUES].data) {
         if (bind_whole(binder, param, shape) != STATUS_SUCCESS)
             return STATUS_FAULT;
+    } else if (binder->request->describe && param->is_tensor && !is_mentioned(sources)) {
+        *tensor = tensor_outline(&param->type, shape);
     } else if (!sources->whole) {
         *tensor = binder->request->random && !param->is_mut
                       ? tensor_random(arena, &param->type, shape, param->name, binder->seed)
@@ -207,17 +216,10 @@ static Status bind_rest(Binder *binder, const Param *param) {
     return STATUS_SUCCESS;
 }
 
-static bool is_mentioned(const Sources *sources) {
-    bool mentioned = sources->whole;
-    for (int role = 0; role < MAX_PLANES; role++)
-        mentioned |= sources->planes[role] != NULL;
-    return mentioned;
-}
-
 static Status check_given(const Binder *binder, const Param *param) {
     const Request *request = binder->request;
     const Sources *sources = &binder->sources[param->index];
-    const char *otherwise = request->command->bit == COMMAND_RUN ? ", or add --random" : "";
+    const char *otherwise = request->command->bit != COMMAND_CONVERT ? ", or add --random" : "";
     if (sources->whole || param->is_mut || request->random)
         return STATUS_SUCCESS;
     if (!is_mentioned(sources))

@@ -9,10 +9,13 @@ static const Command commands[] = {
      "  tensorc check linear.tsr --target sm_86\n", command_check},
     {"build", COMMAND_BUILD, "FILE", "compile to PTX; `tensorc FILE` does the same",
      "  tensorc build linear.tsr --target sm_89 -D K=4096 -o linear.ptx\n", command_build},
-    {"run", COMMAND_RUN, "FILE", "run a kernel in the simulator, and check its results",
+    {"run", COMMAND_RUN, "FILE", "run a kernel in the simulator or on a GPU, and check its results",
      "  tensorc run linear.tsr --random --extent M=129 --verify\n"
      "  tensorc run linear.tsr --in x=x.npy --in w=model.safetensors:layer.0.proj --out y=y.npy\n",
      command_run},
+    {"bench", COMMAND_BENCH, "FILE", "time a kernel on a GPU",
+     "  tensorc bench linear.tsr --random --extent M=16 --extent N=4096 --extent K=4096\n",
+     command_bench},
     {"explain", COMMAND_EXPLAIN, "FILE|CODE",
      "show each memory's bytes and each operand's path, or a diagnostic's page",
      "  tensorc explain linear.tsr\n"

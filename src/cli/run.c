@@ -3,7 +3,7 @@
 
 #include "run/case.h"
 #include "run/files/files.h"
-#include "run/launch_sim.h"
+#include "run/launch_save.h"
 #include "run/verify.h"
 
 #include <stdio.h>
@@ -11,11 +11,13 @@
 
 typedef struct Run {
     const Request *request;
+    Gpu gpu; // for --on gpu
     Compilation compilation;
     Call inputs, results;
     Part *output_parts; // for each --out
     Output *outputs;
-    Tensor *expected; // by parameter; it has a type if --expect names the parameter
+    Tensor *expected;        // by parameter; it has a type if --expect names the parameter
+    Reference references[2]; // once evaluated, without and with `cover_unrounded`
     Text report;
 } Run;
 
@@ -99,7 +101,12 @@ static void report_stats(const SimStats *stats, Text *report) {
     report_requests("stores", stats->global_store_requests, report);
 }
 
-static void report_dispatch(const Dispatch *dispatch, Text *report) {
+void report_call(const Call *call, Text *report) {
+    const char *extents = call_extents_string(report->arena, call);
+    text_printf(report, *extents ? "%s<%s>: " : "%s%s: ", call->kernel->name, extents);
+}
+
+void report_dispatch(const Dispatch *dispatch, Text *report) {
     const Entry *entry = dispatch->entry;
     if (!entry) {
         text_printf(report, "no launch: the grid is empty\n");
@@ -126,73 +133,101 @@ static void show_printed(const char *text) {
     fflush(stdout);
 }
 
-static Status simulate(Run *run) {
+// Reports a failure, and returns NULL.
+static const Reference *reference_of(Run *run, bool cover_unrounded) {
+    Reference *reference = &run->references[cover_unrounded];
+    if (reference->call.kernel)
+        return reference;
+    Text printed = {run->request->arena};
+    // A run that only checks another's results would print everything a second time.
+    ReferenceOptions options = {run->compilation.program->target, cover_unrounded,
+                                run->results.kernel ? NULL : &printed};
+    const char *error;
+    bool ok = reference_run(run->request->arena, &run->inputs, options, reference, &error);
+    show_printed(text_string(&printed));
+    if (!ok) {
+        *reference = (Reference){0};
+        fault("%s", error);
+    }
+    return ok ? reference : NULL;
+}
+
+static Status simulate(Run *run, Job job, const Text *ptx) {
     const Request *request = run->request;
-    Arena *arena = request->arena;
-    const Plan *plan = run->compilation.plans.items[0];
-    const char *error, *name = arena_printf(arena, "%s.ptx", run->inputs.kernel->name);
-    Text ptx = {arena};
-    if (!codegen_emit(&plan, 1, EMIT_PTX, &ptx, &error))
+    const char *error, *name = arena_printf(request->arena, "%s.ptx", job.call->kernel->name);
+    const SimModule *module = sim_load(request->arena, name, text_string(ptx), ptx->length, &error);
+    if (!module)
         return fault("%s", error);
-    const SimModule *module = sim_load(arena, name, text_string(&ptx), ptx.length, &error);
+    SaveOptions saving = {request->save_case, text_string(ptx), run->compilation.program->target,
+                          module, request->save_case ? reference_of(run, false) : NULL};
+    if (saving.folder && !saving.reference)
+        return STATUS_FAULT;
     LaunchRecords records = {0};
-    run->results = call_copy(arena, &run->inputs);
-    bool ok = module && launch_in_simulator(arena, plan_interface(plan), module, &run->results,
-                                            (RowLayout)request->layout, &records, &error);
-    for (int i = 0; i < records.count; i++)
-        show_printed(records.items[i].result.printed);
+    bool ok = saving.folder ? job_save(job, saving, &records, &error)
+                            : job_simulate(job, module, &records, &error);
+    VEC_FOR (record, &records)
+        show_printed(record->result.printed);
     if (!ok)
         return fault("%s", error);
-    for (int i = 0; i < records.count; i++) {
-        const SimResult *result = &records.items[i].result;
-        for (int w = 0; w < result->warnings.count; w++)
-            fprintf(stderr, "tensorc: warning: %s\n", result->warnings.items[w]);
+    VEC_FOR (record, &records) {
+        VEC_FOR (warning, &record->result.warnings)
+            fprintf(stderr, "tensorc: warning: %s\n", *warning);
         if (request->stats)
-            report_launch(&records.items[i], &run->report);
+            report_launch(record, &run->report);
     }
     return STATUS_SUCCESS;
 }
 
-static Status run_reference(const Run *run, bool cover_unrounded, Reference *reference) {
-    ReferenceOptions options = {run->compilation.program->target, cover_unrounded};
-    Text printed = {run->request->arena};
-    // A run that only checks another's results would print everything a second time.
-    options.printed = run->results.kernel ? NULL : &printed;
-    const char *error;
-    bool ok = reference_run(run->request->arena, &run->inputs, options, reference, &error);
-    show_printed(text_string(&printed));
-    if (ok)
-        return STATUS_SUCCESS;
-    fault("%s", error);
-    return STATUS_FAULT;
+static Status run_on_gpu(Run *run, Job job, const Text *ptx) {
+    GpuJob loaded;
+    if (!gpu_load(&run->gpu, job, text_string(ptx), &loaded) || !gpu_run(&loaded))
+        return fault("%s", run->gpu.error);
+    for (int i = 0; run->request->stats && i < loaded.grids.count; i++)
+        report_dispatch(&loaded.grids.items[i].dispatch, &run->report);
+    return STATUS_SUCCESS;
+}
+
+static Status evaluate(Run *run) {
+    text_printf(&run->report, "evaluated by the reference\n");
+    const Reference *reference = reference_of(run, false);
+    if (reference)
+        run->results = reference->call;
+    return reference ? STATUS_SUCCESS : STATUS_FAULT;
 }
 
 static Status execute(Run *run) {
-    if (run->request->on != ON_REFERENCE)
-        return simulate(run);
-    Reference reference;
-    if (run_reference(run, false, &reference) != STATUS_SUCCESS)
-        return STATUS_FAULT;
-    run->results = reference.call;
-    return STATUS_SUCCESS;
+    const Request *request = run->request;
+    const char *error, *target = run->compilation.program->target->name;
+    Text ptx = {request->arena};
+    if (!codegen_emit(run->compilation.plans.items, 1, EMIT_PTX, &ptx, &error))
+        return fault("%s", error);
+    run->results = call_copy(request->arena, &run->inputs);
+    Job job = job_new(request->arena, plan_interface(run->compilation.plans.items[0]),
+                      &run->results, (RowLayout)request->layout);
+    if (request->on == ON_GPU) {
+        text_printf(&run->report, "run on %s for %s\n", run->gpu.name, target);
+        return run_on_gpu(run, job, &ptx);
+    }
+    text_printf(&run->report, "simulated for %s\n", target);
+    return simulate(run, job, &ptx);
 }
 
 // Compares the outputs with the reference itself, or with the arrays of --expect.
 static Status compare(Run *run, bool with_expected) {
     const Kernel *kernel = run->inputs.kernel;
-    Reference reference;
-    if (run_reference(run, with_expected, &reference) != STATUS_SUCCESS)
+    const Reference *reference = reference_of(run, with_expected);
+    if (!reference)
         return STATUS_FAULT;
     bool is_right = true;
     for (int i = 0; i < kernel->params.count; i++) {
         const Param *param = kernel->params.items[i];
         const Tensor *result = &run->results.tensors[i];
         if (with_expected && run->expected[i].type)
-            is_right &= verify_expected(&reference, param, result, &run->expected[i],
+            is_right &= verify_expected(reference, param, result, &run->expected[i],
                                         setting_named(&run->request->expectations, param->name),
                                         &run->report);
         else if (!with_expected && param->is_mut)
-            is_right &= verify_output(&reference, param, result, &run->report);
+            is_right &= verify_output(reference, param, result, &run->report);
     }
     return is_right ? STATUS_SUCCESS : STATUS_FAULT;
 }
@@ -230,33 +265,39 @@ static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     return status;
 }
 
-Status command_run(Request *request) {
-    bool is_simulated = request->on != ON_REFERENCE;
-    if (!is_simulated && (request->verify || request->stats || request->layout))
-        return misuse(
-            request,
-            "--verify, --stats and --layout are for the simulator, not for --on reference");
-    Run run = {request, .report = {request->arena}};
-    Status status = prepare(&run, is_simulated, true);
+static Status run_and_report(Run *run) {
+    const Request *request = run->request;
+    bool is_compiled = request->on != ON_REFERENCE;
+    Status status = prepare(run, is_compiled, true);
     if (status != STATUS_SUCCESS)
         return status;
-    const char *extents = call_extents_string(request->arena, &run.inputs);
-    text_printf(&run.report, "%s%s%s%s: %s%s\n", run.inputs.kernel->name, *extents ? "<" : "",
-                extents, *extents ? ">" : "",
-                is_simulated ? "simulated for " : "evaluated by the reference",
-                is_simulated ? run.compilation.program->target->name : "");
-    status = execute(&run);
+    report_call(&run->inputs, &run->report);
+    status = is_compiled ? execute(run) : evaluate(run);
     if (status == STATUS_SUCCESS)
-        status = write_outputs(&run, &run.results);
+        status = write_outputs(run, &run->results);
     if (status != STATUS_SUCCESS)
         return status;
-    if (request->verify && compare(&run, false) != STATUS_SUCCESS)
+    if (request->verify && compare(run, false) != STATUS_SUCCESS)
         status = STATUS_FAULT;
-    if (request->expectations.count && compare(&run, true) != STATUS_SUCCESS)
+    if (request->expectations.count && compare(run, true) != STATUS_SUCCESS)
         status = STATUS_FAULT;
     if (!request->verify && !request->expectations.count && !request->outputs.count)
-        report_first_values(&run);
-    return deliver("-", &run.report) == STATUS_SUCCESS ? status : STATUS_FAULT;
+        report_first_values(run);
+    return deliver("-", &run->report) == STATUS_SUCCESS ? status : STATUS_FAULT;
+}
+
+Status command_run(Request *request) {
+    if (request->on == ON_REFERENCE && (request->verify || request->stats || request->layout))
+        return misuse(request, "--verify, --stats and --layout are for the simulator or a GPU, not "
+                               "for --on reference");
+    if (request->save_case && (request->on == ON_GPU || request->on == ON_REFERENCE))
+        return misuse(request, "--save-case writes the simulator's results, so it needs --on sim");
+    Run run = {request, .report = {request->arena}};
+    Status status = request->on == ON_GPU ? open_gpu(request, &run.gpu) : STATUS_SUCCESS;
+    if (status == STATUS_SUCCESS)
+        status = run_and_report(&run);
+    gpu_close(&run.gpu);
+    return status;
 }
 
 Status command_convert(Request *request) {

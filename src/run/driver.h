@@ -2,7 +2,7 @@
 // running needs CUDA. tests/gpu/test_declarations.c compares all of it with NVIDIA's header.
 #pragma once
 
-#include "support/arena.h"
+#include "run/failure.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -111,4 +111,5 @@ bool gpu_open(Arena *arena, Gpu *gpu);
 void gpu_close(Gpu *gpu);
 
 bool gpu_check(Gpu *gpu, const char *function, CudaResult result);
+#define GPU_FAIL(gpu, ...) FAIL((gpu)->arena, &(gpu)->error, __VA_ARGS__)
 #define GPU_CALL(gpu, function, ...) gpu_check(gpu, #function, (gpu)->function(__VA_ARGS__))

@@ -67,15 +67,12 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
     return true;
 }
 
-bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModule *module,
-                         const Call *call, RowLayout layout, LaunchRecords *records,
-                         const char **error) {
-    Job job = job_new(arena, interface, call, layout);
+bool job_simulate(Job job, const SimModule *module, LaunchRecords *records, const char **error) {
     job_invent_addresses(&job);
-    VEC_FOR (launch, &interface->launches) {
+    VEC_FOR (launch, &job.interface->launches) {
         LaunchRecord record;
         bool has_run = simulate_grid(&job, module, launch, &record, error);
-        VEC_PUSH(arena, records, record);
+        VEC_PUSH(job.arena, records, record);
         if (!has_run)
             return false;
     }

@@ -15,8 +15,6 @@ typedef Vec(LaunchRecord) LaunchRecords;
 bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch,
                    LaunchRecord *record, const char **error);
 
-// Runs a checked call, and puts the results in its `mut` tensors. Appends a record for each grid,
-// also for one that fails.
-bool launch_in_simulator(Arena *arena, const Interface *interface, const SimModule *module,
-                         const Call *call, RowLayout layout, LaunchRecords *records,
-                         const char **error);
+// Runs each grid, and puts the results in the call's `mut` tensors. Appends a record for each grid,
+// up to one that fails.
+bool job_simulate(Job job, const SimModule *module, LaunchRecords *records, const char **error);

@@ -40,7 +40,7 @@ def test_wrong_usage_exits_with_2(folder, command, message):
 
 def test_help_and_version(folder):
     overview = folder.tensorc("--help").stdout
-    for command in ["check", "build", "run", "explain", "convert", "sim"]:
+    for command in ["check", "build", "run", "bench", "explain", "convert", "sim"]:
         assert f"tensorc {command} " in overview
         assert f"Usage: tensorc {command} " in folder.tensorc(command, "--help").stdout
     assert "--verify" in folder.tensorc("help", "run").stdout

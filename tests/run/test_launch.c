@@ -56,7 +56,7 @@ static void check_trial(Trial trial) {
     Interface interface = interface_for(&arena, call.kernel, trial.only_fast);
     LaunchRecords records = {0};
     bool launched =
-        launch_in_simulator(&arena, &interface, module, &call, trial.layout, &records, &error);
+        job_simulate(job_new(&arena, &interface, &call, trial.layout), module, &records, &error);
     if (launched == (trial.message != NULL) || (trial.message && !strstr(error, trial.message)))
         fail_msg("unexpected outcome: '%s'", error);
     if (launched)
@@ -106,9 +106,9 @@ static void a_store_between_rows_is_caught(void **state) {
                *ptx = arena_printf(&arena, ".version 7.0\n.target sm_80\n.address_size 64\n%s",
                                    arena_printf(&arena, ENTRY, "fast", FAST_MARK));
     Interface interface = interface_for(&arena, call.kernel, true);
-    assert_false(launch_in_simulator(&arena, &interface,
-                                     sim_load(&arena, "mark.ptx", ptx, strlen(ptx), &error), &call,
-                                     ROWS_ALIGNED, &(LaunchRecords){0}, &error));
+    assert_false(job_simulate(job_new(&arena, &interface, &call, ROWS_ALIGNED),
+                              sim_load(&arena, "mark.ptx", ptx, strlen(ptx), &error),
+                              &(LaunchRecords){0}, &error));
     assert_string_equal(error, "the kernel wrote padding, at byte 14 of 'y'");
     arena_free(&arena);
 }
@@ -263,8 +263,8 @@ static void the_simulator_gets_maps_and_clusters(void **state) {
     mapped.launch->fast.persistent = true;
     const char *error = "";
     const SimModule *module = sim_load(arena, "fetch.ptx", FETCH, strlen(FETCH), &error);
-    if (!module || !launch_in_simulator(arena, &mapped.interface, module, &mapped.call,
-                                        ROWS_ALIGNED, &(LaunchRecords){0}, &error))
+    if (!module || !job_simulate(job_new(arena, &mapped.interface, &mapped.call, ROWS_ALIGNED),
+                                 module, &(LaunchRecords){0}, &error))
         fail_msg("%s", error);
     const Array *x = mapped.call.tensors[0].arrays, *y = mapped.call.tensors[1].arrays;
     for (int block = 0; block < 8; block++) {

@@ -1,0 +1,188 @@
+#include "run/launch_gpu.h"
+
+#include "support/checked.h"
+#include "support/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Writing several caches' worth also keeps the GPU busy while the host queues the launches.
+enum { JIT_LOG_BYTES = 4096, WARM_UP_RUNS = 3, CACHES_PER_FLUSH = 4 };
+
+bool gpu_runs(const Gpu *gpu, const Target *target) {
+    char *suffix;
+    long wanted = strtol(target->name + strlen("sm_"), &suffix, 10);
+    long capability = gpu->major * 10 + gpu->minor;
+    return *suffix == 'a' ? capability == wanted : capability >= wanted;
+}
+
+const Target *gpu_target(const Gpu *gpu) {
+    for (int i = TARGET_COUNT - 1; i >= 0; i--)
+        if (gpu_runs(gpu, &targets[i]))
+            return &targets[i];
+    return NULL;
+}
+
+// The driver's interface passes some numbers as pointers.
+static void *as_pointer(uint64_t number) {
+    return (void *)(uintptr_t)number; // NOLINT(performance-no-int-to-ptr)
+}
+
+static bool load_module(Gpu *gpu, const char *ptx, CudaModule *module) {
+    char *log = arena_alloc(gpu->arena, JIT_LOG_BYTES + 1, 1);
+    unsigned options[] = {CUDA_JIT_LOG, CUDA_JIT_LOG_BYTES};
+    void *values[] = {log, as_pointer(JIT_LOG_BYTES)};
+    return GPU_CALL(gpu, cuModuleLoadDataEx, module, ptx, COUNT_OF(options), options, values) ||
+           GPU_FAIL(gpu, "%s%s%s", gpu->error, *log ? ":\n" : "", log);
+}
+
+static bool upload(Gpu *gpu, Placement *placement) {
+    CudaAddress base;
+    if (!GPU_CALL(gpu, cuMemAlloc, &base, placement->offset + placement->size))
+        return GPU_FAIL(gpu, "allocating %s for '%s': %s",
+                        format_bytes(gpu->arena, placement->size), placement->pointer->name,
+                        gpu->error);
+    placement->address = base + placement->offset;
+    return GPU_CALL(gpu, cuMemcpyHtoD, placement->address, placement->image, placement->size);
+}
+
+static bool encode_map(Gpu *gpu, const MapDescription *description, CudaMap *encoded) {
+    const TensorMap *map = description->map;
+    uint32_t box[TENSOR_MAP_MAX_RANK], element_strides[TENSOR_MAP_MAX_RANK];
+    for (int i = 0; i < TENSOR_MAP_MAX_RANK; i++) {
+        box[i] = map->box[i];
+        element_strides[i] = 1;
+    }
+    return GPU_CALL(gpu, cuTensorMapEncodeTiled, encoded, map_data_type(map), map->rank,
+                    as_pointer(description->placement->address), description->dimensions,
+                    description->strides, box, element_strides, CUDA_MAP_NOT_INTERLEAVED,
+                    map_swizzle(map), CUDA_MAP_PROMOTE_128B, CUDA_MAP_FILL_ZERO);
+}
+
+static bool pack_params(Gpu *gpu, GpuGrid *grid) {
+    Vec(void *) params = {0};
+    VEC_FOR (value, &grid->dispatch.arguments)
+        VEC_PUSH(gpu->arena, &params, &value->bits);
+    VEC_FOR (map, &grid->dispatch.maps) {
+        char *room = arena_alloc(gpu->arena, 2, sizeof(CudaMap));
+        CudaMap *encoded = (CudaMap *)(room + -(uintptr_t)room % _Alignof(CudaMap));
+        if (map->placement->size && !encode_map(gpu, map, encoded))
+            return false;
+        VEC_PUSH(gpu->arena, &params, encoded);
+    }
+    grid->params = params.items;
+    return true;
+}
+
+// A cluster cannot span the chip's groups of multiprocessors, so the driver counts those itself.
+static bool fit_persistent(Gpu *gpu, GpuGrid *grid) {
+    const Entry *entry = grid->dispatch.entry;
+    int count;
+    if (entry->cluster > 1
+            ? !GPU_CALL(gpu, cuOccupancyMaxActiveClusters, &count, grid->function, &grid->shape)
+            : !GPU_CALL(gpu, cuOccupancyMaxActiveBlocksPerMultiprocessor, &count, grid->function,
+                        entry->threads, entry->shared_bytes))
+        return false;
+    dispatch_fit(&grid->dispatch,
+                 (int64_t)count * (entry->cluster > 1 ? entry->cluster : gpu->multiprocessors));
+    grid->shape.grid[0] = (unsigned)grid->dispatch.blocks;
+    return true;
+}
+
+static bool prepare_grid(Gpu *gpu, CudaModule module, GpuGrid *grid) {
+    const Entry *entry = grid->dispatch.entry;
+    if (entry->shared_bytes > gpu->shared_bytes)
+        return GPU_FAIL(gpu, "'%s' needs %lld bytes of shared memory, and %s gives a block %d",
+                        entry->name, (long long)entry->shared_bytes, gpu->name, gpu->shared_bytes);
+    CudaAttribute *cluster = ARENA_NEW(gpu->arena, CudaAttribute);
+    *cluster = (CudaAttribute){CUDA_LAUNCH_CLUSTER, {entry->cluster, 1, 1}};
+    grid->shape = (CudaLaunch){{(unsigned)grid->dispatch.blocks, 1, 1},
+                               {entry->threads, 1, 1},
+                               (unsigned)entry->shared_bytes,
+                               .attributes = cluster,
+                               .attribute_count = entry->cluster > 1};
+    return GPU_CALL(gpu, cuModuleGetFunction, &grid->function, module, entry->name) &&
+           GPU_CALL(gpu, cuFuncSetAttribute, grid->function, CUDA_FUNCTION_SHARED_BYTES,
+                    (int)entry->shared_bytes) &&
+           (!entry->persistent || fit_persistent(gpu, grid)) && pack_params(gpu, grid);
+}
+
+bool gpu_load(Gpu *gpu, Job job, const char *ptx, GpuJob *loaded) {
+    *loaded = (GpuJob){gpu, job};
+    CudaModule module;
+    if (!load_module(gpu, ptx, &module))
+        return false;
+    VEC_FOR (placement, &job.placements)
+        if (placement->size && !upload(gpu, placement))
+            return false;
+    VEC_FOR (launch, &job.interface->launches) {
+        GpuGrid grid = {0};
+        if (!job_dispatch(&job, launch, &grid.dispatch, &gpu->error) ||
+            (grid.dispatch.entry && !prepare_grid(gpu, module, &grid)))
+            return false;
+        VEC_PUSH(gpu->arena, &loaded->grids, grid);
+    }
+    return true;
+}
+
+// Waiting after each grid lets a fault name its entry.
+static bool launch_grids(const GpuJob *loaded, bool waits) {
+    Gpu *gpu = loaded->gpu;
+    VEC_FOR (grid, &loaded->grids) {
+        if (!grid->dispatch.entry)
+            continue;
+        if (!GPU_CALL(gpu, cuLaunchKernelEx, &grid->shape, grid->function, grid->params, NULL) ||
+            (waits && !GPU_CALL(gpu, cuCtxSynchronize)))
+            return GPU_FAIL(gpu, "running '%s': %s", grid->dispatch.entry->name, gpu->error);
+    }
+    return true;
+}
+
+bool gpu_run(const GpuJob *loaded) {
+    Gpu *gpu = loaded->gpu;
+    if (!launch_grids(loaded, true))
+        return false;
+    VEC_FOR (placement, &loaded->job.placements)
+        if (placement_is_written(placement) &&
+            !GPU_CALL(gpu, cuMemcpyDtoH, placement->image, placement->address, placement->size))
+            return false;
+    return job_collect(&loaded->job, &gpu->error);
+}
+
+static int compare_floats(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+// Everything is queued before the one wait, so that the GPU never idles between two events.
+static bool measure(const GpuJob *loaded, int repeats, float *milliseconds) {
+    Gpu *gpu = loaded->gpu;
+    size_t flush_bytes = (size_t)CACHES_PER_FLUSH * gpu->l2_bytes;
+    CudaEvent *starts = ARENA_ARRAY(gpu->arena, CudaEvent, repeats);
+    CudaEvent *ends = ARENA_ARRAY(gpu->arena, CudaEvent, repeats);
+    CudaAddress flushed;
+    bool ok = GPU_CALL(gpu, cuMemAlloc, &flushed, flush_bytes);
+    for (int i = 0; ok && i < repeats; i++)
+        ok = GPU_CALL(gpu, cuEventCreate, &starts[i], 0) &&
+             GPU_CALL(gpu, cuEventCreate, &ends[i], 0);
+    for (int i = 0; ok && i < WARM_UP_RUNS; i++)
+        ok = launch_grids(loaded, true);
+    for (int i = 0; ok && i < repeats; i++)
+        ok = GPU_CALL(gpu, cuMemsetD8Async, flushed, 0, flush_bytes, NULL) &&
+             GPU_CALL(gpu, cuEventRecord, starts[i], NULL) && launch_grids(loaded, false) &&
+             GPU_CALL(gpu, cuEventRecord, ends[i], NULL);
+    ok = ok && GPU_CALL(gpu, cuCtxSynchronize);
+    for (int i = 0; ok && i < repeats; i++)
+        ok = GPU_CALL(gpu, cuEventElapsedTime, &milliseconds[i], starts[i], ends[i]);
+    return ok;
+}
+
+bool gpu_time(const GpuJob *loaded, int repeats, Timing *timing) {
+    float *milliseconds = ARENA_ARRAY(loaded->gpu->arena, float, repeats);
+    if (!measure(loaded, repeats, milliseconds))
+        return false;
+    qsort(milliseconds, repeats, sizeof *milliseconds, compare_floats);
+    *timing = (Timing){milliseconds[0] / 1e3,
+                       (milliseconds[(repeats - 1) / 2] + milliseconds[repeats / 2]) / 2e3,
+                       milliseconds[repeats - 1] / 1e3};
+    return true;
+}
