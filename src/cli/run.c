@@ -14,6 +14,7 @@ typedef struct Run {
     Gpu gpu; // for --on gpu
     Compilation compilation;
     Call inputs, results;
+    History history;    // only for --verify of several launches
     Part *output_parts; // for each --out
     Output *outputs;
     Tensor *expected;        // by parameter; it has a type if --expect names the parameter
@@ -204,6 +205,8 @@ static Status execute(Run *run) {
     run->results = call_copy(request->arena, &run->inputs);
     Job job = job_new(request->arena, plan_interface(run->compilation.plans.items[0]),
                       &run->results, (RowLayout)request->layout);
+    if (request->verify && job.interface->launches.count > 1)
+        job.history = &run->history;
     if (request->on == ON_GPU) {
         text_printf(&run->report, "run on %s for %s\n", run->gpu.name, target);
         return run_on_gpu(run, job, &ptx);
@@ -230,6 +233,16 @@ static Status compare(Run *run, bool with_expected) {
             is_right &= verify_output(reference, param, result, &run->report);
     }
     return is_right ? STATUS_SUCCESS : STATUS_FAULT;
+}
+
+static Status verify(Run *run) {
+    if (run->history.count == 0)
+        return compare(run, false);
+    const char *error;
+    if (verify_history(&run->inputs, &run->history, run->compilation.program->target, &run->report,
+                       &error))
+        return STATUS_SUCCESS;
+    return error ? fault("%s", error) : STATUS_FAULT;
 }
 
 // For a run that asks for nothing else.
@@ -277,7 +290,7 @@ static Status run_and_report(Run *run) {
         status = write_outputs(run, &run->results);
     if (status != STATUS_SUCCESS)
         return status;
-    if (request->verify && compare(run, false) != STATUS_SUCCESS)
+    if (request->verify && verify(run) != STATUS_SUCCESS)
         status = STATUS_FAULT;
     if (request->expectations.count && compare(run, true) != STATUS_SUCCESS)
         status = STATUS_FAULT;

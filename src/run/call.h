@@ -12,6 +12,9 @@ typedef struct Call {
     Tensor *tensors; // by parameter; a scalar has rank 0, and one not given yet has no type
 } Call;
 
+// The state of a call after each of its grids.
+typedef Vec(Call) History;
+
 // Nothing is known about the new call.
 Call call_new(Arena *arena, const Kernel *kernel);
 // The copy has its own `mut` tensors, and shares the rest.

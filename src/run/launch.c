@@ -159,3 +159,12 @@ bool job_collect(const Job *job, const char **error) {
             return false;
     return true;
 }
+
+bool job_remember(const Job *job, const char **error) {
+    if (!job->history)
+        return true;
+    if (!job_collect(job, error))
+        return false;
+    VEC_PUSH(job->arena, job->history, call_copy(job->arena, job->call));
+    return true;
+}

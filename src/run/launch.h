@@ -11,6 +11,7 @@ typedef struct Job {
     const Interface *interface;
     const Call *call;
     Vec(Placement) placements; // one for each pointer among the arguments
+    History *history;          // receives the call after each grid, unless it is NULL
 } Job;
 
 // The low `size` bytes of `bits`.
@@ -44,3 +45,5 @@ void dispatch_fit(Dispatch *dispatch, int64_t resident_blocks);
 
 // Puts the placements' images into the call's `mut` tensors.
 bool job_collect(const Job *job, const char **error);
+// After a grid: adds the placements' images to the history, if the job keeps one.
+bool job_remember(const Job *job, const char **error);

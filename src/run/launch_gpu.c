@@ -125,28 +125,33 @@ bool gpu_load(Gpu *gpu, Job job, const char *ptx, GpuJob *loaded) {
     return true;
 }
 
+static bool download(Gpu *gpu, const Job *job) {
+    VEC_FOR (placement, &job->placements)
+        if (placement_is_written(placement) &&
+            !GPU_CALL(gpu, cuMemcpyDtoH, placement->image, placement->address, placement->size))
+            return false;
+    return true;
+}
+
 // Waiting after each grid lets a fault name its entry.
 static bool launch_grids(const GpuJob *loaded, bool waits) {
     Gpu *gpu = loaded->gpu;
+    const Job *job = &loaded->job;
     VEC_FOR (grid, &loaded->grids) {
-        if (!grid->dispatch.entry)
-            continue;
-        if (!GPU_CALL(gpu, cuLaunchKernelEx, &grid->shape, grid->function, grid->params, NULL) ||
-            (waits && !GPU_CALL(gpu, cuCtxSynchronize)))
+        if (grid->dispatch.entry &&
+            (!GPU_CALL(gpu, cuLaunchKernelEx, &grid->shape, grid->function, grid->params, NULL) ||
+             (waits && !GPU_CALL(gpu, cuCtxSynchronize))))
             return GPU_FAIL(gpu, "running '%s': %s", grid->dispatch.entry->name, gpu->error);
+        if (job->history && !(download(gpu, job) && job_remember(job, &gpu->error)))
+            return false;
     }
     return true;
 }
 
 bool gpu_run(const GpuJob *loaded) {
     Gpu *gpu = loaded->gpu;
-    if (!launch_grids(loaded, true))
-        return false;
-    VEC_FOR (placement, &loaded->job.placements)
-        if (placement_is_written(placement) &&
-            !GPU_CALL(gpu, cuMemcpyDtoH, placement->image, placement->address, placement->size))
-            return false;
-    return job_collect(&loaded->job, &gpu->error);
+    return launch_grids(loaded, true) && download(gpu, &loaded->job) &&
+           job_collect(&loaded->job, &gpu->error);
 }
 
 static int compare_floats(const void *a, const void *b) {

@@ -44,7 +44,7 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
         return false;
     const Entry *entry = record->dispatch.entry;
     if (!entry)
-        return true;
+        return job_remember(job, error);
     dispatch_fit(&record->dispatch, RESIDENT_BLOCKS);
     Vec(SimBuffer) buffers = {0};
     VEC_FOR (placement, &job->placements)
@@ -64,7 +64,7 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
         record->result = sim_launch(arena, module, &request);
     if (record->result.error)
         return FAIL(arena, error, "simulating '%s': %s", entry->name, record->result.error);
-    return true;
+    return job_remember(job, error);
 }
 
 bool job_simulate(Job job, const SimModule *module, LaunchRecords *records, const char **error) {

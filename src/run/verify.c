@@ -2,6 +2,8 @@
 
 #include "run/number.h"
 
+#include <assert.h>
+
 enum { MAX_SHOWN = 8 };
 
 // One element's comparison.
@@ -128,6 +130,61 @@ bool verify_output(const Reference *reference, const Param *param, const Tensor 
             tally_add(&tally, i, check);
         }
         is_right &= tally_report(&tally, "the reference", report);
+    }
+    return is_right;
+}
+
+static bool writes(const Block *block, const Param *param) {
+    VEC_FOR (each, block) {
+        const Op *op = *each;
+        bool stores = op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE;
+        bool nests = op->kind == OP_IF || op->kind == OP_FOR;
+        if ((stores && op->access.param == param) ||
+            (nests && (writes(&op->body, param) || writes(&op->otherwise, param))))
+            return true;
+    }
+    return false;
+}
+
+// A tensor that the grid does not write is mentioned only if it has changed.
+static bool verify_grid(const Reference *reference, const Op *grid, const Call *after,
+                        Text *report) {
+    bool all_right = true;
+    VEC_FOR (param, &after->kernel->params) {
+        if (!(*param)->is_mut)
+            continue;
+        Text lines = {report->arena};
+        bool is_right = verify_output(reference, *param, &after->tensors[(*param)->index], &lines);
+        if (!is_right || writes(&grid->body, *param))
+            text_printf(report, "%s", text_string(&lines));
+        all_right &= is_right;
+    }
+    return all_right;
+}
+
+bool verify_history(const Call *inputs, const History *history, const Target *target, Text *report,
+                    const char **error) {
+    bool is_right = true;
+    int done = 0;
+    *error = NULL;
+    VEC_FOR (op, &inputs->kernel->body) {
+        if ((*op)->kind != OP_GRID)
+            continue;
+        assert(done < history->count);
+        const Call *before = done ? &history->items[done - 1] : inputs,
+                   *after = &history->items[done++];
+        text_printf(report, "after launch %d of %d:\n", done, history->count);
+        Arena scratch = {0};
+        Reference reference;
+        const char *failure;
+        if (reference_run(&scratch, before, (ReferenceOptions){target, .only_grid = *op},
+                          &reference, &failure))
+            is_right &= verify_grid(&reference, *op, after, report);
+        else
+            *error = arena_printf(report->arena, "%s", failure);
+        arena_free(&scratch);
+        if (*error)
+            return false;
     }
     return is_right;
 }

@@ -9,6 +9,13 @@
 bool verify_output(const Reference *reference, const Param *param, const Tensor *result,
                    Text *report);
 
+// Checks each grid on its own: the reference starts from what the grid before really left, so
+// errors do not compound. After a grid, the tensors that it writes must be right and the rest
+// unchanged. Sets
+// `*error` if the reference cannot run.
+bool verify_history(const Call *inputs, const History *history, const Target *target, Text *report,
+                    const char **error);
+
 // The meanings of `result` and `expected`, which have the same shape, may differ by the width of
 // the reference's interval, plus the rounding of the format that `expected` has.
 bool verify_expected(const Reference *reference, const Param *param, const Tensor *result,

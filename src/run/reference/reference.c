@@ -191,7 +191,8 @@ static int64_t grid_size(const Evaluator *evaluator, const Op *grid) {
 }
 
 static void evaluate_grid(Evaluator *evaluator, const Op *op) {
-    if (grid_size(evaluator, op) > 0)
+    const Op *only = evaluator->options.only_grid;
+    if ((!only || only == op) && grid_size(evaluator, op) > 0)
         evaluate_steps(evaluator, op, op->windows.items, op->windows.count);
 }
 

@@ -11,7 +11,8 @@ typedef struct ReferenceOptions {
     const Target *target; // decides whether FP8 products may reach tensor cores
     // Intervals also cover the result with no rounding at all, as NumPy would give in f64.
     bool cover_unrounded;
-    Text *printed; // receives what the kernel prints, unless it is NULL
+    Text *printed;       // receives what the kernel prints, unless it is NULL
+    const Op *only_grid; // the one grid to run, or NULL for all
 } ReferenceOptions;
 
 // The cells of one tensor's planes, by PlaneRole.
