@@ -13,7 +13,8 @@ enum {
     RESULT_SLOT = FACTORS_SLOT + 2
 };
 
-// FP8 tensor cores keep this many fraction bits, over at most this many terms.
+// FP8 tensor cores keep this many fraction bits. Their sum is promoted to f32 after at most this
+// many terms.
 enum { FP8_FRACTION_BITS = 13, FP8_TERMS = 128 };
 
 // An operand's element as the inner loop wants it.
@@ -81,23 +82,21 @@ static Cell serve_scaled(const Tensor *tensor, const Cell *entries, const Format
     return scaled_apply(tensor, PLANE_TENSOR_SCALE, entries, cell);
 }
 
-// Either neighbour with 10 fraction bits, when the value is not one itself.
-static Cell may_round_to_tf32(Cell cell) {
+// A neighbour with 10 fraction bits, at most `ulps` away, when the value is not one itself.
+static Cell may_become_tf32(Cell cell, double ulps) {
     int exponent;
     double scaled = frexp(cell.real, &exponent) * 0x1p11;
     if (cell_is_certain(cell) && scaled == floor(scaled) && exponent >= FLT_MIN_EXP)
         return cell;
-    return cell_widen(cell, 0x1p-11, 0x1p-137);
+    return cell_widen(cell, ulps * 0x1p-10, ulps * 0x1p-136);
 }
 
-static bool uses_tf32(const Op *op) {
-    bool has_f32 = false, has_tensor_leaf = false;
-    for (int side = 0; side < 2; side++) {
-        has_f32 |= op->operands[side]->type.element == FORMAT(F32);
-        has_tensor_leaf |=
-            op->clauses[side].leaf == LEAF_MMA || op->clauses[side].leaf == LEAF_CMMA;
-    }
-    return has_f32 && has_tensor_leaf;
+// What tf32 costs the operands, or 0 if it is not used. wgmma truncates, and the others round.
+static double tf32_ulps(const Op *op) {
+    static const double of_leaf[] = {[LEAF_CMMA] = 0.5, [LEAF_MMA] = 0.5, [LEAF_WGMMA] = 1};
+    bool has_f32 = op->operands[0]->type.element == FORMAT(F32) ||
+                   op->operands[1]->type.element == FORMAT(F32);
+    return has_f32 ? fmax(of_leaf[op->clauses[0].leaf], of_leaf[op->clauses[1].leaf]) : 0;
 }
 
 static bool may_use_fp8_cores(const Evaluator *evaluator, const Op *op) {
@@ -129,7 +128,8 @@ static Operand prepare_operand(Evaluator *evaluator, const Op *op, int side,
     const Tile *tile = &evaluator->tiles[operand->id];
     const Format *element = operand->type.element;
     const Format *serving = serving_format(operand, op->operands[!side]);
-    bool tf32 = uses_tf32(op), outside = operand->scaled && scale_spans(operand, op->contracted);
+    double tf32 = tf32_ulps(op);
+    bool outside = operand->scaled && scale_spans(operand, op->contracted);
     int64_t count = tile_count(evaluator, &operand->type);
     Cell *served = buffer_reserve(evaluator, &evaluator->scratch[SERVED_SLOT], count);
     for (int64_t i = 0; i < count; i++) {
@@ -141,7 +141,7 @@ static Operand prepare_operand(Evaluator *evaluator, const Op *op, int side,
             cell = cell_either(
                 cell, serve_scaled(scaled_tensor(evaluator, operand), entries, serving, outside));
         }
-        served[i] = tf32 ? may_round_to_tf32(cell) : cell;
+        served[i] = tf32 > 0 ? may_become_tf32(cell, tf32) : cell;
     }
     Buffer *scratch = evaluator->scratch;
     const Cell *cells =
@@ -162,6 +162,11 @@ typedef struct Accuracy {
     double underflow;   // absolute
 } Accuracy;
 
+// Each term is cut, and each group, of 16 or of 32, also cuts its accumulator and its sum.
+static double fp8_error(int64_t live, int64_t terms) {
+    return ldexp((double)min_i64(3 * live, terms * 9 / 8 + 2), -FP8_FRACTION_BITS);
+}
+
 // A tensor core cuts every term of a group, and the accumulator, to 24 bits below the largest, then
 // cuts the sum. That is under 2^-23 a term, and plain multiply-adds lose half as much. A live term
 // whose neighbours are dead pays for a whole group, which is at most twice that.
@@ -177,9 +182,13 @@ static Accuracy accuracy_of(const Evaluator *evaluator, const Op *op) {
     for (int side = 0; side < 2; side++)
         if (op->operands[side]->scaled) // scales applied in f32, perhaps as reciprocals
             accuracy.partial_sum += 0x1p-20;
-    if (may_use_fp8_cores(evaluator, op)) // each group of 16 also cuts its accumulator and its sum
-        accuracy.partial_sum += ldexp(
-            (double)min_i64(3 * live, min_i64(terms, FP8_TERMS) * 9 / 8 + 2), -FP8_FRACTION_BITS);
+    if (!may_use_fp8_cores(evaluator, op))
+        return accuracy;
+    if (op->clauses[0].fast_sum || op->clauses[1].fast_sum)
+        accuracy.accumulator += fp8_error(live, terms);
+    else // the largest partial sums of parts with opposite signs add up to twice that of the whole
+        accuracy.partial_sum +=
+            fp8_error(live, min_i64(terms, FP8_TERMS)) * (live > FP8_TERMS ? 2 : 1);
     return accuracy;
 }
 
