@@ -6,6 +6,7 @@ To add a comparison, add a row to CASES.
 
 import argparse
 import fnmatch
+import math
 import os
 import platform
 import re
@@ -40,6 +41,10 @@ class Case:
     scalars: dict[str, float] = field(default_factory=dict)
 
     @property
+    def warps(self) -> int:
+        return int(self.shape.split(", ")[1])
+
+    @property
     def arguments(self) -> list[str]:
         source = str(ROOT / self.source)
         return [source, "--target", self.target, "--aligned", *flags("-D", self.constants)]
@@ -65,6 +70,18 @@ CASES = [
          None, {"M": 16, "N": 64, "K": 1024}),
     Case("mxfp4", "bench/kernels/mxfp4.tsr", "sm_80", "16x64x128, 4, 4",
          None, {"M": 16, "N": 64, "K": 1024}),
+    Case("gemm_hopper", "examples/gemm.tsr", "sm_90a", "128x256x64, 8, 3",
+         peer.build_gemm_tma(90, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
+         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),
+    Case("fp8_block_hopper", "bench/kernels/fp8_block.tsr", "sm_90a", "128x128x128, 8, 4",
+         peer.build_fp8_block(90, 128, 128, warps=8, stages=4), {"M": 128, "N": 128, "K": 640},
+         constants={"STAGES": 4}),
+    Case("mxfp4_hopper", "bench/kernels/mxfp4.tsr", "sm_90a", "256x128x128, 8, 3",
+         peer.build_bf16_mxfp4(90, (256, 128, 128), warps=8, stages=3),
+         {"M": 256, "N": 128, "K": 512}, constants={"BM": 256, "BN": 128, "WARPS": 8, "STAGES": 3}),
+    Case("attention_hopper", "bench/kernels/attention.tsr", "sm_90a", "128x128x128, 8, 3",
+         peer.build_attention_tma(90, (128, 128, 128), warps=8, stages=3),
+         {"H": 1, "S": 512}, constants={"KEYS": 128}, scalars={"scale": 0.088}),
 ]
 # fmt: on
 
@@ -73,10 +90,17 @@ CASES = [
 class Compiled:
     stats: sass_stats.KernelStats
     to_ptx_ms: float
+    warps: int  # that compute
 
     @property
     def other_instructions(self) -> int:
-        return self.stats.hot.instructions - self.stats.hot.tensor_instructions
+        """For each computing warp, with its share of what the loading warps execute."""
+        hot, loading = self.stats.hot, self.stats.loading
+        others = hot.instructions - hot.tensor_instructions
+        if loading is None:
+            return others
+        loading_warps = 1 if set(loading.global_loads) == {"UTMALDG"} else 4
+        return others + math.ceil(loading.instructions * loading_warps / self.warps)
 
 
 @dataclass(frozen=True)
@@ -141,9 +165,9 @@ def triton_ms(build: peer.Build, ptx_file: Path) -> float:
     return (reached_ptx[0] - start) * 1e3
 
 
-def compiled(ptx_file: Path, times: list[float]) -> Compiled:
+def compiled(ptx_file: Path, times: list[float], warps: int) -> Compiled:
     (stats,) = sass_stats.analyse(ptx_file)
-    return Compiled(stats, min(times))
+    return Compiled(stats, min(times), warps)
 
 
 def simulated_bank_conflicts(tensorc: Path, case: Case) -> int:
@@ -165,8 +189,8 @@ def measure(tensorc: Path, case: Case, repeat: int, folder: Path) -> Result:
             theirs.append(triton_ms(case.peer, their_ptx))
     return Result(
         case=case,
-        ours=compiled(our_ptx, ours),
-        theirs=compiled(their_ptx, theirs) if case.peer else None,
+        ours=compiled(our_ptx, ours, case.warps),
+        theirs=compiled(their_ptx, theirs, case.warps) if case.peer else None,
         bank_conflicts=simulated_bank_conflicts(tensorc, case),
         check_ms=min(checks),
         check_megabytes=peak_megabytes(tensorc, "check", *case.arguments),

@@ -111,6 +111,7 @@ class KernelStats:
     total_instructions: int
     ptxas_notes: list[str]
     hot: RegionStats
+    loading: RegionStats | None
 
 
 # ---------------------------------------------------------------------------------------------
@@ -374,6 +375,20 @@ def hottest_region(function: Function) -> RegionStats:
     )
 
 
+def loading_loop(function: Function) -> RegionStats | None:
+    """The innermost loop that issues TMA loads, if it leaves the tensor cores to other warps."""
+    code = function.code
+    loops = [
+        loop
+        for loop in natural_loops(successors(function))
+        if any(code[index].base == "UTMALDG" for index in loop)
+    ]
+    loop = min(loops, key=len, default=None)
+    if loop is None or any(code[index].is_tensor for index in loop):
+        return None
+    return count_region(code, loop - retry_stubs(code), "loop")
+
+
 def analyse(path: Path, arch: str | None = None) -> list[KernelStats]:
     with tempfile.TemporaryDirectory() as scratch:
         cubin, log = path, ""
@@ -404,6 +419,7 @@ def analyse(path: Path, arch: str | None = None) -> list[KernelStats]:
                 total_instructions=len(without_padding(function.code)),
                 ptxas_notes=logged_notes(log, name),
                 hot=hottest_region(function),
+                loading=loading_loop(function),
             )
         )
     if not kernels:

@@ -164,13 +164,14 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
     VEC_FOR (route, &grid->routes)
         json_array_append_new(products, describe_route(*route));
     json_t *described = describe_entry(&launch->fast);
-    json_object_update_new(
-        described, json_pack("{ss ss? so? si so so so so si}", "fast_entry", launch->fast.name,
-                             "general_entry", launch->general.name, "general",
-                             launch->general.name ? describe_entry(&launch->general) : NULL,
-                             "computing_threads", 1 << grid->thread_bits, "grid",
-                             describe_windows(launch->grid), "loops", loops, "buffers", buffers,
-                             "products", products, "order", launch->grid->band));
+    json_object_update_new(described,
+                           json_pack("{ss? ss ss? so? si so so so so si}", "no_tma", grid->no_tma,
+                                     "fast_entry", launch->fast.name, "general_entry",
+                                     launch->general.name, "general",
+                                     launch->general.name ? describe_entry(&launch->general) : NULL,
+                                     "computing_threads", 1 << grid->thread_bits, "grid",
+                                     describe_windows(launch->grid), "loops", loops, "buffers",
+                                     buffers, "products", products, "order", launch->grid->band));
     return described;
 }
 

@@ -74,7 +74,8 @@ static void write_operand(Text *out, const json_t *operand) {
         text_printf(out, ", delivery: %s, read: %s", string_at(operand, "delivery"),
                     string_at(operand, "read"));
     if (integer_at(operand, "read_bytes"))
-        text_printf(out, " (%s bytes at a time)", count_at(out, operand, "read_bytes"));
+        text_printf(out, " (%s at a time)",
+                    format_bytes(out->arena, integer_at(operand, "read_bytes")));
     text_printf(out, "\n");
     if (until && strcmp(until, "mma") == 0)
         text_printf(out, "        until: mma, so nothing decodes; %s bytes stored\n",
@@ -125,6 +126,8 @@ static void write_launch(Text *out, const json_t *launch) {
     text_printf(out, "    shared memory: %s bytes\n", count_at(out, launch, "shared_bytes"));
     write_each(out, launch, "buffers", write_buffer);
     write_each(out, launch, "tensor_maps", write_map);
+    if (string_at(launch, "no_tma"))
+        text_printf(out, "    tried TMA: %s\n", string_at(launch, "no_tma"));
     const json_t *other = json_object_get(launch, "general");
     if (general && json_array_size(json_object_get(launch, "tensor_maps")))
         text_printf(out, "    %s has no TMA: %s threads, %s bytes of shared memory\n", general,

@@ -62,41 +62,6 @@ static unsigned find_what_varies(const GridPlan *grid) {
     return control;
 }
 
-// The accumulator of `acc += a @ b`, if nothing else in the loop touches it and both operands stay
-// in shared memory. Such a product need not be waited for until the next one has been issued.
-static const Register *resident_in(const GridPlan *grid, const Node *loop, const Node *write) {
-    const Node *node = write->inputs[0];
-    if (write->kind != NODE_WRITE || node->kind != NODE_PRODUCT || node->use_count != 1 ||
-        node->product->in_parts || node->inputs[2]->kind != NODE_READ ||
-        node->inputs[2]->variable != write->variable || node->inputs[2]->use_count != 1)
-        return NULL;
-    for (int i = 0; i < 2; i++)
-        if (node->inputs[i]->layout.opaque != OPAQUE_DESCRIPTOR)
-            return NULL;
-    int touches = 0;
-    VEC_FOR (other, &grid->instances) {
-        bool inside = region_within((*other)->site.region, loop->body);
-        touches += inside && (*other)->variable == write->variable;
-        if (inside && (*other)->kind == NODE_STAGE && !(*other)->buffer->ring)
-            return NULL;
-    }
-    return touches == 2 && node->inputs[2]->site.region == loop->body ? write->variable : NULL;
-}
-
-static void keep_in_flight(Planner *planner, const Node *loop) {
-    VEC_FOR (item, &loop->body->nodes) {
-        Node *write = *item;
-        const Register *variable =
-            write->input_count ? resident_in(planner->grid, loop, write) : NULL;
-        if (!variable || loop->loop->stages == 1)
-            continue;
-        write->absorbed = true;
-        write->inputs[0]->product->resident = variable;
-        VEC_PUSH(planner->arena, &loop->loop->in_flight, write->inputs[0]);
-        loop->loop->split = false;
-    }
-}
-
 static bool states_tma(const Planner *planner) {
     bool stated = planner->grid->op->cluster > 1;
     VEC_FOR (node, &planner->graph.nodes)
@@ -147,10 +112,8 @@ void assign_loaders(Planner *planner) {
     Assigner assigner = {planner, ARENA_ARRAY(planner->arena, bool, planner->graph.nodes.count)};
     need(&assigner, planner->roots.items[0], op->span);
     VEC_FOR (loop, &grid->loops) {
-        if ((*loop)->loop->fill.count == 0)
-            continue;
-        need_for_ring(&assigner, *loop);
-        keep_in_flight(planner, *loop);
+        if ((*loop)->loop->fill.count > 0)
+            need_for_ring(&assigner, *loop);
     }
     VEC_FOR (node, &grid->instances)
         if (assigner.needed[(*node)->id])

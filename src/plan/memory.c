@@ -119,26 +119,33 @@ static void place_rings(Memory *memory) {
     }
 }
 
+static int64_t mbarrier_bytes(const GridPlan *grid, const Loop *loop) {
+    return loop->stage_bytes && grid->ambition != PLAN_STRIDED ? 2 * MBARRIER_BYTES * loop->stages
+                                                               : 0;
+}
+
 static void place_mbarriers(Memory *memory) {
     const GridPlan *grid = memory->planner->grid;
     VEC_FOR (node, &grid->loops) {
-        Loop *loop = (*node)->loop;
-        Claim claim = {.bytes = (int64_t)2 * MBARRIER_BYTES * loop->stages,
-                       .alignment = MBARRIER_BYTES};
-        if (loop->stage_bytes && grid->ambition != PLAN_STRIDED)
-            loop->barriers = take(memory, for_ever(claim));
+        Claim claim = {.bytes = mbarrier_bytes(grid, (*node)->loop), .alignment = MBARRIER_BYTES};
+        if (claim.bytes)
+            (*node)->loop->barriers = take(memory, for_ever(claim));
     }
 }
 
 static Memory place_all(Planner *planner) {
     Memory memory = {planner, planner->program->shared_capacity};
     place_rings(&memory);
+    // The mbarriers go last, where they upset no alignment, so scratch must leave them room.
+    VEC_FOR (node, &planner->grid->loops)
+        memory.capacity -= mbarrier_bytes(planner->grid, (*node)->loop);
     VEC_FOR (node, &planner->grid->instances)
         if ((*node)->kind == NODE_STAGE && !(*node)->buffer->ring)
             (*node)->buffer->offset = take(&memory, claim_for((*node)->buffer));
     VEC_FOR (node, &planner->grid->instances)
         if ((*node)->kind == NODE_RELAYOUT)
             place_scratch(&memory, *node);
+    memory.capacity = planner->program->shared_capacity;
     place_mbarriers(&memory);
     return memory;
 }
@@ -159,7 +166,7 @@ static Node *deepest_ring(const Planner *planner, bool stated) {
     Node *deepest = NULL;
     VEC_FOR (node, &planner->grid->loops)
         if ((*node)->loop->stages >
-                (deepest ? deepest->loop->stages : 1 + ((*node)->loop->in_flight.count > 0)) &&
+                (deepest ? deepest->loop->stages : 1 + ((*node)->loop->in_flight > 0)) &&
             ((*node)->body->op->stages > 0) == stated)
             deepest = *node;
     return deepest;

@@ -93,8 +93,8 @@ typedef struct Product {
     Coord box[BOX_BITS]; // the tile's bit for each bit of the instruction's box, or 0
     Layout operands[2];
     const Node *instance;
-    // For a wgmma that stays in flight from one step of its loop to the next: what it adds into.
-    const Register *resident;
+    const Register *resident; // the variable that lives in a wgmma's registers throughout its loop
+    bool in_flight;           // that wgmma is waited for only in the next step
 } Product;
 
 // The tile's coordinate for one in the instruction's box.
@@ -188,7 +188,8 @@ typedef struct Loop {
     int index;        // among the grid's loops
     int64_t barriers; // the offset of the ring's mbarriers: a full one for each stage, then an
                       // empty one
-    Nodes in_flight;  // the products that are resident
+    Nodes residents;  // the products that have one
+    int in_flight;    // how many of them are
 } Loop;
 
 struct Node {

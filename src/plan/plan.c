@@ -1,8 +1,8 @@
 #include "plan/planner.h"
 
 static void (*const passes[])(Planner *) = {
-    place_axes,     lower_grid,      choose_layouts, distribute,     order_instances,
-    assign_loaders, allocate_shared, describe_maps,  place_barriers,
+    place_axes,     lower_grid,    choose_layouts,  distribute,    order_instances,
+    assign_loaders, keep_resident, allocate_shared, describe_maps, place_barriers,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,
@@ -105,6 +105,8 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
             *interface = trial;
             return grid;
         }
+        VEC_FOR (diagnostic, &quiet.all)
+            strided->no_tma = (*diagnostic)->message;
     }
     return insists ? NULL : strided;
 }

@@ -30,6 +30,8 @@ void distribute(Planner *planner);
 void order_instances(Planner *planner);
 // loaders.c: with TMA, splits the work between loading and computing warps.
 void assign_loaders(Planner *planner);
+// resident.c: finds the accumulators that stay with their wgmma.
+void keep_resident(Planner *planner);
 // memory.c: settles each ring's depth, and each buffer's place.
 void allocate_shared(Planner *planner);
 // tma.c: describes the tensor maps.

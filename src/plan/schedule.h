@@ -43,8 +43,9 @@ typedef enum Ambition { PLAN_STRIDED, PLAN_TMA_LOADS, PLAN_TMA_LOADS_AND_STORES 
 typedef struct GridPlan {
     const Kernel *kernel;
     const Op *op;
-    Ambition ambition; // with TMA, a further warpgroup fills every ring
-    int thread_bits;   // of the threads that compute
+    Ambition ambition;  // with TMA, a further warpgroup fills every ring
+    int thread_bits;    // of the threads that compute
+    const char *no_tma; // why a strided plan is also the fast one, although it uses wgmma
     bool persistent;
     bool has_descriptors; // wgmma reads shared memory
     int loader_registers; // what setmaxnreg leaves each loading thread, or 0 if it is not used

@@ -33,6 +33,12 @@ typedef struct Cursor {
     Val slot, phase;
 } Cursor;
 
+// The named registers in which a variable lives for now, and the product whose they are.
+typedef struct Residence {
+    const Node *product;
+    int set;
+} Residence;
+
 // A window's steps.
 typedef struct Range {
     const Window *window;
@@ -62,7 +68,7 @@ typedef struct Emitter {
                      // uniform
     Val real;        // false in a block that only makes up its cluster, and so stores nothing
     Cursor *cursors; // by loop, with loading warps
-    int *accumulators; // by variable: the set that holds it while it is in flight
+    Residence *residences; // by variable
     Scope *module;
     Tile **tiles, **variables; // by id
     WindowState *windows;      // by id
@@ -134,9 +140,11 @@ void await_tma_stores(Emitter *emitter);
 
 // wgmma.c
 void emit_wgmma(Emitter *emitter, Tile *tile);
-// Around a loop whose products stay in flight: moves their accumulators in, and out again.
-void enter_flight(Emitter *emitter, const Loop *loop);
-void leave_flight(Emitter *emitter, const Loop *loop);
+// Around a loop: moves the variables that reside with its products there, and back.
+void move_residents_in(Emitter *emitter, const Loop *loop);
+void move_residents_out(Emitter *emitter, const Loop *loop);
+// The current value of a resident variable.
+Tile *read_resident(Emitter *emitter, const Register *variable);
 // Until no more than `groups` are in flight.
 void await_wgmma(Ir *ir, int groups);
 

@@ -79,7 +79,7 @@ static void emit_body(Emitter *emitter, const Entry *entry) {
     emitter->real = ir_integer(ir, I1, 1);
     emitter->tiles = ARENA_ARRAY(emitter->arena, Tile *, grid->node_count);
     emitter->variables = ARENA_ARRAY(emitter->arena, Tile *, grid->register_count);
-    emitter->accumulators = ARENA_ARRAY(emitter->arena, int, grid->register_count);
+    emitter->residences = ARENA_ARRAY(emitter->arena, Residence, grid->register_count);
     emitter->windows = ARENA_ARRAY(emitter->arena, WindowState, grid->kernel->window_count);
     if (grid->has_descriptors || grid->ambition != PLAN_STRIDED) {
         emitter->warp =

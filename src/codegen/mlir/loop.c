@@ -95,11 +95,11 @@ static void emit_shared_step(const Walk *walk, Val step, bool whole) {
     else
         await_filled(emitter, loop);
     emit_body(walk, step, stage, whole);
-    if (!emitter->loading && loop->in_flight.count > 0) {
-        await_wgmma(ir, loop->in_flight.count);
+    if (!emitter->loading && loop->in_flight > 0) {
+        await_wgmma(ir, loop->in_flight);
         release_previous(emitter, loop, ir_compare(ir, SGT, step, ir_i32(ir, 0)));
     }
-    if (!emitter->loading && loop->in_flight.count == 0)
+    if (!emitter->loading && loop->in_flight == 0)
         release_current(emitter, loop);
     advance_cursor(emitter, loop);
 }
@@ -217,18 +217,29 @@ static Val emit_unmasked(Walk *walk) {
     return end;
 }
 
+static void emit_all_steps(Walk *walk) {
+    Emitter *emitter = walk->emitter;
+    Val first = ir_i32(emitter->ir, 0);
+    if (!emitter->loading)
+        move_residents_in(emitter, walk->loop);
+    walk->carried = carried_by(emitter, walk->node);
+    if (walk->loop->split && emitter->aligned && !emitter->loading)
+        first = emit_unmasked(walk);
+    if (first != walk->range.steps)
+        emit_steps(walk, first, walk->range.steps, false);
+    if (!emitter->loading)
+        move_residents_out(emitter, walk->loop);
+}
+
 // The accumulators are in flight only if there is a step. Otherwise ptxas would see a path on which
 // they are read without a wait, and would wait after every instruction.
 static void emit_in_flight(Walk *walk) {
     Emitter *emitter = walk->emitter;
     Ir *ir = emitter->ir;
-    Carried all = walk->carried;
+    Carried all = carried_by(emitter, walk->node);
     const Val *before = all.values.items;
     IrControl branch = ir_if(ir, ir_compare(ir, SGT, walk->range.steps, ir_i32(ir, 0)), false);
-    enter_flight(emitter, walk->loop);
-    walk->carried = carried_by(emitter, walk->node);
-    emit_steps(walk, ir_i32(ir, 0), walk->range.steps, false);
-    leave_flight(emitter, walk->loop);
+    emit_all_steps(walk);
     release_previous(emitter, walk->loop, ir_integer(ir, I1, 1));
     carried_collect(emitter, &all);
     ir_else(ir, &branch, all.values.count, all.values.items, false);
@@ -239,22 +250,19 @@ static void emit_in_flight(Walk *walk) {
 void emit_loop(Emitter *emitter, Tile *tile) {
     Ir *ir = emitter->ir;
     const Loop *loop = tile->node->loop;
-    Walk walk = {emitter, tile->node, loop, range_of(emitter, loop->window, tile->inputs),
-                 .carried = carried_by(emitter, tile->node)};
+    Walk walk = {emitter, tile->node, loop, range_of(emitter, loop->window, tile->inputs)};
     walk.has_loaders = loop->stage_bytes && emitter->grid->ambition != PLAN_STRIDED;
     walk.ahead = loop->stage_bytes && !walk.has_loaders ? loop->stages - 1 : 0;
     VEC_FOR (node, &loop->fill)
         walk.copies |= (*node)->kind == NODE_STAGE && (*node)->place;
     walk.stages[0] = ir_i32(ir, 0);
     walk.stages[1] = ir_i32(ir, walk.ahead * loop->stage_bytes);
-    Val outer_stage = emitter->stage, first = ir_i32(ir, 0);
+    Val outer_stage = emitter->stage;
     if (walk.ahead > 0)
         emit_prologue(&walk);
-    if (loop->split && emitter->aligned && !emitter->loading)
-        first = emit_unmasked(&walk);
-    if (loop->in_flight.count > 0 && !emitter->loading)
+    if (loop->in_flight > 0 && !emitter->loading)
         emit_in_flight(&walk);
-    else if (first != walk.range.steps)
-        emit_steps(&walk, first, walk.range.steps, false);
+    else
+        emit_all_steps(&walk);
     emitter->stage = outer_stage;
 }

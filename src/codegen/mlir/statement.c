@@ -35,6 +35,9 @@ static Val leaf_value(Emitter *emitter, const Node *node) {
 }
 
 Tile *begin_node(Emitter *emitter, const Node *node) {
+    if (node->kind == NODE_READ && emitter->residences[node->variable->id].product &&
+        !node->absorbed)
+        return emitter->tiles[node->id] = read_resident(emitter, node->variable);
     if (node->kind == NODE_READ)
         return emitter->tiles[node->id] = emitter->variables[node->variable->id];
     Tile *tile = emitter->tiles[node->id] = tile_new(emitter, node);
@@ -61,7 +64,7 @@ static void find_written(Emitter *emitter, const Region *region, Carried *carrie
         if (node->otherwise)
             find_written(emitter, node->otherwise, carried);
         bool wanted = node->kind == NODE_WRITE &&
-                      !(node->absorbed && emitter->accumulators[node->variable->id]) &&
+                      !emitter->residences[node->variable->id].product &&
                       emitter->variables[node->variable->id];
         VEC_FOR (id, &carried->ids)
             wanted = wanted && *id != node->variable->id;

@@ -255,12 +255,12 @@ void emit_wgmma(Emitter *emitter, Tile *tile) {
     group.tile = tile;
     group.sides[0] = tile->inputs[product->swapped];
     group.sides[1] = tile->inputs[!product->swapped];
-    if (product->resident) {
-        issue_steps(&group, emitter->accumulators[product->resident->id], 0, group.k_steps,
-                    group.outputs, true);
+    int set = product->resident ? emitter->residences[product->resident->id].set
+                                : declare_registers(&group);
+    if (product->in_flight) {
+        issue_steps(&group, set, 0, group.k_steps, group.outputs, true);
         return;
     }
-    int set = declare_registers(&group);
     if (product->in_parts) {
         FOR_SUBSETS (part, group.k_steps & ~product->part)
             FOR_SUBSETS (output, group.outputs)
@@ -277,22 +277,29 @@ void emit_wgmma(Emitter *emitter, Tile *tile) {
     move_tile(&group, set, tile, false);
 }
 
-void enter_flight(Emitter *emitter, const Loop *loop) {
-    VEC_FOR (node, &loop->in_flight) {
+void move_residents_in(Emitter *emitter, const Loop *loop) {
+    VEC_FOR (node, &loop->residents) {
         Warpgroup group = warpgroup_for(emitter, *node);
         int id = (*node)->product->resident->id;
-        emitter->accumulators[id] = declare_registers(&group);
-        move_tile(&group, emitter->accumulators[id], emitter->variables[id], true);
+        emitter->residences[id] = (Residence){*node, declare_registers(&group)};
+        move_tile(&group, emitter->residences[id].set, emitter->variables[id], true);
     }
 }
 
-void leave_flight(Emitter *emitter, const Loop *loop) {
-    await_wgmma(emitter->ir, 0);
-    VEC_FOR (node, &loop->in_flight) {
-        Warpgroup group = warpgroup_for(emitter, *node);
-        int id = (*node)->product->resident->id;
-        emitter->variables[id] = tile_new(emitter, emitter->variables[id]->node);
-        move_tile(&group, emitter->accumulators[id], emitter->variables[id], false);
-        emitter->accumulators[id] = 0;
+Tile *read_resident(Emitter *emitter, const Register *variable) {
+    Residence residence = emitter->residences[variable->id];
+    Warpgroup group = warpgroup_for(emitter, residence.product);
+    Tile *tile = tile_new(emitter, emitter->variables[variable->id]->node);
+    move_tile(&group, residence.set, tile, false);
+    return tile;
+}
+
+void move_residents_out(Emitter *emitter, const Loop *loop) {
+    if (loop->in_flight > 0)
+        await_wgmma(emitter->ir, 0);
+    VEC_FOR (node, &loop->residents) {
+        const Register *variable = (*node)->product->resident;
+        emitter->variables[variable->id] = read_resident(emitter, variable);
+        emitter->residences[variable->id] = (Residence){0};
     }
 }
