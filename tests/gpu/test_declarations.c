@@ -1,0 +1,74 @@
+// Compares run/driver.h with NVIDIA's header, and is skipped where CUDA is not installed.
+#include "run/driver.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#ifdef HAS_CUDA_HEADER
+#include <cuda.h>
+
+#define SAME_VALUE(ours, theirs, value) assert_int_equal(ours, theirs);
+
+static void constants_agree(void **state) {
+    (void)state;
+    CUDA_CONSTANTS(SAME_VALUE)
+}
+
+static void layouts_agree(void **state) {
+    (void)state;
+    const size_t pairs[][2] = {
+        {sizeof(CudaMap), sizeof(CUtensorMap)},
+        {_Alignof(CudaMap) % _Alignof(CUtensorMap), 0},
+        {sizeof(CudaAttribute), sizeof(CUlaunchAttribute)},
+        {_Alignof(CudaAttribute), _Alignof(CUlaunchAttribute)},
+        {offsetof(CudaAttribute, id), offsetof(CUlaunchAttribute, id)},
+        {offsetof(CudaAttribute, value[0]), offsetof(CUlaunchAttribute, value.clusterDim.x)},
+        {offsetof(CudaAttribute, value[2]), offsetof(CUlaunchAttribute, value.clusterDim.z)},
+        {sizeof(CudaLaunch), sizeof(CUlaunchConfig)},
+        {offsetof(CudaLaunch, grid[0]), offsetof(CUlaunchConfig, gridDimX)},
+        {offsetof(CudaLaunch, grid[2]), offsetof(CUlaunchConfig, gridDimZ)},
+        {offsetof(CudaLaunch, block[0]), offsetof(CUlaunchConfig, blockDimX)},
+        {offsetof(CudaLaunch, block[2]), offsetof(CUlaunchConfig, blockDimZ)},
+        {offsetof(CudaLaunch, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes)},
+        {offsetof(CudaLaunch, stream), offsetof(CUlaunchConfig, hStream)},
+        {offsetof(CudaLaunch, attributes), offsetof(CUlaunchConfig, attrs)},
+        {offsetof(CudaLaunch, attribute_count), offsetof(CUlaunchConfig, numAttrs)},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        assert_int_equal(pairs[i][0], pairs[i][1]);
+}
+
+// With their layouts shown to be the same, NVIDIA's structures can stand for ours.
+#define CudaLaunch CUlaunchConfig
+#define CudaMap CUtensorMap
+#define SAME_TYPE(name, version, ...)                                                              \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(name), CudaResult(__VA_ARGS__)), #name);
+CUDA_FUNCTIONS(SAME_TYPE)
+
+// cuda.h renames a function to its current version with a macro. Drivers before CUDA 12.8 lack the
+// second version of this one, which takes the same arguments.
+#undef cuEventElapsedTime
+#define SPELLING(name) #name
+#define SAME_SYMBOL(name, version, ...) assert_string_equal(#name version, SPELLING(name));
+
+static void symbols_agree(void **state) {
+    (void)state;
+    CUDA_FUNCTIONS(SAME_SYMBOL)
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(constants_agree),
+        cmocka_unit_test(layouts_agree),
+        cmocka_unit_test(symbols_agree),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void) {
+    return 77;
+}
+#endif
