@@ -269,9 +269,10 @@ static void write_grid(const Lowering *lowering, const Op *grid, int rank, const
 Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, const Node *let) {
     assert(destination || let);
     Context *at = sema->at;
-    const Term *term = read_term(sema, assign->right);
+    Term *term = read_term(sema, assign->right);
     if (!term)
         return POISON;
+    term->matrix_count += assign->op != OPERATOR_NONE && !assign->is_atomic; // `+=` reads one too
     TensorType type = {.rank = term->shape.rank};
     memcpy(type.shape, term->shape.dimensions, sizeof(type.shape));
     if (destination) {
@@ -289,7 +290,8 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
                     "this has the shape %s, but its destination has %s",
                     shape_text(sema, &term->shape), shape_text(sema, &shape));
     Lowering lowering = {sema, assign, destination ? *destination : POISON,
-                         choose_tiling(term, &type), .lines = &(Text){sema->arena}};
+                         choose_tiling(sema->program->target, term, &type),
+                         .lines = &(Text){sema->arena}};
     Op *grid = open_grid(&lowering, &type, let ? let->name_span : assign->span);
     Block *outer = at->block;
     at->grid = grid;

@@ -24,6 +24,7 @@ typedef struct Term {
     int narrowest; // the fewest bits of any tensor's element, or 0 if there are no tensors
     bool has_wide_tensor, has_wide_operand; // of more than 16 bits; the latter feeds a matmul
     int matmul_count;
+    int matrix_count; // of tensors with two dimensions or more
     bool has_transpose;
     bool has_deep_operand; // a matmul operand would span both tiled dimensions, and `k` besides
 } Term;
@@ -31,7 +32,8 @@ typedef struct Term {
 typedef struct Tiling {
     int lengths[MAX_RANK]; // for each dimension of the destination; 0 means no `by`
     int warps, band;
-    bool is_thin; // a matmul with few rows, which mostly streams its weights
+    bool is_thin;   // a matmul with few rows, which mostly streams its weights
+    bool for_wgmma; // its products can use wgmma
 } Tiling;
 
 // terms.c
@@ -45,7 +47,7 @@ Term *read_term(Sema *sema, const Node *node);
 // tiling.c
 
 // The destination's element is NULL while it is still to be inferred.
-Tiling choose_tiling(const Term *term, const TensorType *destination);
+Tiling choose_tiling(const Target *target, const Term *term, const TensorType *destination);
 // The length of the window that a matmul contracts.
 int choose_depth(const Term *matmul, const Tiling *tiling);
 

@@ -95,6 +95,7 @@ static bool add_part(Sema *sema, Term *term, const Node *node) {
     if (part) {
         VEC_PUSH(sema->arena, &term->parts, part);
         term->matmul_count += part->matmul_count;
+        term->matrix_count += part->matrix_count;
         term->has_deep_operand |= part->has_deep_operand;
         term->has_transpose |= part->has_transpose;
         term->has_wide_tensor |= part->has_wide_tensor;
@@ -113,6 +114,7 @@ static Term *as_tensor(Sema *sema, Term *term) {
     term->kind = TERM_TENSOR;
     term->shape = shape_of_type(&type);
     term->narrowest = type.element->bits;
+    term->matrix_count = type.rank >= 2;
     term->has_wide_tensor = type.element->bits > 16;
     return term;
 }

@@ -1,6 +1,9 @@
 """The partition that `explain` prints can be pasted in place of the shorthand, to the same PTX."""
 
 import json
+import re
+import shutil
+import subprocess
 
 import pytest
 from driver import Folder
@@ -18,6 +21,7 @@ def linear(rows, weight, output="Tensor<bf16, [{}, N]>", value="silu(matmul(x, w
     return kernel(f"{parameters}, y: mut {output.format(rows)}", f"y = {value};", extents)
 
 
+HOPPER = "target sm_90a;\n"
 MATRIX = "Tensor<f32, [M, N]>"
 DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y: mut {MATRIX}"
 
@@ -50,6 +54,7 @@ CASES = [
         "let y = matmul(x, w.T);",
         ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by 32", "k in D by 128"],
     ),
+    (HOPPER, linear("M", "Tensor<bf16, [N, K]>"), ["by 128, n in N by 256", "warps: 8", "K by 64"]),
 ]
 
 
@@ -67,3 +72,43 @@ def test_pasting_gives_the_same_ptx(tmp_path, before, shorthand, parts):
     for part in parts:
         assert part in written
     assert compile_text(written) == (None, ptx)
+
+
+@pytest.mark.parametrize(
+    ("rows", "weight", "windows"),
+    [
+        (1, "NVFP4<4096, 4096>", [8, 64, 256]),
+        (16, "Tensor<bf16, [4096, 4096]>", [16, 64, 128]),
+        (256, "Tensor<bf16, [4096, 4096]>", [128, 128, 64]),
+        (4096, "Tensor<bf16, [4096, 4096]>", [128, 256, 64]),
+        (4096, "MXFP4<4096, 4096>", [128, 128, 128]),
+    ],
+)
+def test_hopper_gets_wgmma_and_tma(tmp_path, rows, weight, windows):
+    folder = Folder(tmp_path)
+    tensors = f"let w: {weight};\nlet x: Tensor<bf16, [{rows}, 4096]>;\n"
+    (folder / "k.tsr").write_text(IMPORTS + HOPPER + tensors + "let y = matmul(x, w.T);")
+    report = folder.tensorc("explain", "k.tsr").stdout
+    assert "leaf wgmma" in report
+    assert report.count("delivery: tma") == 2
+    assert re.findall(r" in \d+ by (\d+)", report) == list(map(str, windows))
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize(
+    ("element", "weight", "body"),
+    [
+        ("bf16", "Tensor<bf16, [N, K]>", "y = x @ w.T;"),
+        ("bf16", "Tensor<bf16, [N, K]>", "y += x @ w.T;"),
+        ("bf16", "MXFP6<N, K>", "y = x @ w.T;"),
+        ("f32", "MXFP4<N, K>", "y = x @ w.T;"),
+    ],
+)
+def test_the_partition_fits_the_registers(tmp_path, target, element, weight, body):
+    parameters = f"x: Tensor<{element}, [M, K]>, w: {weight}, y: mut {MATRIX}"
+    (tmp_path / "k.tsr").write_text(IMPORTS + kernel(parameters, body))
+    Folder(tmp_path).tensorc("build", "k.tsr", "--target", target, "-o", "k.ptx")
+    command = ["ptxas", "-v", "-arch", target, "k.ptx", "-o", "k.cubin"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert set(re.findall(r"(\d+) bytes spill", report.stderr)) == {"0"}, report.stderr
