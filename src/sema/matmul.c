@@ -142,14 +142,23 @@ static Clauses implied_leaf(const Clauses *clauses, bool at_wgmma) {
     return (Clauses){.leaf = clauses->leaf, .leaf_span = clauses->leaf_span};
 }
 
-// What an operand's or an accumulator's `promote` says, which holds for the whole product.
-static Clauses promotion_of(const Clauses *clauses) {
-    return (Clauses){.fast_sum = clauses->fast_sum, .promote_span = clauses->promote_span};
-}
-
-static bool give_promotion(Sema *sema, Op *matmul, Clauses promotion) {
-    return merge_clauses(sema, &matmul->clauses[0], &promotion) &&
-           merge_clauses(sema, &matmul->clauses[1], &promotion);
+// What an operand or the accumulator says of `promote` holds for the whole product.
+static bool give_promotion(Sema *sema, Op *matmul, Clauses from) {
+    for (int i = 0; i < 2 && from.promote_span.source; i++) {
+        Clauses *own = &matmul->clauses[i];
+        if (own->promote_span.source && own->fast_sum != from.fast_sum) {
+            Diagnostic *error = sema_error(sema, DIAG_CLAUSES_CONFLICT, matmul->span,
+                                           "`promote` is stated both ways for this matmul");
+            diag_note_at(error, own->promote_span, "`%s` is stated here",
+                         sema_excerpt(sema, own->promote_span));
+            diag_note_at(error, from.promote_span, "`%s` is stated here",
+                         sema_excerpt(sema, from.promote_span));
+            return false;
+        }
+        own->fast_sum = from.fast_sum;
+        own->promote_span = from.promote_span;
+    }
+    return true;
 }
 
 static bool check_same_kind(Sema *sema, Span span, const char *const names[2], Clauses a,
@@ -222,8 +231,7 @@ Value apply_matmul(Sema *sema, Value left, Value right, const Node *node) {
     bool scaling_agrees = check_scaling(sema, values, contracted, span);
     if (!check_same_kind(sema, span, sides, a, b) ||
         !check_at_leaf(sema, &op, a.leaf ? a : b, span) || !scaling_agrees ||
-        !give_promotion(sema, &op, promotion_of(&op.clauses[1])) ||
-        !give_promotion(sema, &op, promotion_of(&op.clauses[0])))
+        !give_promotion(sema, &op, op.clauses[1]) || !give_promotion(sema, &op, op.clauses[0]))
         return POISON;
     return tile_value(op_add(sema, op), node->span);
 }
@@ -246,7 +254,7 @@ static void find_products(Sema *sema, const Op *op, const Clauses *stated, int d
     if (op->kind == OP_MATMUL && stated->leaf)
         give_leaf(sema, (Op *)op, implied_leaf(stated, false));
     if (op->kind == OP_MATMUL)
-        give_promotion(sema, (Op *)op, promotion_of(stated));
+        give_promotion(sema, (Op *)op, *stated);
     bool passes_through = op->kind == OP_VIEW || op->kind == OP_RENAME ||
                           (op->kind == OP_MATH && op->math <= MATH_MUL);
     for (int i = 0; passes_through && depth > 0 && i < op->operand_count; i++)

@@ -167,6 +167,98 @@ static void a_close_store_index_is_not_passed_unchecked(void **state) {
     arena_free(&arena);
 }
 
+static const char CHAIN[] = "kernel chain(x: Tensor<f32, [4]>, t: mut Tensor<f32, [4]>,\n"
+                            "             y: mut Tensor<f32, [4]>) {\n"
+                            "  grid i in 4 by 4 { t[i] = x[i] * 2; }\n"
+                            "  grid i in 4 by 4 { if x[0] == x[0] { y[i] = t[i] * 2; } }\n"
+                            "  grid i in 4 by 4 { t[i] = 0; }\n"
+                            "}\n";
+
+// A device that spoils one entry of parameter `spoiled` in launch `faulty`, and then carries on.
+static History run_chain(Arena *arena, const Call *inputs, int faulty, int spoiled) {
+    History history = {0};
+    Call state = *inputs;
+    VEC_FOR (op, &inputs->kernel->body) {
+        if ((*op)->kind != OP_GRID)
+            continue;
+        Reference reference;
+        const char *error;
+        assert_true(reference_run(arena, &state, (ReferenceOptions){targets, .only_grid = *op},
+                                  &reference, &error));
+        state = reference.call;
+        if (history.count + 1 == faulty)
+            array_set_code(state.tensors[spoiled].arrays, 3, number_encode(FORMAT(F32), 1234));
+        VEC_PUSH(arena, &history, state);
+    }
+    return history;
+}
+
+// Even if that launch does not write the tensor, or a later one overwrites it.
+static void a_fault_in_a_chain_is_laid_at_its_launch(void **state) {
+    (void)state;
+    Arena arena = {0};
+    Call call = random_call(&arena, CHAIN, NULL);
+    for (int faulty = 0; faulty <= 3; faulty++)
+        for (int spoiled = 1; spoiled <= 2; spoiled++) {
+            History history = run_chain(&arena, &call, faulty, spoiled);
+            Text report = {&arena};
+            const char *error;
+            assert_int_equal(verify_history(&call, &history, targets, &report, &error), !faulty);
+            assert_null(error);
+            const char *text = text_string(&report), *fault = strstr(text, "DIFFERS");
+            assert_non_null(strstr(strstr(text, "after launch 2 of 3:\n"), "\ny: "));
+            if (!faulty)
+                continue;
+            const char *next = strstr(text, arena_printf(&arena, "after launch %d", faulty + 1));
+            assert_true(fault > strstr(text, arena_printf(&arena, "after launch %d", faulty)));
+            assert_true(!next || (fault < next && !strstr(next, "DIFFERS")));
+        }
+    arena_free(&arena);
+}
+
+// y = 1 + sum(x * w), where each of the 64 products is `x * w`.
+static bool allows(const char *format, const char *clauses, double x, double w, double y) {
+    Arena arena = {0};
+    const char *source = arena_printf(
+        &arena,
+        "target sm_90a;\n"
+        "kernel dot(x: Tensor<%s, [1, 64]>, w: Tensor<%s, [64, 1]>, y: mut Tensor<f32, [1, 1]>) {\n"
+        "  grid m in 0..1 by 64, n in 0..1 by 8 {\n"
+        "    var acc: Tensor<f32, [m, n]> with (%s) = 1;\n"
+        "    for k in 64 by 32 { acc += x[m, k] @ w[k, n]; }\n"
+        "    y[m, n] = acc;\n"
+        "  }\n"
+        "}\n",
+        format, format, clauses);
+    Call call = random_call(&arena, source, NULL);
+    for (int side = X; side <= W; side++) {
+        const Array *array = call.tensors[side].arrays;
+        for (int64_t k = 0; k < 64; k++)
+            array_set_code(array, k, number_encode(array->format, side == X ? x : w));
+    }
+    Reference reference = evaluate(&arena, &call, "sm_90a");
+    array_set_code(call.tensors[Y].arrays, 0, number_encode(FORMAT(F32), y));
+    bool is_allowed = accepts(&arena, &reference, &call, Y);
+    arena_free(&arena);
+    return is_allowed;
+}
+
+static void only_wgmma_may_truncate_to_tf32(void **state) {
+    (void)state;
+    double almost_an_ulp_over = 1 + 0x1.fp-11;
+    assert_true(allows("f32", "leaf: wgmma", almost_an_ulp_over, 1, 65));
+    assert_false(allows("f32", "leaf: mma", almost_an_ulp_over, 1, 65));
+    assert_false(allows("f32", "leaf: wgmma", almost_an_ulp_over, 1, 64.95));
+}
+
+static void only_an_unpromoted_sum_may_lose_terms_to_its_accumulator(void **state) {
+    (void)state;
+    assert_true(allows("f8e5m2", "promote: false", 0x1p-7, 0x1.cp-7, 1));
+    assert_false(allows("f8e5m2", "promote: true", 0x1p-7, 0x1.cp-7, 1));
+    assert_false(allows("f8e5m2", "promote: false", 0x1p-7, 0x1.cp-7, 0.99));
+    assert_false(allows("f16", "promote: false", 0x1p-7, 0x1.cp-7, 1));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_wrong_block_scale_fails),
@@ -174,6 +266,9 @@ int main(void) {
         cmocka_unit_test(one_wrong_code_or_scale_of_a_quantized_output_fails),
         cmocka_unit_test(either_branch_of_a_close_if_is_right),
         cmocka_unit_test(a_close_store_index_is_not_passed_unchecked),
+        cmocka_unit_test(a_fault_in_a_chain_is_laid_at_its_launch),
+        cmocka_unit_test(only_wgmma_may_truncate_to_tf32),
+        cmocka_unit_test(only_an_unpromoted_sum_may_lose_terms_to_its_accumulator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
