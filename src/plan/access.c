@@ -144,7 +144,8 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     }
     int length = along.axis ? along.axis->source->length : 0;
     if (length && block == 1 && length == along.axis->span &&
-        (along.limit_multiple == length || index_ends_on(lowering->kernel, index, length, extent)))
+        (along.limit_multiple == length || index_ends_on(lowering->kernel, index, length, extent) ||
+         index_runs_to_edge(index, extent)))
         place->clipped |= along.axis->bits;
     if (along.axis)
         shape_add(&builder->shape, along.axis,

@@ -125,9 +125,11 @@ static void keep_packed(Buffer *buffer, const TileAxis *inner) {
 // A stage that TMA fills; or NULL, having noted why not.
 static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
     Place *place = load->place;
-    place->no_tma = tma_obstacle(load);
+    place->no_tma = buffer->arrangement == ARRANGE_PADDED_ROWS
+                        ? "the `cmma` leaf needs padded rows, which it cannot write"
+                        : tma_obstacle(load);
     if (place->no_tma || place->delivery == DELIVERY_STRIDED ||
-        buffer->arrangement == ARRANGE_PADDED_ROWS || (!place->delivery && load->shape.rank < 2))
+        (!place->delivery && load->shape.rank < 2))
         return NULL;
     Node **inputs = ARENA_ARRAY(planner->arena, Node *, load->input_count);
     for (int i = 0; i < load->input_count; i++)
@@ -181,6 +183,9 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
     bool by_loaders = planner->grid->ambition != PLAN_STRIDED && node_runs_ahead(shared);
     bool copies = value->kind == NODE_LOAD && inner == shared->inner;
     int thread_bits = by_loaders ? WARPGROUP_BITS : planner->grid->thread_bits;
+    if (value->kind == NODE_LOAD && !copies)
+        value->place->no_tma =
+            "it cannot transpose, nor can this leaf's read; `leaf: mma(manual)` can";
     if (copies && by_loaders)
         stage = tma_stage(planner, value, buffer);
     if (copies && !stage)

@@ -152,17 +152,26 @@ int64_t index_multiple(const Kernel *kernel, const Index *index) {
 static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t unit,
                            const Extent *extent);
 
-static bool is_boundary(const Kernel *kernel, const Op *end, int64_t unit, const Extent *extent) {
+static bool is_edge(const Op *end, const Extent *extent) {
     int64_t value;
+    if (constant_value(end, &value))
+        return extent->kind == EXTENT_CONSTANT && value >= extent->value;
+    return end->kind == OP_EXTENT && extent_equal(end->extent, extent);
+}
+
+bool index_runs_to_edge(const Index *index, const Extent *extent) {
+    return index->window && !index->value && !index->window->parent &&
+           is_edge(index->window->end, extent);
+}
+
+static bool is_boundary(const Kernel *kernel, const Op *end, int64_t unit, const Extent *extent) {
     if (end->kind == OP_WINDOW_END)
         return window_ends_on(kernel, end->window, unit, extent);
-    if (constant_value(end, &value) && extent->kind == EXTENT_CONSTANT && value >= extent->value)
-        return true;
+
     if (is_simple_minimum(end))
         return is_boundary(kernel, end->operands[0], unit, extent) &&
                is_boundary(kernel, end->operands[1], unit, extent);
-    return op_multiple(kernel, end) % unit == 0 ||
-           (end->kind == OP_EXTENT && extent_equal(end->extent, extent));
+    return op_multiple(kernel, end) % unit == 0 || is_edge(end, extent);
 }
 
 static bool window_ends_on(const Kernel *kernel, const Window *window, int64_t unit,

@@ -21,5 +21,7 @@ Index plain_index(const Index *index);
 bool index_is_inside(const Index *index, const Extent *extent);
 // Of the first position that an index gives.
 int64_t index_multiple(const Kernel *kernel, const Index *index);
+// Whether an index is a window whose range ends where `extent` does, or later.
+bool index_runs_to_edge(const Index *index, const Extent *extent);
 // Whether the positions that an index gives end on a multiple of `unit`, or where `extent` does.
 bool index_ends_on(const Kernel *kernel, const Index *index, int64_t unit, const Extent *extent);

@@ -41,8 +41,13 @@ static Node *serve(Lowering *lowering, Route *route, int side) {
     bool stage_served = path->until == UNTIL_LOAD || path->method == LOAD_LDMATRIX ||
                         route->leaf == LEAF_CMMA ||
                         (route->leaf == LEAF_WGMMA && side != route->right_is_wide);
-    if (path->load && route->op->clauses[side].delivery)
-        values_load(lowering, path->load)->place->delivery = route->op->clauses[side].delivery;
+    if (path->load && route->op->clauses[side].delivery) {
+        Place *place = values_load(lowering, path->load)->place;
+        place->delivery = route->op->clauses[side].delivery;
+        if (path->until == UNTIL_LOAD)
+            place->no_tma = "it cannot decode, and wgmma decodes at the read only an operand whose "
+                            "side of the result is a multiple of 64";
+    }
     Shape shape = lower_shape(lowering, &path->op->type);
     Node *tile = operand_values(lowering, path, stage_served ? VIA_DIRECT : VIA_SHARED);
     tile = node_broadcast(graph, tile, &shape);

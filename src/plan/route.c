@@ -176,6 +176,10 @@ static bool choose_decoding(const Router *router) {
             ? instruction_find(router->target, INSTRUCTION_FMA, result, result)
             : instruction_find(router->target, kind, paths[0].served, paths[1].served);
     Span span = router->op->clauses[!router->op->clauses[0].leaf].leaf_span;
+    // tf32 is asked for by an f32 operand, and would silently round a wide integer.
+    for (int i = 0; i < 2 && route->leaf != LEAF_MEMORY; i++)
+        if (format_is_integer(element(&paths[i])) && element(&paths[i])->bits > 8)
+            route->instruction = NULL;
     if (!route->instruction)
         return refuse(router, span,
                       route->leaf == LEAF_CMMA
@@ -251,6 +255,9 @@ static bool try_wgmma(const Router *router, Leaf stated) {
             paths[!wide].until = UNTIL_LOAD;
         return true;
     }
+    const TileAxis *other = free_axis(router, !first);
+    if (other && other->span % WARPGROUP_ROWS == 0) // blame the choice that came closer
+        first = !first;
     const char *message =
         arena_printf(router->lowering->planner->arena, "the `wgmma` leaf is not possible: %s",
                      wgmma_obstacle(router, first));

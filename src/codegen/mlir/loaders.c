@@ -32,6 +32,15 @@ static int cluster_blocks(const Emitter *emitter) {
     return (int)max_i64(emitter->grid->op->cluster, 1);
 }
 
+// The blocks that a ring's stages wait for. Without a multicast nothing keeps blocks in step, and
+// one could arrive twice in another's phase.
+static int sharing_blocks(const Emitter *emitter, const Loop *loop) {
+    VEC_FOR (node, &loop->fill)
+        if ((*node)->boxes && (*node)->boxes->multicast)
+            return cluster_blocks(emitter);
+    return 1;
+}
+
 Val cluster_rank(Emitter *emitter) {
     return ir_bounded(emitter->ir, I32, (Spec){"nvvm.read.ptx.sreg.cluster.ctarank"},
                       cluster_blocks(emitter) - 1);
@@ -126,9 +135,10 @@ static void release(Emitter *emitter, const Loop *loop, Val slot, Val condition)
     if (lanes_read)
         ir_effect(ir, VOID, SPEC("nvvm.bar.warp.sync", NULL, ir_i32(ir, -1)));
     IrControl branch = ir_if(
-        ir, ir_and(ir, condition, ir_compare(ir, ULT, lane, ir_i32(ir, cluster_blocks(emitter)))),
+        ir,
+        ir_and(ir, condition, ir_compare(ir, ULT, lane, ir_i32(ir, sharing_blocks(emitter, loop)))),
         false);
-    if (cluster_blocks(emitter) > 1)
+    if (sharing_blocks(emitter, loop) > 1)
         barrier = ir_effect(ir, CLUSTER_POINTER, SPEC("nvvm.mapa", NULL, barrier, lane));
     arrive(ir, barrier);
     ir_end_if(ir, &branch, NULL);
@@ -153,7 +163,8 @@ static void initialize_mbarriers(Emitter *emitter) {
         const Loop *loop = (*node)->loop;
         Fill fill = fill_of(loop);
         const int counts[] = {1 + (((fill.copies && !fill.fenced) + fill.stores) << WARPGROUP_BITS),
-                              cluster_blocks(emitter) << (emitter->grid->thread_bits - LANE_BITS)};
+                              sharing_blocks(emitter, loop)
+                                  << (emitter->grid->thread_bits - LANE_BITS)};
         for (int i = 0; i < 2 * loop->stages && loop->stage_bytes; i++)
             ir_effect(ir, VOID,
                       SPEC("nvvm.mbarrier.init", NULL,
@@ -193,7 +204,7 @@ static void reallocate_registers(Emitter *emitter) {
 static void await_last_releases(Emitter *emitter) {
     VEC_FOR (node, &emitter->grid->loops) {
         const Loop *loop = (*node)->loop;
-        for (int i = 0; i < loop->stages && loop->stage_bytes; i++) {
+        for (int i = 0; i < loop->stages && sharing_blocks(emitter, loop) > 1; i++) {
             await_empty(emitter, loop);
             advance_cursor(emitter, loop);
         }
@@ -222,7 +233,7 @@ static void emit_role(Emitter role, bool loading) {
     if (some_idle)
         working = ir_if(ir, ir_compare(ir, ULT, role.warp, ir_i32(ir, end)), true);
     emit_block(&role);
-    if (loading && cluster_blocks(&role) > 1)
+    if (loading)
         await_last_releases(&role);
     if (!loading && grid->ambition == PLAN_TMA_LOADS_AND_STORES)
         await_tma_stores(&role);
