@@ -9,3 +9,6 @@ void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxTyp
                         int halves, double *matrix);
 void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile);
 void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);
+
+// Decodes a block scale. A ue4m3 with its top bit set is blamed on `lane`.
+double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code);

@@ -231,7 +231,7 @@ static void bind_group(Statement *statement, const Group *group, char role, char
         reject(statement, "unexpected '|'");
     if (bind_immediate(statement, role, group->terms))
         return;
-    if ((role == 'D' || role == 'S') && letter != 'e' && letter != 'r' && letter != 'q' &&
+    if ((role == 'D' || role == 'S') && !strchr("erhq", letter) &&
         group->count != statement->instr.is.vector)
         reject(statement, "the vector has the wrong number of registers");
 

@@ -17,6 +17,7 @@ void sim_request_start(Request *request, const Warp *warp, const Operand *operan
     request->space = space;
     request->lanes = warp->active;
     request->size = size;
+    request->padding = 0;
     sim_read_lanes(warp, operand, request->addresses);
     uint64_t mask = low_bits(operand->type->bits);
     FOR_LANES (lane)
@@ -242,8 +243,14 @@ void sim_request_load(Warp *warp, Request *request) {
     Places places;
     uint32_t size = request->size;
     locate(warp, request, false, &places);
-    sim_shadow_touch(warp, warp->instr, TOUCH_READ, places.shared_lanes, places.offsets, size,
-                     NULL);
+    for (uint32_t left = size - request->padding; left;) {
+        uint32_t piece = 1U << (31 - __builtin_clz(left));
+        sim_shadow_touch(warp, warp->instr, TOUCH_READ, places.shared_lanes, places.offsets, piece,
+                         NULL);
+        left -= piece;
+        FOR_BITS (lane, left ? places.shared_lanes : 0)
+            places.offsets[lane] += piece;
+    }
     FOR_BITS (lane, request->lanes)
         copy_bytes(request->data + lane * size, places.of_lane[lane], size);
 }

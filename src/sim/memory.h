@@ -6,6 +6,7 @@
 typedef struct Request {
     Space space;
     uint32_t lanes, size;
+    uint32_t padding; // bytes at the end of each lane's load whose content does not matter
     uint64_t addresses[LANES];
     uint8_t data[LANES * MAX_ACCESS_BYTES + 8]; // `size` bytes a lane, and room to overshoot
 } Request;

@@ -85,7 +85,62 @@ VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows) 
 
 // An f16 wmma names only its accumulators' types.
 static const PtxType *input_type(const Instr *instr, int which) {
-    return instr->is.types[2] ? instr->is.types[1 + which] : ptx_type("f16", 3);
+    const PtxType *type = instr->is.types[2] ? instr->is.types[1 + which] : ptx_type("f16", 3);
+    bool fills_bytes = type->kind == KIND_FLOAT && type->bits == 4 && instr->is.depth == 32;
+    return fills_bytes ? &ptx_e2m1_in_byte : type;
+}
+
+// Bits beside an FP6 or FP4 element nearly always mean that it lies in the wrong place.
+static void check_padding(Warp *warp, const Operand *registers, int count, const PtxType *type) {
+    if (type->kind != KIND_FLOAT || type->bits != 8 || format_bits(*type->format) == 8)
+        return;
+    int low = type->format->padding, bits = format_bits(*type->format);
+    uint32_t padding = ~(uint32_t)(low_bits(bits) << low) % 256 * 0x01010101;
+    for (const Operand *operand = registers; operand < registers + count; operand++)
+        FOR_LANES (lane)
+            if (warp->rows[operand->row][lane] & padding)
+                sim_fail(warp, lane,
+                         "an operand register holds 0x%08x, but each %s must lie in bits %d:%d of "
+                         "its byte, with zeros around it",
+                         warp->rows[operand->row][lane], type->name, low + bits - 1, low);
+}
+
+double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code) {
+    if (!type->format->scale_only && code & 0x80)
+        sim_fail(warp, lane, "the ue4m3 scale 0x%02x has its top bit set", code);
+    return float_decode(*type->format, code);
+}
+
+// `data` is a scale register followed by its byte-id and thread-id. Within each group of four
+// lanes, one lane serves each of the operand's `halves`.
+static void unpack_scales(Warp *warp, const Operand *data, const TileScales *scales, int halves,
+                          double *values) {
+    char name = halves == 2 ? 'a' : 'b';
+    int byte = (uint16_t)sim_read_uniform(warp, &data[1], "a byte-id");
+    int thread = (uint16_t)sim_read_uniform(warp, &data[2], "a thread-id");
+    if (byte >= MAX_SCALES || byte % scales->count)
+        sim_fail(warp, -1, "byte-id-%c is %d, which .scale_vec::%dX does not allow", name, byte,
+                 scales->count);
+    if (thread >= PLACES / halves)
+        sim_fail(warp, -1, "thread-id-%c is %d, and may be at most %d", name, thread,
+                 PLACES / halves - 1);
+    for (int block = 0; block < scales->count; block++) {
+        for (int i = 0; i < halves * GROUPS; i++) {
+            int lane = PLACES * (i % GROUPS) + halves * thread + i / GROUPS;
+            *values++ = sim_decode_scale(warp, lane, scales->type,
+                                         warp->rows[data->row][lane] >> 8 * (byte + block));
+        }
+    }
+}
+
+static void multiply_scaled(Warp *warp, const Instr *instr, MatrixTile *tile) {
+    const Operand *data = instr->operands + instr->operand_count - 6;
+    TileScales scales;
+    scales.type = instr->is.types[4];
+    scales.count = instr->is.scale_count ? instr->is.scale_count : tile->depth / 32;
+    unpack_scales(warp, data, &scales, 2, (double *)scales.a);
+    unpack_scales(warp, data + 3, &scales, 1, (double *)scales.b);
+    sim_tile_multiply_scaled(tile, &scales);
 }
 
 static DotModel model_for(const Warp *warp, const PtxType *type) {
@@ -108,11 +163,16 @@ static void multiply_tiles(Warp *warp, const Instr *instr, int tiles) {
     int b_count = tile.depth / PLACES / per_register(tile.b_type);
     int sum_count = instr->destination_count / tiles;
     Row results[8];
+    check_padding(warp, a, instr->group_sizes[1], tile.a_type);
+    check_padding(warp, b, instr->group_sizes[2], tile.b_type);
     sim_unpack_operand(warp, a, tile.a_type, tile.depth, 2, (double *)tile.a);
     for (int i = 0; i < tiles; i++) {
         sim_unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (double *)tile.b);
         sim_unpack_sums(warp, c + i * sum_count, &tile);
-        sim_tile_multiply(&tile, model);
+        if (instr->is.types[4])
+            multiply_scaled(warp, instr, &tile);
+        else
+            sim_tile_multiply(&tile, model);
         sim_pack_sums(&tile, instr->is.flags & FLAG_SATFINITE, &results[i * sum_count]);
     }
     for (int i = 0; i < instr->destination_count; i++)
@@ -154,10 +214,12 @@ static const char *check_groups(const Instr *instr, int sums, int a, int b) {
 }
 
 static const char *check_mma(const Instr *instr) {
-    int b = instr->is.depth / PLACES / per_register(instr->is.types[1]);
+    int b = instr->is.depth / PLACES / per_register(input_type(instr, 0));
     const char *layouts = strstr(instr->text, ".row.col");
     if (!layouts || layouts > instr->text + instr->text_length)
         return "the layouts must be .row.col";
+    if (instr->is.types[4] && (instr->group_sizes[5] != 2 || instr->group_sizes[7] != 2))
+        return "a scale selector must be {byte-id, thread-id}";
     return check_groups(instr, 4 / per_register(instr->is.types[0]), 2 * b, b);
 }
 
@@ -201,6 +263,34 @@ static void load_matrices(Warp *warp, const Instr *instr) {
     for (int i = 0; i < instr->is.vector; i++)
         copy_matrix(operand_row(warp, instr, i), request.data + i * sizeof(Row),
                     instr->is.flags & FLAG_TRANS);
+}
+
+// Each row is 16 elements of 4, 6 or 8 bits, which go to the low bits of a byte each.
+static void load_byte_matrices(Warp *warp, const Instr *instr) {
+    int count = instr->destination_count, bits = instr->is.packed_bits ? instr->is.packed_bits : 8;
+    Request request;
+    start_rows(&request, warp, instr, &instr->operands[count]);
+    request.lanes = low_bits(GROUPS * count);
+    request.padding = ROW_BYTES - 2 * bits;
+    sim_request_require_spaces(warp, &request, 1 << SPACE_SHARED);
+    sim_request_load(warp, &request);
+    for (int i = 0; i < count; i++) {
+        uint8_t *bytes = (uint8_t *)operand_row(warp, instr, i);
+        for (int at = 0; at < GROUPS * ROW_BYTES; at++) {
+            int row = GROUPS * i + at / ROW_BYTES, element = at % ROW_BYTES;
+            if (instr->is.flags & FLAG_TRANS) {
+                row = i / 2 * ROW_BYTES + at % ROW_BYTES;
+                element = i % 2 * GROUPS + at / ROW_BYTES;
+            }
+            bytes[at] = packed_element(request.data + row * ROW_BYTES, element, bits);
+        }
+    }
+}
+
+static const char *check_square_matrices(const Instr *instr) {
+    return instr->destination_count == 2 * instr->is.vector
+               ? NULL
+               : "each 16x16 matrix takes two registers";
 }
 
 static void store_matrices(Warp *warp, const Instr *instr) {
@@ -328,6 +418,21 @@ static void move_fragment(Warp *warp, const Instr *instr) {
 #define FP8 "e4m3|e5m2"
 #define MMA(shapes, types, sm)                                                                     \
     {"mma", SYNC "row col " shapes, types, "Dr Sr Sr Sr", mma, sm, FLOW_WARP, .check = check_mma}
+#define F8F6F4 FP8 "|e3m2|e2m3|e2m1"
+#define SM_120A (120 | ONE_FAMILY)
+#define SCALED_MMA(words, inputs, scale)                                                           \
+    {"mma",                                                                                        \
+     SYNC "row col block_scale " words,                                                            \
+     "f32 " inputs " " inputs " f32 " scale,                                                       \
+     "Dr Sr Sr Sr su Sh su Sh",                                                                    \
+     mma,                                                                                          \
+     SM_120A,                                                                                      \
+     FLOW_WARP,                                                                                    \
+     .check = check_mma}
+#define LOAD_BYTES(words, type, operands, checker)                                                 \
+    {"ldmatrix",         SYNC words " [" SHARED "]", type,      operands,                          \
+     load_byte_matrices, 100 | ARCH_SPECIFIC,        FLOW_WARP, .check = (checker)}
+#define WIDENED "b8x16 b4x16_p64|b6x16_p32"
 #define WMMA(shape, types)                                                                         \
     {"wmma.mma",         SYNC "row|col row|col " shape, types, "Dr Sr Sr Sr", wmma, 0, FLOW_WARP,  \
      .check = check_wmma}
@@ -345,6 +450,12 @@ const Form ptx_matrix_forms[] = {
     MMA("m16n8k4|m16n8k8", "f32 tf32 tf32 f32", 80),
     MMA("m16n8k16|m16n8k32", "f32 " FP8 " " FP8 " f32", 89),
     MMA("m16n8k16|m16n8k32", "f16 " FP8 " " FP8 " f16", 89),
+    MMA("m16n8k32 kind::f8f6f4", "f32 " F8F6F4 " " F8F6F4 " f32", SM_120A),
+    MMA("m16n8k32 kind::f8f6f4", "f16 " F8F6F4 " " F8F6F4 " f16", SM_120A),
+    SCALED_MMA("m16n8k32 kind::mxf8f6f4 [scale_vec::1X]", F8F6F4, "ue8m0"),
+    SCALED_MMA("m16n8k64 kind::mxf4 [scale_vec::2X]", "e2m1", "ue8m0"),
+    SCALED_MMA("m16n8k64 kind::mxf4nvf4 scale_vec::2X", "e2m1", "ue8m0"),
+    SCALED_MMA("m16n8k64 kind::mxf4nvf4 scale_vec::4X", "e2m1", "ue4m3"),
     MMA("m16n8k16|m16n8k32 [satfinite]", "s32 s8|u8 s8|u8 s32", 80),
     MMA("m16n8k32|m16n8k64 [satfinite]", "s32 s4|u4 s4|u4 s32", 80),
     {"mma", SYNC "row col m8n8k4 [rn]", "f64 f64 f64 f64", "Dq Sq Sq Sq", mma_doubles, 80,
@@ -365,6 +476,9 @@ const Form ptx_matrix_forms[] = {
     FRAGMENT("wmma.store.d", "m16n16k8", "f32", "m Sr su?", MATRIX_SUMS),
     {"ldmatrix", SYNC "m8n8 x1|x2|x4 [trans] [" SHARED "]", "b16", "Du m", load_matrices, 80,
      FLOW_WARP},
+    LOAD_BYTES("m8n16 x1|x2|x4 " WIDENED, "", "Du m", NULL),
+    LOAD_BYTES("m16n16 x1|x2 trans " WIDENED, "", "Dr m", check_square_matrices),
+    LOAD_BYTES("m16n16 x1|x2 trans", "b8", "Dr m", check_square_matrices),
     {"stmatrix", SYNC "m8n8 x1|x2|x4 [trans] [" SHARED "]", "b16", "m Su", store_matrices, 90,
      FLOW_WARP},
     {"movmatrix", SYNC "m8n8 trans", "b16", "du su", transpose_matrix, 80, FLOW_WARP},

@@ -83,10 +83,12 @@ typedef enum Combine {
 
 // What an opcode's words mean.
 typedef struct Modifiers {
-    const PtxType *types[4];
+    const PtxType *types[5];
     uint16_t flags, rounding, space, compare, combine;
     uint16_t vector;         // .v4, .x4, .4d
     uint16_t depth, columns; // the k of a matrix shape, and the n of a wgmma's
+    uint16_t scale_count;    // .scale_vec::2X
+    uint16_t packed_bits;    // of the elements that .b4x16_p64 and .b6x16_p32 widen to bytes
 } Modifiers;
 
 typedef enum Flow {
@@ -116,7 +118,7 @@ typedef struct Form {
     //          o either u32 or pred,
     //          e an equal share of the first, r a matrix fragment's 32-bit registers,
     //          a and b the opcode's first and second type in a register that may be wider
-    // A vector's length is the opcode's, except that e, r and q leave it to the form's `check`.
+    // A vector's length is the opcode's, except that e, r, h and q leave it to the form's `check`.
     const char *operands;
     void (*run)(Warp *warp, const Instr *instr);
     int sm; // the first architecture that has it

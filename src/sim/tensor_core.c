@@ -125,3 +125,65 @@ void sim_tile_multiply(MatrixTile *tile, DotModel model) {
     else
         multiply_fused(tile, model, tile->a_type->format, tile->b_type->format);
 }
+
+// The scales are powers of two, so they only move the operands' exponents.
+VECTORIZED static void multiply_shifted(MatrixTile *tile, const TileScales *scales) {
+    Exponents exponents;
+    MatrixTile scaled;
+    scaled.sum_type = tile->sum_type;
+    find_exponents(tile, smallest_normal(*tile->a_type->format),
+                   smallest_normal(*tile->b_type->format), &exponents);
+    for (int k = 0; k < tile->depth; k++) {
+        FOR_ROWS (row) {
+            scaled.a[k][row] = tile->a[k][row] * scales->a[0][row];
+            exponents.a[k][row] *= scales->a[0][row];
+        }
+        for (int column = 0; column < TILE_COLUMNS; column++) {
+            scaled.b[k][column] = tile->b[k][column] * scales->b[0][column];
+            exponents.b[k][column] *= scales->b[0][column];
+        }
+    }
+    for (int column = 0; column < TILE_COLUMNS; column++) {
+        double *sums = tile->sums[column];
+        add_group(&scaled, &exponents, column, 0, tile->depth, 25, sums);
+        FOR_ROWS (row)
+            sums[row] = cut_to_single(sums[row], 23);
+    }
+}
+
+// Each 16 products are summed exactly and scaled. The four sums then stand in for products, with
+// the exponents of their scales.
+VECTORIZED static void multiply_in_quarters(MatrixTile *tile, const TileScales *scales) {
+    enum { QUARTERS = 4, QUARTER_DEPTH = MAX_DEPTH / QUARTERS };
+    double lowest = smallest_normal(*scales->type->format);
+    Exponents exponents;
+    MatrixTile terms;
+    terms.sum_type = tile->sum_type;
+    for (int column = 0; column < TILE_COLUMNS; column++) {
+        for (int quarter = 0; quarter < QUARTERS; quarter++) {
+            int block = quarter * scales->count / QUARTERS;
+            double dots[TILE_ROWS] = {0};
+            for (int k = quarter * QUARTER_DEPTH; k < (quarter + 1) * QUARTER_DEPTH; k++)
+                FOR_ROWS (row)
+                    dots[row] += tile->a[k][row] * tile->b[k][column];
+            FOR_ROWS (row) {
+                double exponent = exponent_of(scales->a[block][row], lowest);
+                terms.a[quarter][row] = dots[row] * scales->a[block][row];
+                exponents.a[quarter][row] = dots[row] == 0 ? 0 : exponent;
+            }
+            terms.b[quarter][column] = scales->b[block][column];
+            exponents.b[quarter][column] = exponent_of(scales->b[block][column], lowest);
+        }
+        double *sums = tile->sums[column];
+        add_group(&terms, &exponents, column, 0, QUARTERS, 35, sums);
+        FOR_ROWS (row)
+            sums[row] = cut_to_single(sums[row], 23);
+    }
+}
+
+void sim_tile_multiply_scaled(MatrixTile *tile, const TileScales *scales) {
+    if (tile->depth == MAX_DEPTH)
+        multiply_in_quarters(tile, scales);
+    else
+        multiply_shifted(tile, scales);
+}

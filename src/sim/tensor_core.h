@@ -3,7 +3,7 @@
 
 #include "sim/program.h"
 
-enum { TILE_ROWS = 16, TILE_COLUMNS = 8, MAX_DEPTH = 64 };
+enum { TILE_ROWS = 16, TILE_COLUMNS = 8, MAX_DEPTH = 64, MAX_SCALES = 4 };
 
 // Every element is held exactly as a double. Rows run fastest, so that they fill host vectors.
 typedef struct MatrixTile {
@@ -14,5 +14,15 @@ typedef struct MatrixTile {
     const PtxType *a_type, *b_type, *sum_type;
 } MatrixTile;
 
+// The scales of a tile's rows and columns, for each of `count` equal blocks of k.
+typedef struct TileScales {
+    _Alignas(64) double a[MAX_SCALES][TILE_ROWS];
+    double b[MAX_SCALES][TILE_COLUMNS];
+    const PtxType *type;
+    int count;
+} TileScales;
+
 // Adds the product of `a` and `b` to `sums`, rounding as `model` says. Integer sums are exact.
 void sim_tile_multiply(MatrixTile *tile, DotModel model);
+// The same for a block-scaled product into f32. A depth of 64 means one of the mxf4 kinds.
+void sim_tile_multiply_scaled(MatrixTile *tile, const TileScales *scales);

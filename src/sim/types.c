@@ -12,6 +12,7 @@ static const FloatFormat e4m3 = {4, 3, 0x7e, 0x7f, 0x7f};
 static const FloatFormat e3m2 = {3, 2, 0x1f, 0x1f, 0x1f};
 static const FloatFormat e2m3 = {2, 3, 0x1f, 0x1f, 0x1f};
 static const FloatFormat e2m1 = {2, 1, 0x7, 0x7, 0x7};
+static const FloatFormat e2m1_in_byte = {2, 1, 0x7, 0x7, 0x7, .padding = 2};
 static const FloatFormat ue8m0 = {8, 0, 0xfe, 0xff, 0xff, .scale_only = 1};
 
 static const PtxType types[] = {
@@ -46,11 +47,18 @@ static const PtxType types[] = {
     {"e4m3x2", 16, KIND_FLOAT, 2, &e4m3},
     {"e5m2", 8, KIND_FLOAT, 1, &e5m2},
     {"e5m2x2", 16, KIND_FLOAT, 2, &e5m2},
+    {"e3m2", 8, KIND_FLOAT, 1, &e3m2},
+    {"e2m3", 8, KIND_FLOAT, 1, &e2m3},
+    {"e2m1", 4, KIND_FLOAT, 1, &e2m1},
+    {"ue8m0", 8, KIND_FLOAT, 1, &ue8m0},
+    {"ue4m3", 8, KIND_FLOAT, 1, &e4m3},
     {"e3m2x2", 16, KIND_FLOAT, 2, &e3m2},
     {"e2m3x2", 16, KIND_FLOAT, 2, &e2m3},
     {"e2m1x2", 8, KIND_FLOAT, 2, &e2m1},
     {"ue8m0x2", 16, KIND_FLOAT, 2, &ue8m0},
 };
+
+const PtxType ptx_e2m1_in_byte = {"e2m1", 8, KIND_FLOAT, 1, &e2m1_in_byte};
 
 const PtxType *ptx_type(const char *name, size_t length) {
     for (size_t i = 0; i < COUNT_OF(types); i++)

@@ -50,6 +50,7 @@ typedef struct PtxType {
 const PtxType *ptx_type(const char *name, size_t length);
 
 extern const FloatFormat ptx_f16, ptx_f32;
+extern const PtxType ptx_e2m1_in_byte; // in bits 5:2, as the f8f6f4 kinds hold it
 
 typedef enum Rounding { ROUND_EVEN, ROUND_ZERO, ROUND_DOWN, ROUND_UP, ROUND_AWAY } Rounding;
 
@@ -82,8 +83,19 @@ INLINE uint64_t low_bits(int count) {
     return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
 }
 
+// Element `index` of a run of elements of up to 8 bits, lowest bits first.
+INLINE uint8_t packed_element(const uint8_t *bytes, int index, int bits) {
+    int first = index * bits, last = first + bits - 1;
+    return (bytes[first / 8] | bytes[last / 8] << 8) >> first % 8 & low_bits(bits);
+}
+
 INLINE int64_t format_bias(FloatFormat format) {
     return (1 << (format.exponent_bits - 1)) - 1;
+}
+
+// With the sign, and without padding.
+INLINE int format_bits(FloatFormat format) {
+    return format.exponent_bits + format.mantissa_bits + 1 - format.scale_only;
 }
 
 INLINE double smallest_normal(FloatFormat format) {

@@ -1,4 +1,5 @@
-foreach(topic instructions execution faults parser calls mbarriers bulk wgmma matrices layouts numerics)
+foreach(topic instructions execution faults parser calls mbarriers bulk wgmma matrices layouts numerics
+              scaled_mma)
   tensorc_unit_test(sim_${topic} "test_${topic}.c;harness.c" tensorc_sim)
 endforeach()
 foreach(topic case corpus)

@@ -20,7 +20,8 @@ static void cases_match(void **state) {
         "cuda_wmma_sm80",        "cuda_convert_sm100",    "rmsnorm_fp8_sm90",
         "quantize_nvfp4_sm100",  "attention_tma_sm90",    "gemm_bf16_mxfp4_sm90",
         "gemm_bf16_tma_kn_sm90", "gemm_f16_cpasync_sm90", "gemm_f16_tma_sm90",
-        "gemm_fp8_block_sm90"};
+        "gemm_fp8_block_sm90",   "gemm_mxfp4_sm120",      "gemm_mxfp8_sm120",
+        "gemm_nvfp4_sm120"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         Text report = {&test_arena};
         if (!case_run(&test_arena, corpus_path(names[i], "case.json"), &report, NULL))
