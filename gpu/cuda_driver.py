@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 # Values from cuda.h, under its names.
+CUDA_ERROR_STUB_LIBRARY = 34
 CUDA_ERROR_NO_DEVICE = 100
 CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16
 CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE = 38
@@ -83,6 +84,8 @@ class Gpu:
         if not hasattr(self.library, "cuTensorMapEncodeTiled"):
             raise DriverError("the CUDA driver must be for CUDA 12.0 or later")
         result = self.library.cuInit(0)
+        if result == CUDA_ERROR_STUB_LIBRARY:
+            raise DriverError("there is no CUDA driver: libcuda.so.1 is the toolkit's stub")
         if result == CUDA_ERROR_NO_DEVICE:
             raise DriverError("there is no GPU: the CUDA driver finds no device")
         self.check("cuInit", result)

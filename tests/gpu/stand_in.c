@@ -3,6 +3,7 @@
 // warp instruction, which says nothing about a GPU.
 //
 //   STAND_IN_DEVICE   the compute capability, such as 86, or 0 for no device; the default is 90
+//   STAND_IN_HANG     if set, waiting never ends, as when a kernel deadlocks
 //   STAND_IN_TRACE    if set, launches, maps, fills and events are listed on standard error
 #include "run/driver.h"
 #include "sim/sim.h"
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared.
 #define EXPORT(name, version, ...)                                                                 \
@@ -156,6 +158,8 @@ CudaResult cuCtxSetCurrent(CudaContext current) {
 
 CudaResult cuCtxSynchronize(void) {
     REQUIRE_CONTEXT();
+    while (getenv("STAND_IN_HANG"))
+        pause();
     context.waits++;
     context.has_shown_fault = context.fault;
     return context.fault;
@@ -225,11 +229,11 @@ CudaResult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, CudaFunction 
     return CUDA_OK;
 }
 
+// Sets `*cluster` if the launch has one.
 static CudaResult check_shape(const CudaLaunch *shape, CudaFunction function, unsigned *cluster) {
     REQUIRE_CONTEXT();
     REQUIRE(shape->shared_bytes <= function->shared_limit, INVALID_VALUE);
     REQUIRE(!shape->stream && shape->attribute_count <= 1, NOT_SUPPORTED);
-    *cluster = 0;
     if (!shape->attribute_count)
         return CUDA_OK;
     const unsigned *size = shape->attributes->value;
@@ -243,7 +247,7 @@ static CudaResult check_shape(const CudaLaunch *shape, CudaFunction function, un
 
 CudaResult cuOccupancyMaxActiveClusters(int *count, CudaFunction function,
                                         const CudaLaunch *shape) {
-    unsigned cluster;
+    unsigned cluster = 0;
     CudaResult result = check_shape(shape, function, &cluster);
     if (result != CUDA_OK)
         return result;
@@ -339,7 +343,7 @@ static void simulate(CudaFunction function, SimLaunch *launch) {
 // Like the driver, it reads as many bytes of each parameter as the kernel declares.
 CudaResult cuLaunchKernelEx(const CudaLaunch *shape, CudaFunction function, void **values,
                             void **extra) {
-    unsigned cluster;
+    unsigned cluster = 0;
     CudaResult result = check_shape(shape, function, &cluster);
     if (result != CUDA_OK)
         return result;

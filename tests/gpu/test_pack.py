@@ -142,7 +142,7 @@ def test_a_difference_is_judged_by_its_interval(folder, output, name):
     assert table(pack)["k"]["fast entry"].startswith("WRONG: 1 of")
 
 
-def test_written_padding_faults_and_hangs_are_reported(folder):
+def test_written_padding_faults_and_hangs_are_reported(folder, monkeypatch):
     pack = pack_of_case(folder, "examples/softmax.tsr", "--random", "--extent", "N=7")
     edit_array(pack / "k/fast/y.after1.npy", lambda data: np.put(data, 14, 0))
     assert "wrote padding" in run_pack(pack, status=1).stdout
@@ -150,7 +150,8 @@ def test_written_padding_faults_and_hangs_are_reported(folder):
     for ending, message in [("trap;", "LAUNCH_FAILED"), ("nonsense;", "INVALID_PTX")]:
         (pack / "k/fast/kernel.ptx").write_text(ptx.replace("ret;", ending))
         assert message in run_pack(pack, status=1).stdout
-    (pack / "k/fast/kernel.ptx").write_text(ptx.replace("ret;", "{ spin: bra spin; }"))
+    (pack / "k/fast/kernel.ptx").write_text(ptx)
+    monkeypatch.setenv("STAND_IN_HANG", "1")
     assert "no result after" in run_pack(pack, "--seconds", "5", status=1).stdout
 
 
