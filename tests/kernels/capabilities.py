@@ -22,10 +22,12 @@ BOUNDARIES = {
     ("strided", "mma(manual)"): ["load", "read", "mma"],
     ("strided", "cmma"): ["load"],
     ("strided", "mma(ldmatrix)"): ["load", "mma"],
+    ("strided", "wgmma"): ["load", "read", "mma"],
     ("tma", "memory"): ["read"],
     ("tma", "mma(manual)"): ["read", "mma"],
     ("tma", "cmma"): [],
     ("tma", "mma(ldmatrix)"): ["mma"],
+    ("tma", "wgmma"): ["read", "mma"],
 }
 UNTILS = ["load", "read", "mma"]
 INSTRUCTION_K = 32
@@ -33,6 +35,8 @@ WHOLE = 0
 # The windows m, n and k, then warps and stages.
 TILES = [(16, 32, 64, 2, 2), (16, 32, 128, 1, 2), (32, 16, 32, 1, 3), (8, 64, 128, 4, 1)]
 TILES += [(16, 24, 96, 1, 2), (32, 32, 64, 4, 3)]
+# wgmma needs 64 rows and four warps, and a row of 2-bit values needs 64 of them for TMA.
+LARGE_TILES = [(64, 64, 64, 4, 2), (64, 64, 128, 4, 1), (64, 128, 64, 8, 3), (128, 64, 64, 4, 4)]
 
 
 @dataclass(frozen=True)
@@ -110,8 +114,12 @@ class Cell:
         declared = f"Tensor<{self.element}, [{', '.join(shape)}]{scales}> with ({clauses})"
         return declared.replace("ELEMENT", self.element)
 
-    def program(self, layout: str = "dense", tile: tuple[int, ...] = TILES[0]) -> Program:
-        rows, columns, depth, warps, stages = tile
+    @property
+    def tiles(self) -> list[tuple[int, int, int, int, int]]:
+        return LARGE_TILES if self.delivery == "tma" or self.leaf == "wgmma" else TILES
+
+    def program(self, layout: str = "dense", tile: tuple[int, ...] | None = None) -> Program:
+        rows, columns, depth, warps, stages = tile or self.tiles[0]
         half = "f16" if self.scale == "f16" else "bf16"
         x_type, x = f"Tensor<{half}, [M, K]>", "x[m, k]"
         w_type, w = f"Tensor<{half}, [N, K]>", "w[n, k].T"
@@ -165,20 +173,41 @@ kernel cell<M, N, K>(
             return CLOSED
         if self.until == "mma" and self.instruction_refusal():
             return self.instruction_refusal()
-        if self.delivery == "tma":
-            has_tma = TARGETS.index(self.target) >= TARGETS.index("sm_90a")
-            return NOT_EMITTED if has_tma else TARGET_LACKS
-        return None
+        return None if self.target in self.targets else TARGET_LACKS
+
+    @property
+    def targets(self) -> list[str]:
+        """Those that have its delivery and its leaf."""
+        if self.leaf == "wgmma":
+            return ["sm_90a"]
+        return TARGETS[TARGETS.index("sm_90a") :] if self.delivery == "tma" else TARGETS
+
+    @property
+    def is_consumed_as_stored(self) -> bool:
+        step = self.scaling.block[1] if self.scaling.block else WHOLE
+        fits = self.paired and not self.instruction_refusal() and not 0 < step < INSTRUCTION_K
+        return fits and "mma" in BOUNDARIES[self.delivery, self.leaf] and self.until in ("", "mma")
+
+    def copy_refusal(self) -> str | None:
+        """A TMA copy leaves the stage as the tensor is, so whatever reads it must take that."""
+        needs_fragments = self.leaf in ("cmma", "mma(ldmatrix)") or (
+            self.leaf == "wgmma" and self.paired
+        )
+        suits = self.is_consumed_as_stored and not self.column_major
+        return (
+            NO_INSTRUCTION if bits(self.element) == 6 or (needs_fragments and not suits) else None
+        )
 
     def product_refusal(self) -> str | None:
         if self.paired and self.is_quantized and self.leaf == "memory" and self.until != "load":
             return BOTH_QUANTIZED
         if self.sums_integers and self.leaf == "cmma":
             return NO_INSTRUCTION
-        step = self.scaling.block[1] if self.scaling.block else WHOLE
-        if self.until == "mma" and (not self.paired or 0 < step < INSTRUCTION_K):
+        if self.until == "mma" and not self.is_consumed_as_stored:
             return NO_INSTRUCTION
-        return None
+        if self.leaf == "wgmma" and self.paired and self.until == "read":
+            return NO_INSTRUCTION
+        return self.copy_refusal() if self.delivery == "tma" else None
 
     def refusal(self) -> str | None:
         """The code that refuses the cell, or None if it runs."""

@@ -2,7 +2,7 @@
 
 A seed fixes the program, its target and its inputs. For a long run:
 
-    PYTHONPATH=tests/run python3 tests/kernels/generator.py --seed 1000 --count 500
+    PYTHONPATH=tests/run python3 tests/kernels/generator.py --kind mixed --seed 1000 --count 500
 """
 
 import argparse
@@ -13,8 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from catalog import COMPUTATIONAL, DATA, LAYOUTS, STORAGE, TARGETS
-from expressions import Axes, Axis, Expressions, Value, listed, positions
+from expressions import Axes, Axis, Value, listed, positions
+from pipelines import pipeline
 from program import Program
+from shapes import shapes
+from writer import Writer
 
 LENGTHS = [1, 2, 3, 4, 7, 8, 8, 16, 16, 16, 24, 32, 32, 32, 64, 64, 96, 100, 128]
 ATOMIC = ["f32", "f64", "f16", "i32", "u32", "i64", "u64"]
@@ -22,33 +25,16 @@ COMMON = ["f32"] * 6 + ["f16", "bf16", "i32"] * 2 + COMPUTATIONAL
 VALUES_PER_THREAD = 32
 ASSEMBLED_ONE_IN = 4
 SIZE_CODES = {"E6009", "E6010", "E7001"}
-MOST_DRAFTS = 4
+NO_INSTRUCTION = "E6020"
+INSISTENT = ["delivery: tma", "leaf: wgmma", "cluster:", "store: stmatrix"]
+MOST_DRAFTS = 8
 
 
-class Kernel(Expressions):
+class Kernel(Writer):
     def __init__(self, rng: random.Random) -> None:
         self.warps = rng.choice([1, 1, 2, 2, 4, 4, 4, 4, 8, 8, 16, 32])
         super().__init__(rng, VALUES_PER_THREAD * 32 * min(self.warps, 4))
-        self.constants: list[str] = []
-        self.extents: dict[str, int] = {}
         self.grid_axes: list[Axis] = []
-        self.lines: list[str] = []
-        self.indent = 1
-        self.names = 0
-
-    def line(self, text: str) -> None:
-        self.indent -= text.startswith("}")
-        self.lines.append("    " * self.indent + text)
-        self.indent += text.endswith("{")
-
-    def fresh(self, prefix: str) -> str:
-        self.names += 1
-        return f"{prefix}{self.names}"
-
-    def extent(self, name: str, length: int, steps: int) -> str:
-        ragged = self.rng.randint(1, steps * length + 1)
-        self.extents[name] = self.rng.choice([ragged, ragged, ragged, steps * length])
-        return name
 
     def length(self, beside: Axes) -> int:
         room = self.most_positions // positions(beside)
@@ -218,39 +204,36 @@ class Kernel(Expressions):
             sign = "+=" if element != "bool" and self.chance(0.1) else "="
             self.line(f"{self.destination(element, axes)} {sign} {text};")
 
-    def source(self) -> str:
-        parameters = [f"    {parameter}," for parameter in self.parameters]
-        head = [*self.constants, f"kernel generated<{', '.join(self.extents)}>(", *parameters]
-        return "\n".join([*head, ") {", *self.lines, "}", ""])
 
-
-def draft(rng: random.Random, seed: int) -> Program:
+def mixed(rng: random.Random) -> Program:
     kernel = Kernel(rng)
     kernel.grid()
-    flags = ["--target", rng.choice(TARGETS), "--layout", rng.choice(LAYOUTS), "--seed", str(seed)]
-    flags += ["--aligned"] if "aligned" in flags and rng.random() < 0.3 else []
-    for name, extent in kernel.extents.items():
-        flags += ["-D" if rng.random() < 0.15 else "--extent", f"{name}={extent}"]
-    return Program(kernel.source(), flags)
+    return kernel.program(rng.choice(TARGETS), rng.choice(LAYOUTS))
 
 
-def is_too_large(program: Program, folder: Path) -> bool:
+KINDS = {"mixed": mixed, "pipelines": pipeline, "shapes": shapes}
+
+
+def is_fairly_refused(program: Program, folder: Path) -> bool:
+    """Products pad their axes, so a few drafts outgrow a block. Others insist on too much."""
     codes = program.error_codes(folder)
-    return bool(codes) and codes <= SIZE_CODES
+    insists = any(clause in program.source for clause in INSISTENT)
+    return bool(codes) and codes <= SIZE_CODES | ({NO_INSTRUCTION} if insists else set())
 
 
-def generate(seed: int, folder: Path) -> Program:
-    """Products pad their axes, so a few drafts outgrow a block. Those are drawn again."""
+def generate(kind: str, seed: int, folder: Path) -> Program:
     rng = random.Random(seed)
     for _ in range(MOST_DRAFTS):
-        program = draft(rng, seed)
-        if not is_too_large(program, folder):
+        program = KINDS[kind](rng)
+        if not is_fairly_refused(program, folder):
             break
+    program.flags += ["--seed", str(seed)]
     return program
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Checks generated programs against the reference.")
+    parser.add_argument("--kind", choices=KINDS, default="mixed", help="which programs")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--keep", type=Path, help="write failing programs here, and print less")
@@ -258,7 +241,7 @@ def main() -> int:
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(arguments.seed, arguments.seed + arguments.count):
-            program = generate(seed, Path(folder))
+            program = generate(arguments.kind, seed, Path(folder))
             fault = program.fault(Path(folder), assemble=seed % ASSEMBLED_ONE_IN == 0)
             if not fault:
                 continue

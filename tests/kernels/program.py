@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +16,9 @@ from driver import TENSORC
 PTXAS = shutil.which("ptxas", path=os.environ.get("PATH", "") + os.pathsep + "/usr/local/cuda/bin")
 COMPILE_OPTIONS = ("--target", "--kernel", "--capacity", "-D")
 HANG_SECONDS = 120
+# Faults that leave the exit status 0: from a sanitizer, from the simulator, and ptxas's notes that
+# it serialized wgmma, added a fence or a wait, or ignored setmaxnreg.
+REMARKS = re.compile(r"runtime error|^tensorc: warning:|\(C75\d\d\)", re.MULTILINE)
 
 
 def command_fault(command: list[str], folder: Path) -> str | None:
@@ -25,10 +29,10 @@ def command_fault(command: list[str], folder: Path) -> str | None:
         )
     except subprocess.TimeoutExpired:
         return f"{shlex.join(command)} hangs"
-    if done.returncode == 0 and "runtime error" not in done.stderr:
+    if done.returncode == 0 and not REMARKS.search(done.stderr):
         return None
     lines = (done.stderr + done.stdout).splitlines()
-    causes = [line for line in lines if "error" in line or "differ" in line]
+    causes = [line for line in lines if "error" in line or "differ" in line or REMARKS.search(line)]
     return "\n".join([f"status {done.returncode}: {''.join((causes or lines)[:1])}", *lines])
 
 
@@ -82,7 +86,12 @@ def assembly_fault(folder: Path, file: str, flags: list[str]) -> str | None:
     fault = command_fault([TENSORC, "build", file, "-o", "program.ptx", *flags], folder)
     if fault or not PTXAS:
         return fault
-    target = (folder / "program.ptx").read_text().split("\n.target ")[1].split()[0]
-    return command_fault(
-        [PTXAS, "-O1", "-arch", target, "program.ptx", "-o", "program.cubin"], folder
-    )
+    return command_fault(ptxas_command(folder / "program.ptx"), folder)
+
+
+def ptxas_command(ptx: Path) -> list[str]:
+    """Only wgmma needs the slower default level, at which ptxas decides whether to serialize it."""
+    text = ptx.read_text()
+    target = text.split("\n.target ")[1].split()[0]
+    level = "-O3" if "wgmma" in text else "-O1"
+    return [str(PTXAS), level, "-arch", target, str(ptx), "-o", str(ptx.with_suffix(".cubin"))]

@@ -4,22 +4,29 @@ import random
 from dataclasses import replace
 
 import pytest
-from capabilities import MANUAL, NONE, TILES, WHOLE, cells, current_manual, documented_rows
+from capabilities import MANUAL, NONE, WHOLE, cells, current_manual, documented_rows
 from catalog import LAYOUTS, TARGETS
 from sampling import SEED, covering
 
 RNG = random.Random(SEED)
-CELLS = [
-    replace(cell, target=RNG.choice([*TARGETS, "sm_89"]), on_left=RNG.random() < 0.3)
-    for cell in cells()
-]
+
+
+def placed(cell):
+    """Mostly on a target that has the cell's delivery and leaf."""
+    target = RNG.choice(cell.targets if RNG.random() < 0.8 else TARGETS)
+    return replace(cell, target=target, on_left=RNG.random() < 0.3)
+
+
+CELLS = [placed(cell) for cell in cells()]
 OPEN = covering(
     [cell for cell in CELLS if not cell.refusal()],
     lambda c: (c.element, c.scaling),
     lambda c: (c.element, c.leaf, c.until, c.column_major),
     lambda c: (c.scaling, c.leaf, c.until, c.column_major),
     lambda c: (c.scaling, c.scale),
-    lambda c: (c.leaf, c.until, c.paired, c.on_left, c.column_major),
+    lambda c: (c.delivery, c.leaf, c.until, c.paired, c.on_left, c.column_major),
+    lambda c: (c.delivery, c.element, c.leaf),
+    lambda c: (c.delivery, c.scaling, c.leaf),
 )
 REFUSED = covering(
     [cell for cell in CELLS if cell.refusal()],
@@ -54,7 +61,9 @@ def assert_obeyed(cell, product):
 @pytest.mark.parametrize("cell", OPEN + [c for c in DOCUMENTED if not c.refusal()], ids=str)
 def test_an_open_cell_runs_as_stated(cell, tmp_path):
     rng = random.Random(str(cell))
-    program = cell.program(rng.choice(LAYOUTS), rng.choice(TILES))
+    # Only the fast entry uses TMA.
+    layouts = LAYOUTS + ["aligned"] * (9 if cell.delivery == "tma" else 0)
+    program = cell.program(rng.choice(layouts), rng.choice(cell.tiles))
     fault = program.fault(tmp_path, assemble=rng.randrange(ASSEMBLED_ONE_IN) == 0)
     assert not fault, program.text() + fault
     launch = program.report("explain", tmp_path)["kernels"][0]["launches"][0]

@@ -14,7 +14,7 @@ from driver import read_safetensors, write_safetensors
 from program import assembly_fault
 
 GEMM = EXAMPLES / "gemm.tsr"
-GENERATIONS = ["sm_80", "sm_89", "sm_100a"]
+GENERATIONS = ["sm_80", "sm_89", "sm_90a", "sm_100a"]
 FP8_BLOCKS = "f8e4m3, [N, K], Scale<f32, block: 128>"
 MXFP8 = "f8e4m3, [N, K], Scale<f8e8m0, block: 32>"
 MXFP8_SWIZZLED = "f8e4m3, [N, K], Scale<f8e8m0, block: 32, layout: swizzled>"
@@ -76,7 +76,7 @@ def assert_all(found, wanted, shape):
     np.testing.assert_array_equal(found, np.full(shape, wanted))
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_89"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90a"])
 @pytest.mark.parametrize(("k", "scales", "wanted"), [(192, [1, 4], 384), (64, [4], 256)])
 def test_a_partial_last_block_of_fp8_has_its_own_scale(folder, k, scales, wanted, target):
     kernel = matmul(FP8_BLOCKS, FP8_BLOCKS.replace("128", "[128, 128]"))
@@ -85,11 +85,13 @@ def test_a_partial_last_block_of_fp8_has_its_own_scale(folder, k, scales, wanted
     assert_all(run(folder, kernel, inputs, ["y"], "--target", target)[0], wanted, (128, 128))
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("m", "n"), [(1, 32), (1, 96), (65, 33)])
-def test_an_edge_tile_writes_only_its_outputs(folder, m, n, layout):
+def test_an_edge_tile_writes_only_its_outputs(folder, m, n, layout, target):
     inputs = {"a": ones(m, 256), "b": ones(n, 256), "c": -7}
-    (c,) = run(folder, GEMM, inputs, ["c"], "-D", "BM=64", "-D", "BN=64", "--layout", layout)
+    flags = ["-D", "BM=64", "-D", "BN=64", "--layout", layout, "--target", target]
+    (c,) = run(folder, GEMM, inputs, ["c"], *flags)
     assert_all(c, 256, (m, n))
 
 
@@ -268,20 +270,29 @@ def test_an_epilogue_that_reuses_the_ring_is_repeatable(folder):
     assert len({run(folder, GEMM, {}, ["c"], *flags)[0].tobytes() for _ in range(2)}) == 1
 
 
-@pytest.mark.parametrize("k", [64, 128, 192])
-def test_a_loop_shorter_than_its_ring(folder, k):
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("k", [0, 64, 128, 192])
+def test_a_loop_shorter_than_its_ring(folder, k, target):
     kernel = matmul("f16, [N, K]", "f16, [N, K]", stages=4)
-    assert_all(run(folder, kernel, {"x": ones(64, k), "w": ones(64, k)}, ["y"])[0], k, (64, 64))
+    (y,) = run(folder, kernel, {"x": ones(64, k), "w": ones(64, k)}, ["y"], "--target", target)
+    assert_all(y, k, (64, 64))
 
 
-@pytest.mark.parametrize("target", ["sm_89", "sm_90a"])
-def test_fp8_sums_are_promoted_to_f32(folder, target):
+def long_fp8_sum(folder, target, clause=""):
     x = 0.125 * ones(1, 16384)
     x[0, 0] = 256
-    kernel = matmul("f8e4m3, [N, K]", "f8e4m3, [N, K]")
-    (y,) = run(folder, kernel, {"x": x, "w": x}, ["y"], "--target", target)
-    assert abs(y.item() - 65791.98) <= 2
-    assert "m16n8k32 fp8" in folder.tensorc("explain", "kernel.tsr", "--target", target).stdout
+    kernel = matmul("f8e4m3, [N, K]", "f8e4m3, [N, K]").replace("> = 0", f">{clause} = 0")
+    return run(folder, kernel, {"x": x, "w": x}, ["y"], "--target", target)[0].item()
+
+
+@pytest.mark.parametrize(("target", "name"), [("sm_89", "m16n8k32"), ("sm_90a", "wgmma m64k32")])
+def test_fp8_sums_are_promoted_to_f32(folder, target, name):
+    assert abs(long_fp8_sum(folder, target) - 65791.98) <= 2
+    assert f"{name} fp8" in folder.tensorc("explain", "kernel.tsr", "--target", target).stdout
+
+
+def test_an_unpromoted_fp8_sum_loses_its_small_terms(folder):
+    assert long_fp8_sum(folder, "sm_90a", " with (promote: false)") == 65536
 
 
 def test_a_tile_that_is_never_read_compiles(folder):
