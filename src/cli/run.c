@@ -100,6 +100,8 @@ static void report_stats(const SimStats *stats, Text *report) {
         (unsigned long long)stats->shared_requests, (unsigned long long)stats->bank_conflicts);
     report_requests("loads", stats->global_load_requests, report);
     report_requests("stores", stats->global_store_requests, report);
+    text_printf(report, "  bulk copies: loads: %llu, stores: %llu\n",
+                (unsigned long long)stats->bulk_loads, (unsigned long long)stats->bulk_stores);
 }
 
 void report_call(const Call *call, Text *report) {
