@@ -58,7 +58,10 @@ static int64_t count_elements(const TileType *type) {
 static void survey_product(Survey *survey, const Op *op) {
     bool bytes =
         op->operands[0]->type.element->bits <= 8 && op->operands[1]->type.element->bits <= 8;
-    require(survey, op->contracted, bytes ? 32 : 16, true);
+    bool nibbles = op->operands[0]->type.element == FORMAT(F4E2M1) &&
+                   op->operands[1]->type.element == FORMAT(F4E2M1) &&
+                   target_has(survey->planner->program->target, FEATURE_NARROW_MMA);
+    require(survey, op->contracted, nibbles ? 64 : bytes ? 32 : 16, true);
     if (op->clauses[0].leaf == LEAF_CMMA || op->clauses[1].leaf == LEAF_CMMA)
         for (int i = 0; i < op->type.rank; i++)
             require(survey, op->type.axes[i], 16, false);

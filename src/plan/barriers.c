@@ -40,7 +40,9 @@ static bool indexes_window(const Node *store, const Region *body) {
         if (base->kind == NODE_MATH && base->math == MATH_ADD && !base->shape.mask &&
             !region_within(base->inputs[1]->site.region, body))
             base = base->inputs[0];
-        if (base->kind == NODE_START && stepping_window(base->window) == window)
+        const TileAxis *axis = store->place->at[d].axis;
+        if (base->kind == NODE_START && stepping_window(base->window) == window &&
+            (!axis || axis->source == base->window->axis))
             return true;
     }
     return false;
@@ -101,7 +103,16 @@ static void walk_loop(const GridPlan *grid, const Node *node, Pending *pending) 
         note_read(pending, loop->ring_offset, loop->stage_bytes * loop->stages);
 }
 
+// Until a buffer's last read nobody else may write its bytes, so only that one matters.
+static void note_last_reads(const GridPlan *grid, const Node *node, Pending *pending) {
+    VEC_FOR (buffer, &grid->buffers)
+        if (!(*buffer)->ring && (*buffer)->last_use == node->order)
+            note_read(pending, (*buffer)->offset, (*buffer)->bytes);
+}
+
 static void note_effects(const GridPlan *grid, const Node *node, Pending *pending) {
+    if (node->body) // its condition or its bounds are read before its body runs
+        note_last_reads(grid, node, pending);
     if (node->place && node->place->ordered)
         *(node->kind == NODE_STORE ? &pending->stored : &pending->loaded) |=
             (uint64_t)1 << node->place->param->index % 64;
@@ -118,10 +129,8 @@ static void note_effects(const GridPlan *grid, const Node *node, Pending *pendin
         walk_region(grid, node->otherwise, &otherwise);
         merge(pending, &otherwise);
     }
-    // A buffer is read for the last time here; before this nobody else may write its bytes.
-    VEC_FOR (buffer, &grid->buffers)
-        if (!(*buffer)->ring && (*buffer)->last_use == node->order)
-            note_read(pending, (*buffer)->offset, (*buffer)->bytes);
+    if (!node->body)
+        note_last_reads(grid, node, pending);
 }
 
 static void walk_region(const GridPlan *grid, const Region *region, Pending *pending) {

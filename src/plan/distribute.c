@@ -9,6 +9,7 @@ enum {
     MOST_HELD_VALUES = 512,
     MOST_STREAMED_VALUES = 4096,
     MOST_PRODUCT_STEPS = 16384,
+    MOST_CODE = 1 << 17, // building this much already takes several seconds
 };
 
 static int64_t count_values(const Shape *shape, Coord bits) {
@@ -24,11 +25,12 @@ static int64_t count_values(const Shape *shape, Coord bits) {
     return count;
 }
 
-static void check_size(Planner *planner, Span span, int64_t count, int64_t most, const char *what) {
+static void check_size(Planner *planner, Span span, const char *subject, int64_t count,
+                       int64_t most, const char *what) {
     if (count <= most || planner->diags->error_count > planner->errors_before)
         return;
     Diagnostic *error = diag_report(
-        planner->diags, DIAG_TILE_TOO_LARGE, span, "this tile gives each of %d threads %s %s",
+        planner->diags, DIAG_TILE_TOO_LARGE, span, "%s gives each of %d threads %s %s", subject,
         1 << planner->grid->thread_bits, format_count(planner->arena, count), what);
     diag_note(error, "the limit is %s", format_count(planner->arena, most));
     diag_help(error, "use shorter windows and walk the rest with `for`, or use more `warps`");
@@ -40,9 +42,12 @@ Node *add_instance(Planner *planner, Node *instance, const Layout *layout) {
     VEC_PUSH(planner->arena, &planner->grid->instances, instance);
     bool streamed =
         node_is_pure(instance) || instance->kind == NODE_FETCH || instance->kind == NODE_STAGE;
-    check_size(planner, instance->span,
-               count_values(&instance->shape, node_register_bits(instance)),
+    int64_t values = count_values(&instance->shape, node_register_bits(instance));
+    check_size(planner, instance->span, "this tile", values,
                streamed ? MOST_STREAMED_VALUES : MOST_HELD_VALUES, "values");
+    planner->code_size = size_add(planner->code_size, values);
+    check_size(planner, planner->grid->op->span, "this grid", planner->code_size, MOST_CODE,
+               "or more operations to spell out");
     return instance;
 }
 
@@ -151,13 +156,15 @@ static Node *instance_of_reduce(Planner *planner, const Node *node) {
 
 static Node *instance_of_product(Planner *planner, const Node *node) {
     Product *product = node->product;
-    Node *inputs[4];
+    Node *inputs[5];
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] =
-            instance_of(planner, node->inputs[i], i < 2 ? &product->operands[i] : &node->layout);
+        inputs[i] = instance_of(planner, node->inputs[i],
+                                i < 2                                  ? &product->operands[i]
+                                : i > 2 && product->instruction->block ? &product->scales[i - 3]
+                                                                       : &node->layout);
     Node *instance = instance_from(planner, node, inputs, &node->layout);
     product->instance = instance;
-    check_size(planner, node->span, product_steps(instance), MOST_PRODUCT_STEPS,
+    check_size(planner, node->span, "this tile", product_steps(instance), MOST_PRODUCT_STEPS,
                "multiply instructions");
     return instance;
 }

@@ -51,6 +51,7 @@ static const Node *find_fetch(const Node *node) {
 
 static const char *scale_place_name(const Route *route, ScalePlace place) {
     static const char *const names[] = {[SCALE_IN_VALUES] = "while decoding",
+                                        [SCALE_IN_INSTRUCTION] = "by the instruction",
                                         [SCALE_PER_PART] = "once per block of k",
                                         [SCALE_OUTSIDE] = "to each product"};
     return place == SCALE_OUTSIDE && route->drained ? "once at the drain" : names[place];

@@ -4,7 +4,7 @@
 #include "plan/planner.h"
 
 // Decoding an operand costs about this many times as much as loading it.
-enum { DECODE_WEIGHT = 4, WARPGROUP_ROW_BITS = 6 };
+enum { DECODE_WEIGHT = 4, WARPGROUP_ROW_BITS = 6, WIDEST_WGMMA = 256 };
 
 typedef struct Side {
     const Node *tile;
@@ -68,7 +68,7 @@ static bool can_adopt(const Fitting *fitting, const Side *side) {
     const Layout *held = &side->tile->layout;
     const Side *other = &fitting->sides[side == fitting->sides];
     if (fitting->product->instruction->kind != INSTRUCTION_MMA || side->tile->strength < FIXED ||
-        held->opaque || other->method == LOAD_LDMATRIX)
+        held->opaque || fitting->product->instruction->block || other->method == LOAD_LDMATRIX)
         return false;
     Coord quad = held->thread[0] | held->thread[1];
     Coord rows = held->thread[2] | held->thread[3] | held->thread[4];
@@ -147,6 +147,11 @@ static void place_warpgroups(Fitting *fitting) {
     Coord rows = a->free & core & ~in_group;
     Coord columns = b->free & ~core ? 0 : b->free & ~low_bits(b->free, WARPGROUP_ROW_BITS);
     in_group &= ~low_bits(in_group, a->box_bits);
+    // One instruction's registers cannot spill, so they must fit a thread's share of the SM's, with
+    // room for operands from registers, or for the sum that a part is added to.
+    int crowding = max_i64(fitting->planner->grid->thread_bits - WARPGROUP_BITS - 1, 0);
+    bool needs_room = fitting->product->in_parts || (crowding && a->tile->kind != NODE_SHARED);
+    fitting->product->widest = WIDEST_WGMMA >> (crowding + needs_room);
     for (int i = LANE_BITS; i < fitting->planner->grid->thread_bits; i++) {
         Coord bit = i < WARPGROUP_BITS
                         ? lowest_bit(in_group & a->open)
@@ -222,7 +227,7 @@ static Coord quad_bits(const Fitting *fitting) {
         if (reads_by_hand(fitting, side) && side->tile->inner == k)
             below = max_i64(below, min_i64(vector_bits(side), bit_count(usable) - 2));
     for (const Side *side = fitting->sides; side < fitting->sides + 2; side++)
-        if (side->method == LOAD_LDMATRIX)
+        if (side->method == LOAD_LDMATRIX || fitting->product->instruction->block)
             below = natural;
     return low_bits(usable & ~low_bits(usable, below), 2);
 }
@@ -261,6 +266,20 @@ static Layout fragment_layout(const Fitting *fitting, const Fragment *fragment, 
         layout.columns = product_coord(product, 15 << (role == OPAQUE_A ? BOX_K : BOX_N));
     }
     return layout_project(&layout, mask);
+}
+
+// An instruction reads the scales of a row from two lanes of its quad for A, and from one for B. It
+// can be told which, so the other lanes hold the scales of the next fragments.
+static Layout scale_layout(const Fitting *fitting, const Side *side, const Layout *values) {
+    Layout layout = *values;
+    Coord spare = side->open & shape_core(&side->tile->shape);
+    for (int i = 0; i < 2; i++) {
+        bool upper_rows = side == fitting->sides && i == 0;
+        layout.thread[i] = upper_rows ? *box_slot(fitting, 8 << BOX_M) : lowest_bit(spare);
+        spare &= ~layout.thread[i];
+    }
+    layout.method = LOAD_MANUAL;
+    return layout;
 }
 
 static void assign_sides(Fitting *fitting) {
@@ -307,6 +326,8 @@ void choose_fragments(const Planner *planner, Node *node) {
         *layout = fragment_layout(&fitting, side->fragment, side->tile->shape.mask,
                                   i ? OPAQUE_B : OPAQUE_A);
         layout->method = side->method;
+        product->scales[i != product->swapped] = scale_layout(&fitting, side, layout);
+        layout->in_bytes = product->instruction->in_bytes;
         if (takes_descriptor(&fitting, side))
             *layout = descriptor_layout(&fitting, side);
     }

@@ -122,11 +122,10 @@ Coord layout_run(const Layout *layout, Coord bits) {
 
 // Takes the lowest of the `free` bits, from the last axis that has one.
 static Coord take_from_last_axis(const Shape *shape, Coord free) {
-    assert(shape->rank <= MAX_SHAPE_RANK);
-    for (int i = shape->rank - 1; i >= 0; i--)
-        if (free & shape->axes[i]->bits)
-            return lowest_bit(free & shape->axes[i]->bits);
-    return 0;
+    Coord bits = 0;
+    for (int i = 0; i < shape->rank; i++)
+        bits = free & shape->axes[i]->bits ? shape->axes[i]->bits : bits;
+    return lowest_bit(free & bits);
 }
 
 // Warps keep off the axes that are reduced, since crossing warps takes shared memory.

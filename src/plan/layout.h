@@ -110,6 +110,7 @@ typedef struct Layout {
     // What an instruction asks of a load into this layout: the method, and the register bits in the
     // order in which it wants them next to each other. They do not change where anything is.
     LoadMethod method;
+    bool in_bytes; // it takes narrower elements one to a byte
     Coord order[6];
 } Layout;
 

@@ -272,7 +272,7 @@ Node *lower_value(Lowering *lowering, const Op *op, Via via) {
     Graph *graph = lowering->graph;
     Site site = graph->site;
     Span span = graph->span;
-    graph->site = info->site.region ? info->site : graph->root;
+    graph->site = info->site;
     graph->span = op->span;
     info->lowered[via] = lower_op(lowering, op, via);
     graph->site = site;
@@ -372,66 +372,6 @@ static void lower_block(Lowering *lowering, const Block *block) {
     }
 }
 
-static Region *new_region(Lowering *lowering, Region *parent, const Op *op) {
-    Region *region = ARENA_NEW(lowering->planner->arena, Region);
-    *region = (Region){parent, parent ? parent->depth + 1 : 0, op};
-    return region;
-}
-
-static void open_window(Lowering *lowering, const Window *window, Region *region) {
-    lowering->window_sites[window->id] = (Site){region, ++lowering->position};
-}
-
-static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
-    Arena *arena = lowering->planner->arena;
-    info->held = op->kind == OP_READ || op->kind == OP_MATMUL || op->kind == OP_REDUCE ||
-                 op->kind == OP_SCAN;
-    for (int i = 0; i < op->operand_count; i++) {
-        lowering->ops[op->operands[i]->id].use_count++;
-        info->held |= lowering->ops[op->operands[i]->id].held;
-        if (!lowering->ops[op->operands[i]->id].held)
-            info->load_depth =
-                max_i64(info->load_depth, lowering->ops[op->operands[i]->id].load_depth);
-    }
-    if (op->kind == OP_LOAD)
-        info->load_depth = op->type.rank > 0 ? info->site.region->depth : 0;
-    if (op->kind == OP_WRITE)
-        VEC_PUSH(arena, &lowering->variables[op->variable->id].writes, op);
-    if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
-        lowering->written[op->access.param->index] = true;
-    if (op->kind == OP_READ)
-        VEC_PUSH(arena, &lowering->variables[op->variable->id].reads, op);
-}
-
-// Gives every operation its site, and counts its uses.
-static void survey_block(Lowering *lowering, const Block *block, Region *region) {
-    VEC_FOR (item, block) {
-        const Op *op = *item;
-        OpInfo *info = &lowering->ops[op->id];
-        info->site = (Site){region, ++lowering->position};
-        survey_uses(lowering, op, info);
-        if (op->kind != OP_FOR && op->kind != OP_IF)
-            continue;
-        info->body = new_region(lowering, region, op);
-        if (op->kind == OP_FOR)
-            open_window(lowering, op->window, info->body);
-        else
-            info->otherwise = new_region(lowering, region, op);
-        info->stages_loads = op->stages > 1;
-        survey_block(lowering, &op->body, info->body);
-        survey_block(lowering, &op->otherwise, info->otherwise);
-        info->end = ++lowering->position;
-    }
-    for (int i = block->count - 1; i >= 0; i--) {
-        const Op *op = block->items[i];
-        bool needed = lowering->ops[op->id].needed || op->kind >= OP_WRITE;
-        for (int j = 0; j < op->operand_count; j++)
-            lowering->ops[op->operands[j]->id].needed |= needed;
-        if (needed && op->kind == OP_MATMUL && lowering->ops[op->id].load_depth == region->depth)
-            lowering->ops[region->op->id].stages_loads = false;
-    }
-}
-
 void lower_grid(Planner *planner) {
     Arena *arena = planner->arena;
     const Kernel *kernel = planner->kernel;
@@ -443,17 +383,14 @@ void lower_grid(Planner *planner) {
                          ARENA_ARRAY(arena, VariableInfo, kernel->variable_count),
                          ARENA_ARRAY(arena, Site, kernel->window_count),
                          ARENA_ARRAY(arena, bool, kernel->params.count)};
-    Region *body = planner->grid->body = new_region(&lowering, NULL, grid);
-    planner->graph = (Graph){arena, .root = {body, 0}, .span = grid->span};
-    planner->graph.site = (Site){body, ++lowering.position};
-
+    survey_grid(&lowering);
+    if (planner->diags->error_count > planner->errors_before)
+        return;
     Nodes bounds = {0};
     VEC_FOR (window, &grid->windows) {
         VEC_PUSH(arena, &bounds, lower_value(&lowering, (*window)->begin, VIA_DIRECT));
         VEC_PUSH(arena, &bounds, lower_value(&lowering, (*window)->end, VIA_DIRECT));
-        open_window(&lowering, *window, body);
     }
     add_effect(&lowering, NODE_GRID, bounds.count, bounds.items);
-    survey_block(&lowering, &grid->body, body);
     lower_block(&lowering, &grid->body);
 }

@@ -10,6 +10,7 @@ typedef struct OpInfo {
     Site site;
     int end; // for a loop or an `if`: the position just after it
     int use_count;
+    int chain;         // how many operations deep its value is
     int load_depth;    // of the deepest region in which it loads a tile, unless it is held
     bool needed;       // an effect depends on it
     bool held;         // it depends on a variable, a product or a reduction
@@ -34,6 +35,9 @@ typedef struct Lowering {
     bool *written; // by parameter
     int position;
 } Lowering;
+
+// survey.c
+void survey_grid(Lowering *lowering);
 
 // lower.c
 Node *lower_value(Lowering *lowering, const Op *op, Via via);

@@ -118,7 +118,7 @@ static const char *stage_name(Planner *planner, const Node *value) {
 
 static void keep_packed(Buffer *buffer, const TileAxis *inner) {
     buffer->packed = true;
-    buffer->slot_bits = slot_bits(buffer->format);
+    buffer->slot_bits = buffer->widened ? 8 : slot_bits(buffer->format);
     buffer_set_chunk(buffer, inner, INT32_MAX);
 }
 
@@ -128,7 +128,7 @@ static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
     place->no_tma = buffer->arrangement == ARRANGE_PADDED_ROWS
                         ? "the `cmma` leaf needs padded rows, which it cannot write"
                         : tma_obstacle(load);
-    if (place->no_tma || place->delivery == DELIVERY_STRIDED ||
+    if (place->no_tma || buffer->widened || place->delivery == DELIVERY_STRIDED ||
         (!place->delivery && load->shape.rank < 2))
         return NULL;
     Node **inputs = ARENA_ARRAY(planner->arena, Node *, load->input_count);
@@ -146,12 +146,16 @@ static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
 static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int thread_bits) {
     const TileAxis *inner = place_inner(load->place);
-    int run = min_i64(load->place->longest_run, VECTOR_BYTES * 8 / slot_bits(load->format));
+    int run = min_i64(load->place->longest_run,
+                      VECTOR_BYTES * 8 / (buffer->widened ? 8 : slot_bits(load->format)));
     Layout layout = layout_coalesced(&load->shape, inner, run, run, thread_bits);
-    if (runs_in(load, &layout).piece_bytes < LEAST_COPY_BYTES)
+    Runs runs = runs_in(load, &layout);
+    if (runs.piece_bytes < LEAST_COPY_BYTES ||
+        (buffer->widened && 1 << bit_count(runs.bits) != VECTOR_BYTES))
         return NULL;
-    Node *stage = instance_like(planner, load, &layout);
-    stage->kind = NODE_STAGE;
+    Node copy = *load;
+    copy.kind = NODE_STAGE;
+    Node *stage = instance_like(planner, &copy, &layout);
     settle_runs(planner, stage);
     keep_packed(buffer, inner);
     buffer->write = buffer_move(buffer, &layout, false);
@@ -173,7 +177,7 @@ static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int t
 static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, const Buffer *draft) {
     VEC_FOR (item, &shared->stagings) {
         Arrangement has = (*item)->buffer->arrangement;
-        if ((*item)->inner == inner &&
+        if ((*item)->inner == inner && (*item)->buffer->widened == draft->widened &&
             (has == draft->arrangement || (has == ARRANGE_SLABS && !draft->arrangement)) &&
             (!draft->arrangement || (*item)->buffer->axes.axes[1] == draft->axes.axes[1]))
             return *item;
@@ -214,6 +218,10 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
         inner = shape_axis_of(&shared->shape, layout->thread[0]);
         buffer_set_chunk(&draft, inner, INT32_MAX);
     }
+    const Place *place = shared->inputs[0]->place;
+    draft.widened = layout->in_bytes && shared->format->bits < 8 && layout->method != LOAD_MANUAL &&
+                    !(place && place->delivery == DELIVERY_TMA) &&
+                    buffer_move(&draft, layout, true).kind == MOVE_MATRIX;
     Node *stage = stage_of(planner, shared, inner, &draft);
     Buffer *buffer = stage->buffer;
 
@@ -222,6 +230,10 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
     fetch->span = shared->span;
     fetch->buffer = buffer;
     fetch->move = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
+    if (layout->method == LOAD_LDMATRIX && fetch->move.kind == MOVE_VECTOR)
+        diag_help(diag_report(planner->diags, DIAG_NO_INSTRUCTION, shared->span,
+                              "ldmatrix cannot read this tile of %s", shared->format->name),
+                  "use `leaf: mma(manual)`, or store it with the contracted axis last");
     buffer->read_by_descriptor |= fetch->move.kind == MOVE_DESCRIPTOR;
     planner->grid->has_descriptors |= buffer->read_by_descriptor;
     if (buffer->read_count < (int)COUNT_OF(buffer->reads))

@@ -87,11 +87,12 @@ typedef struct Product {
     // converted, scaled by the fourth input if there is one, and then added to the accumulator.
     bool in_parts;
     Coord part;
+    int widest;         // the most columns that one wgmma may have
     bool right_is_wide; // for wgmma, the route has already chosen the sides
     // Chosen with the layout:
     bool swapped;        // the right operand takes the instruction's A side
     Coord box[BOX_BITS]; // the tile's bit for each bit of the instruction's box, or 0
-    Layout operands[2];
+    Layout operands[2], scales[2];
     const Node *instance;
     const Register *resident; // the variable that lives in a wgmma's registers throughout its loop
     bool in_flight;           // that wgmma is waited for only in the next step
@@ -145,11 +146,11 @@ typedef enum NodeKind {
     // Over the bits that its first input has and it lacks; never across warps. Two more inputs may
     // say what is live, and what stands for the rest.
     NODE_REDUCE,
-    NODE_SCAN,     // the running sum over the bits of `scanned`; never across warps
-    NODE_PRODUCT,  // inputs: left, right, accumulator, and perhaps a scale for each part
-    NODE_SHARED,   // its input, by way of shared memory; distribution makes it the next two
-    NODE_STAGE,    // writes its input to `buffer`; or copies `place` there, if it has one
-    NODE_FETCH,    // reads the buffer of its input
+    NODE_SCAN,    // the running sum over the bits of `scanned`; never across warps
+    NODE_PRODUCT, // inputs: left, right, accumulator; then a scale for each part, or each operand's
+    NODE_SHARED,  // its input, by way of shared memory; distribution makes it the next two
+    NODE_STAGE,   // writes its input to `buffer`; or copies `place` there, if it has one
+    NODE_FETCH,   // reads the buffer of its input
     NODE_RELAYOUT, // moves its input between threads, through `buffer`
 
     NODE_WRITE,

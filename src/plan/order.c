@@ -102,6 +102,13 @@ static void find_lifetimes(Ordering *ordering) {
     }
 }
 
+static bool has_masks(const Region *region) {
+    VEC_FOR (node, &region->nodes)
+        if ((*node)->kind == NODE_COUNT || (*node)->place || (*node)->body)
+            return true;
+    return false;
+}
+
 static void finish_loop(Planner *planner, const Node *node) {
     Loop *loop = node->loop;
     int64_t steps = 0;
@@ -112,7 +119,8 @@ static void finish_loop(Planner *planner, const Node *node) {
         if ((*instance)->kind == NODE_PRODUCT &&
             region_within((*instance)->site.region, node->body))
             steps = size_add(steps, product_steps(*instance));
-    bool masked = count_multiple(planner->kernel, loop->window) != loop->window->length;
+    bool masked = count_multiple(planner->kernel, loop->window) != loop->window->length &&
+                  has_masks(node->body);
     find_bounds(planner, node);
     loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT &&
                   (masked || (loop->fill.count > 0 && planner->grid->ambition == PLAN_STRIDED) ||

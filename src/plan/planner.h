@@ -16,6 +16,7 @@ typedef struct Planner {
     Vec(Register *) registers;
     Nodes roots; // the effects' instances
     int errors_before;
+    int64_t code_size; // the values that each thread computes, over all instances
 } Planner;
 
 // axes.c: gives each axis its span and its bits, and the grid its threads.

@@ -41,6 +41,8 @@ static Node *serve(Lowering *lowering, Route *route, int side) {
     bool stage_served = path->until == UNTIL_LOAD || path->method == LOAD_LDMATRIX ||
                         route->leaf == LEAF_CMMA ||
                         (route->leaf == LEAF_WGMMA && side != route->right_is_wide);
+    // Packed values that nothing decodes stay packed there, and any mask waits for the registers.
+    stage_served &= path->until != UNTIL_MMA || path->served->bits >= 8;
     if (path->load && route->op->clauses[side].delivery) {
         Place *place = values_load(lowering, path->load)->place;
         place->delivery = route->op->clauses[side].delivery;
@@ -138,7 +140,7 @@ static bool check_fragments(Lowering *lowering, const Route *route, Node *const 
 static Node *contract(Lowering *lowering, Route *route, Node *accumulator) {
     Graph *graph = lowering->graph;
     Shape shape = lower_shape(lowering, &route->op->type);
-    Node *inputs[4] = {serve(lowering, route, 0)};
+    Node *inputs[5] = {serve(lowering, route, 0)};
     inputs[1] = serve(lowering, route, 1);
     VEC_PUSH(graph->arena, &lowering->planner->grid->routes, route);
     if (!check_fragments(lowering, route, inputs) ||
@@ -150,10 +152,15 @@ static Node *contract(Lowering *lowering, Route *route, Node *accumulator) {
     if (!accumulator)
         accumulator = node_zero(graph, sum_format(route));
     inputs[2] = node_broadcast(graph, accumulator, &shape);
-    inputs[3] = part_scale(lowering, route);
-    Node *node =
-        node_new(graph, NODE_PRODUCT, accumulator->format, &shape, inputs[3] ? 4 : 3, inputs);
-    route->product = node->product = describe(lowering, route, accumulator, inputs[3]);
+    Node *scale = inputs[3] = part_scale(lowering, route);
+    for (int i = 0; i < 2 && route->instruction->block; i++)
+        inputs[3 + i] = plane_tile(lowering, route->paths[i].op, PLANE_SCALES, VIA_SHARED);
+    Node *node = node_new(graph, NODE_PRODUCT, accumulator->format, &shape,
+                          inputs[4] ? 5
+                          : scale   ? 4
+                                    : 3,
+                          inputs);
+    route->product = node->product = describe(lowering, route, accumulator, scale);
     return node;
 }
 

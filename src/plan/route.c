@@ -6,7 +6,7 @@
 
 // Below this many rows for each position of a block, scaling partial sums is less work than
 // scaling the operand.
-enum { BLOCK_PER_ROW_FOR_PARTS = 4, WARPGROUP_ROWS = 64 };
+enum { BLOCK_PER_ROW_FOR_PARTS = 4, WARPGROUP_ROWS = 64, MOST_ACCUMULATORS = 192 * 256 };
 
 typedef struct Router {
     Lowering *lowering;
@@ -76,11 +76,26 @@ static const char *native_obstacle(const Router *router, const Instruction *inst
             return arena_printf(arena, "the %s operand is decoded before the instruction", side);
         if (has_zero_point(&paths[i]))
             return arena_printf(arena, "the %s operand has a zero point", side);
-        if (step && step < instruction->k)
+        if (step && step < instruction->k && !instruction->block)
             return arena_printf(arena,
                                 "the %s operand's scale changes within the %d positions that one "
                                 "instruction contracts",
                                 side, instruction->k);
+    }
+    return NULL;
+}
+
+// The instruction that takes both operands' block scales along with their values, or NULL.
+static const Instruction *find_block_scaled(const Router *router) {
+    const Path *paths = router->route->paths;
+    for (const Instruction *row = instructions; row < instructions + instruction_count; row++) {
+        bool fits = row->block &&
+                    instruction_takes(row, router->target, element(&paths[0]), element(&paths[1]));
+        for (const Path *path = paths; fits && path < paths + 2; path++)
+            fits = scale_step(router, path) >= row->block && !block_scale(path)->inverse &&
+                   block_scale(path)->format == &formats[row->scale];
+        if (fits)
+            return row;
     }
     return NULL;
 }
@@ -105,8 +120,9 @@ static bool try_native(const Router *router) {
     if (!paths[0].quantized && !paths[1].quantized && !paths[0].until && !paths[1].until)
         return true;
     const Format *a = element(&paths[0]), *b = element(&paths[1]);
-    const Instruction *instruction =
-        a->bits <= 8 ? instruction_find(router->target, INSTRUCTION_MMA, a, b) : NULL;
+    const Instruction *instruction = find_block_scaled(router);
+    if (!instruction && a->bits <= 8)
+        instruction = instruction_find(router->target, INSTRUCTION_MMA, a, b);
     const char *obstacle = native_obstacle(router, instruction);
     if (!obstacle) {
         route->instruction = instruction;
@@ -129,8 +145,7 @@ static bool try_native(const Router *router) {
         warn_missed(router, obstacle);
     else if (is_narrow_float(a) && is_narrow_float(b) &&
              target_has(router->target, FEATURE_BLOCK_SCALED_MMA))
-        warn_missed(router,
-                    "this version does not emit the FP4, FP6 and block-scaled instructions");
+        warn_missed(router, "this version does not emit tcgen05");
     return true;
 }
 
@@ -232,6 +247,9 @@ static bool wgmma_suits(const Router *router, int wide) {
     int groups = 1 << (router->lowering->planner->grid->thread_bits - WARPGROUP_BITS);
     int columns =
         is_power_of_two(n->span) && !n->crossed ? max_i64(n->span / WARPGROUP_ROWS, 1) : 1;
+    // Spilled accumulators would make every instruction wait for the one before.
+    if ((int64_t)m->span * n->span > MOST_ACCUMULATORS)
+        return false;
     return b->load && element(b) == b->served && b->until != UNTIL_READ && !m->crossed &&
            (b->served->bits == 16 || is_dense_along_k(router, b)) &&
            groups <= (int64_t)lowest_bit(m->span) / WARPGROUP_ROWS * columns;
@@ -273,7 +291,7 @@ static ScalePlace place_block_scale(const Router *router, int side) {
     if (!step)
         return scale ? SCALE_OUTSIDE : SCALE_NONE;
     if (path->until == UNTIL_MMA)
-        return SCALE_PER_PART;
+        return route->instruction->block ? SCALE_IN_INSTRUCTION : SCALE_PER_PART;
     if (path->until == UNTIL_LOAD || route->leaf < LEAF_MMA || step < route->instruction->k)
         return SCALE_IN_VALUES;
     Shape own = lower_shape(router->lowering, &path->op->type);

@@ -8,8 +8,9 @@
 typedef enum ScalePlace {
     SCALE_NONE,
     SCALE_IN_VALUES, // while decoding
-    SCALE_PER_PART,  // to the partial sum of each block along k
-    SCALE_OUTSIDE,   // to the finished sum, because it factors out of the contraction
+    SCALE_IN_INSTRUCTION,
+    SCALE_PER_PART, // to the partial sum of each block along k
+    SCALE_OUTSIDE,  // to the finished sum, because it factors out of the contraction
 } ScalePlace;
 
 // One operand's way to the instruction.

@@ -67,7 +67,7 @@ static Coord next_register(const Layout *layout, Coord free) {
 // of rows 2t and 2t + 1. Each eight lanes supply the row addresses of one matrix.
 static bool matrix_move(const Buffer *buffer, const Layout *layout, Move *move) {
     if (buffer->slot_bits << buffer->chunk_bits != VECTOR_BYTES * 8 || buffer->chunk_bits < 2 ||
-        buffer->slot_bits != buffer->format->bits)
+        (buffer->packed && buffer->slot_bits != buffer->format->bits && !buffer->widened))
         return false;
     const Coord *lane = layout->thread, *chunk = buffer->chunk;
     Coord free = shape_core(&buffer->shape) & ~layout_thread_bits(layout) & ~chunk_mask(buffer);

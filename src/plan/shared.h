@@ -39,6 +39,7 @@ typedef struct Buffer {
     Shape shape;
     // The planes' bytes as they are in global memory. Otherwise each element has whole bytes.
     bool packed;
+    bool widened;   // only an ldmatrix that unpacks reads it, so FP4 is spaced out as FP6 is
     int slot_bits;  // 16 packed FP6 elements take the first 12 bytes of 16 slots of 8 bits
     Coord chunk[7]; // the bits that count slots within an unswizzled chunk, lowest first
     int chunk_bits;

@@ -2,7 +2,7 @@
 // are those of cuTensorMapEncodeTiled that a plan can settle; a launcher checks the rest.
 #include "plan/planner.h"
 
-enum { MOST_MAP_RANK = 5, LONGEST_BOX = 256, SLAB_PERIOD_ROWS = 8 };
+enum { MOST_MAP_RANK = 5, LONGEST_BOX = 256, SLAB_PERIOD_ROWS = 8, MOST_MAPS = 128 };
 
 void tma_refuse(Planner *planner, Span span, const char *cause) {
     if (planner->diags->error_count > planner->errors_before)
@@ -99,10 +99,23 @@ static void describe_map(Planner *planner, const Node *access, const Buffer *buf
 }
 
 void describe_maps(Planner *planner) {
+    bool multicasts = false;
     VEC_FOR (item, &planner->grid->instances) {
         const Node *node = *item;
         if (node->boxes)
             describe_map(planner, node,
                          node->kind == NODE_STORE ? node->inputs[0]->buffer : node->buffer);
+        multicasts |= node->boxes && node->boxes->multicast;
     }
+    const Op *op = planner->grid->op;
+    if (planner->grid->maps.count > MOST_MAPS)
+        tma_refuse(planner, op->span, "its tensor maps would not fit among an entry's parameters");
+    if (planner->grid->ambition == PLAN_STRIDED || op->cluster <= 1)
+        return;
+    if (!multicasts)
+        tma_refuse(
+            planner, op->clause_span,
+            "the blocks of a cluster load no matrix in common that gives each 8 rows to copy");
+    if (op->band % op->cluster != 0)
+        tma_refuse(planner, op->clause_span, "`order` must be a multiple of `cluster`");
 }

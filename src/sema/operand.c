@@ -25,17 +25,16 @@ const Capability operand_capabilities[CAPABILITY_COUNT] = {
 typedef struct Native {
     FormatId format;
     unsigned features;
-    bool is_emitted;
 } Native;
 
 static const Native natives[] = {
-    {FMT_I8, 0, true},
-    {FMT_U8, 0, true},
-    {FMT_F8E4M3, FEATURE_FP8, true},
-    {FMT_F8E5M2, FEATURE_FP8, true},
-    {FMT_F6E3M2, FEATURE_BLOCK_SCALED_MMA, false},
-    {FMT_F6E2M3, FEATURE_BLOCK_SCALED_MMA, false},
-    {FMT_F4E2M1, FEATURE_BLOCK_SCALED_MMA, false},
+    {FMT_I8, 0},
+    {FMT_U8, 0},
+    {FMT_F8E4M3, FEATURE_FP8},
+    {FMT_F8E5M2, FEATURE_FP8},
+    {FMT_F6E3M2, FEATURE_NARROW_MMA},
+    {FMT_F6E2M3, FEATURE_NARROW_MMA},
+    {FMT_F4E2M1, FEATURE_NARROW_MMA},
 };
 
 static bool has_zero_point(const TensorType *type) {
@@ -68,8 +67,7 @@ static unsigned features_of(Delivery delivery, Leaf leaf) {
 // Lists the cells that this operand could use on this target, a row to a note.
 static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *type) {
     const Native *native = native_row(type);
-    bool has_mma =
-        native && native->is_emitted && target_has(sema->program->target, native->features);
+    bool has_mma = native && target_has(sema->program->target, native->features);
     for (const Capability *row = operand_capabilities;
          row < operand_capabilities + CAPABILITY_COUNT; row++) {
         const char *untils[UNTIL_MMA];
@@ -162,12 +160,12 @@ static bool check_instruction(Sema *sema, const TensorType *type, const Clauses 
     const Target *target = sema->program->target;
     const Native *native = native_row(type);
     bool has_mma = native && target_has(target, native->features);
-    if (clauses->until != UNTIL_MMA || (has_mma && native->is_emitted))
+    if (clauses->until != UNTIL_MMA || has_mma)
         return true;
     Diagnostic *error;
-    if (has_mma)
+    if (native && target_has(target, FEATURE_BLOCK_SCALED_MMA))
         error = sema_error(sema, DIAG_NOT_EMITTED, clauses->until_span,
-                           "`until: mma` on %s needs block-scaled instructions, which this version "
+                           "`until: mma` on %s needs tcgen05 on this target, which this version "
                            "does not emit",
                            type->element->name);
     else
@@ -177,7 +175,7 @@ static bool check_instruction(Sema *sema, const TensorType *type, const Clauses 
                        "none for %s",
                        type->element->role == ROLE_STORAGE ? "" : "scaled ", type->element->name,
                        has_zero_point(type) ? " with zero points" : "", target->name);
-    if (native && native->is_emitted)
+    if (native)
         note_targets(sema, error, native->features);
     list_open_cells(sema, error, type);
     return false;

@@ -14,6 +14,8 @@ static const Fragment a16 = {{K(1), K(2), M(0), M(1), M(2)}, {K(0), M(3), K(3)}}
 static const Fragment b16 = {{K(1), K(2), N(0), N(1), N(2)}, {K(0), K(3)}};
 static const Fragment a8  = {{K(2), K(3), M(0), M(1), M(2)}, {K(0), K(1), M(3), K(4)}};
 static const Fragment b8  = {{K(2), K(3), N(0), N(1), N(2)}, {K(0), K(1), K(4)}};
+static const Fragment a4  = {{K(3), K(4), M(0), M(1), M(2)}, {K(0), K(1), K(2), M(3), K(5)}};
+static const Fragment b4  = {{K(3), K(4), N(0), N(1), N(2)}, {K(0), K(1), K(2), K(5)}};
 static const Fragment c   = {{N(1), N(2), M(0), M(1), M(2)}, {N(0), M(3)}};
 
 static const Fragment wmma_b = {{K(1), K(2), N(0), N(1), N(2)}, {K(0), K(3), N(3)}};
@@ -23,38 +25,48 @@ static const Fragment fma_a = {{0,    0,    0,    M(0), M(1)}, {0}};
 static const Fragment fma_b = {{N(0), N(1), N(2), 0,    0},    {0}};
 static const Fragment fma_c = {{N(0), N(1), N(2), M(0), M(1)}, {0}};
 
+#define ONLY(id) (1U << FMT_##id)
+#define INT8 (ONLY(I8) | ONLY(U8))
+#define FP8 (ONLY(F8E4M3) | ONLY(F8E5M2))
+#define NARROW (FP8 | ONLY(F6E3M2) | ONLY(F6E2M3) | ONLY(F4E2M1))
+#define MMA(name, operands, sum, k, a, b) name, INSTRUCTION_MMA, operands, FMT_##sum, 16, 8, k, &(a), &(b), &c
+#define WGMMA(name, operands, sum, k, a, b) name, INSTRUCTION_WGMMA, operands, FMT_##sum, 16, 8, k, &(a), &(b), &c, FEATURE_WGMMA
+#define WMMA(id) "wmma m16n16k16", INSTRUCTION_WMMA, ONLY(id), FMT_F32, 16, 16, 16, &a16, &wmma_b, &wmma_c
+#define FMA(id) "multiply-add", INSTRUCTION_FMA, ONLY(id), FMT_##id, 4, 8, 1, &fma_a, &fma_b, &fma_c
+
+// Where two rows would serve, the first is the better.
 const Instruction instructions[] = {
-    {"mma.sync m16n8k16",      INSTRUCTION_MMA,  {FMT_F16, FMT_F16},       FMT_F32, 16, 8,  16, &a16,   &b16,    &c},
-    {"mma.sync m16n8k16",      INSTRUCTION_MMA,  {FMT_BF16, FMT_BF16},     FMT_F32, 16, 8,  16, &a16,   &b16,    &c},
-    {"mma.sync m16n8k8 tf32",  INSTRUCTION_MMA,  {FMT_F32, FMT_F32},       FMT_F32, 16, 8,  8,  &a32,   &b32,    &c},
-    {"mma.sync m16n8k32 int8", INSTRUCTION_MMA,  {FMT_I8, FMT_U8},         FMT_I32, 16, 8,  32, &a8,    &b8,     &c},
-    {"mma.sync m16n8k32 fp8",  INSTRUCTION_MMA,  {FMT_F8E4M3, FMT_F8E5M2}, FMT_F32, 16, 8,  32, &a8,    &b8,     &c,
-     FEATURE_FP8, 84, 128},
-    {"wgmma m64k16",           INSTRUCTION_WGMMA, {FMT_F16, FMT_F16},       FMT_F32, 16, 8, 16, &a16,   &b16,    &c, FEATURE_WGMMA, 80},
-    {"wgmma m64k16",           INSTRUCTION_WGMMA, {FMT_BF16, FMT_BF16},     FMT_F32, 16, 8, 16, &a16,   &b16,    &c, FEATURE_WGMMA, 80},
-    {"wgmma m64k8 tf32",       INSTRUCTION_WGMMA, {FMT_F32, FMT_F32},       FMT_F32, 16, 8, 8,  &a32,   &b32,    &c, FEATURE_WGMMA, 80},
-    {"wgmma m64k32 int8",      INSTRUCTION_WGMMA, {FMT_I8, FMT_U8},         FMT_I32, 16, 8, 32, &a8,    &b8,     &c, FEATURE_WGMMA, 84},
-    {"wgmma m64k32 fp8",       INSTRUCTION_WGMMA, {FMT_F8E4M3, FMT_F8E5M2}, FMT_F32, 16, 8, 32, &a8,    &b8,     &c, FEATURE_WGMMA, 80, 128},
-    {"wmma m16n16k16",         INSTRUCTION_WMMA, {FMT_F16, FMT_F16},       FMT_F32, 16, 16, 16, &a16,   &wmma_b, &wmma_c},
-    {"wmma m16n16k16",         INSTRUCTION_WMMA, {FMT_BF16, FMT_BF16},     FMT_F32, 16, 16, 16, &a16,   &wmma_b, &wmma_c},
-    {"multiply-add",           INSTRUCTION_FMA,  {FMT_F32, FMT_F32},       FMT_F32, 4,  8,  1,  &fma_a, &fma_b,  &fma_c},
-    {"multiply-add",           INSTRUCTION_FMA,  {FMT_F64, FMT_F64},       FMT_F64, 4,  8,  1,  &fma_a, &fma_b,  &fma_c},
-    {"multiply-add",           INSTRUCTION_FMA,  {FMT_I32, FMT_I32},       FMT_I32, 4,  8,  1,  &fma_a, &fma_b,  &fma_c},
+    {MMA("mma.sync m16n8k16",       ONLY(F16),    F32, 16, a16, b16)},
+    {MMA("mma.sync m16n8k16",       ONLY(BF16),   F32, 16, a16, b16)},
+    {MMA("mma.sync m16n8k8 tf32",   ONLY(F32),    F32, 8,  a32, b32)},
+    {MMA("mma.sync m16n8k32 int8",  INT8,         I32, 32, a8,  b8)},
+    {MMA("mma.sync m16n8k64 nvfp4", ONLY(F4E2M1), F32, 64, a4,  b4), FEATURE_NARROW_MMA, 87, 0, "mxf4nvf4", false, FMT_F8E4M3, 16},
+    {MMA("mma.sync m16n8k64 mxfp4", ONLY(F4E2M1), F32, 64, a4,  b4), FEATURE_NARROW_MMA, 87, 0, "mxf4nvf4", false, FMT_F8E8M0, 32},
+    {MMA("mma.sync m16n8k32 mx",    NARROW,       F32, 32, a8,  b8), FEATURE_NARROW_MMA, 87, 0, "mxf8f6f4", true,  FMT_F8E8M0, 32},
+    {MMA("mma.sync m16n8k32 f8f6f4", NARROW,      F32, 32, a8,  b8), FEATURE_NARROW_MMA, 87, 0, "f8f6f4",   true},
+    {MMA("mma.sync m16n8k32 fp8",   FP8,          F32, 32, a8,  b8), FEATURE_FP8, 84, 128},
+    {WGMMA("wgmma m64k16",          ONLY(F16),    F32, 16, a16, b16), 80},
+    {WGMMA("wgmma m64k16",          ONLY(BF16),   F32, 16, a16, b16), 80},
+    {WGMMA("wgmma m64k8 tf32",      ONLY(F32),    F32, 8,  a32, b32), 80},
+    {WGMMA("wgmma m64k32 int8",     INT8,         I32, 32, a8,  b8),  84},
+    {WGMMA("wgmma m64k32 fp8",      FP8,          F32, 32, a8,  b8),  80, 128},
+    {WMMA(F16)}, {WMMA(BF16)},
+    {FMA(F32)}, {FMA(F64)}, {FMA(I32)},
 };
 // clang-format on
 
 const int instruction_count = COUNT_OF(instructions);
 
-static bool takes(const Instruction *instruction, const Format *format) {
-    return format == &formats[instruction->operands[0]] ||
-           format == &formats[instruction->operands[1]];
+bool instruction_takes(const Instruction *instruction, const Target *target, const Format *a,
+                       const Format *b) {
+    uint32_t wanted = 1U << (a - formats) | 1U << (b - formats);
+    return (instruction->operands & wanted) == wanted && target_has(target, instruction->features);
 }
 
 const Instruction *instruction_find(const Target *target, InstructionKind kind, const Format *a,
                                     const Format *b) {
     for (const Instruction *row = instructions; row < instructions + instruction_count; row++)
-        if (row->kind == kind && takes(row, a) && takes(row, b) &&
-            target_has(target, row->features))
+        if (row->kind == kind && !row->block && instruction_takes(row, target, a, b))
             return row;
     return NULL;
 }

@@ -13,7 +13,7 @@ enum { BOX_M = 0, BOX_N = 4, BOX_K = 8, BOX_BITS = 14 };
 // lane, adds to the coordinate. A lane bit that adds nothing holds a copy.
 typedef struct Fragment {
     BoxCoord lane[5];
-    BoxCoord value[4]; // ends at the first zero
+    BoxCoord value[5]; // ends at the first zero
 } Fragment;
 
 typedef enum InstructionKind {
@@ -27,7 +27,7 @@ typedef enum InstructionKind {
 typedef struct Instruction {
     const char *name;
     InstructionKind kind;
-    FormatId operands[2]; // each operand may be either of these
+    uint32_t operands; // a bit for each format that either operand may have
     FormatId accumulator;
     int m, n, k;
     const Fragment *a, *b, *c;
@@ -36,12 +36,20 @@ typedef struct Instruction {
     // If not 0, it accumulates with few bits, so at most this many terms may be summed before they
     // are added to a real f32.
     int promote_every;
+    const char *ptx_kind; // its .kind, if it has one
+    bool in_bytes;        // narrower elements each take a byte
+    // If `block` is not 0, it multiplies each block of that many along k by a scale of each
+    // operand.
+    FormatId scale;
+    int block;
 } Instruction;
 
 extern const Instruction instructions[];
 extern const int instruction_count;
 
-// NULL if the target has none of that kind for these operands.
+bool instruction_takes(const Instruction *instruction, const Target *target, const Format *a,
+                       const Format *b);
+// The one of that kind that takes no scales. NULL if the target has none for these operands.
 const Instruction *instruction_find(const Target *target, InstructionKind kind, const Format *a,
                                     const Format *b);
 

@@ -1,7 +1,7 @@
 tensorc_unit_test(kernels_fragments test_fragments.c tensorc_target)
 
 include(../run/Pytest.cmake)
-foreach(name capabilities cases examples generated hopper judges outside_data plans programs)
+foreach(name block_scaled capabilities cases examples generated hopper judges outside_data plans programs)
   tensorc_command_test(kernels_${name} test_${name}.py)
 endforeach()
 add_test(NAME kernels_operands_manual

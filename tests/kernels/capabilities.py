@@ -159,8 +159,9 @@ kernel cell<M, N, K>(
             return None
         if self.element in FP8:
             return None if generation >= TARGETS.index("sm_89") else TARGET_LACKS
-        is_blackwell = generation >= TARGETS.index("sm_100a")
-        return NOT_EMITTED if is_blackwell and not is_integer(self.element) else TARGET_LACKS
+        if is_integer(self.element):
+            return TARGET_LACKS
+        return {"sm_100a": NOT_EMITTED, "sm_120a": None}.get(self.target, TARGET_LACKS)
 
     def operand_refusal(self) -> str | None:
         boundaries = BOUNDARIES[self.delivery, self.leaf]
@@ -183,9 +184,27 @@ kernel cell<M, N, K>(
         return TARGETS[TARGETS.index("sm_90a") :] if self.delivery == "tma" else TARGETS
 
     @property
+    def step(self) -> int:
+        return self.scaling.block[1] if self.scaling.block else WHOLE
+
+    @property
+    def scales_reach_the_instruction(self) -> bool:
+        blocks = {"f8e8m0": 32} | ({"f8e4m3": 16} if self.element == "f4e2m1" else {})
+        has_one = self.target == "sm_120a" and not is_integer(self.element) and self.scale in blocks
+        return has_one and self.step >= blocks[self.scale] and "inverse" not in self.scaling.options
+
+    def fragment_refusal(self) -> str | None:
+        """ldmatrix takes packed FP4 only along k, and FP4 in bytes only from a strided copy."""
+        if self.element != "f4e2m1" or self.leaf != "mma(ldmatrix)":
+            return None
+        packed = self.scales_reach_the_instruction
+        cannot = self.column_major if packed else self.delivery == "tma"
+        return NO_INSTRUCTION if cannot and self.is_consumed_as_stored else None
+
+    @property
     def is_consumed_as_stored(self) -> bool:
-        step = self.scaling.block[1] if self.scaling.block else WHOLE
-        fits = self.paired and not self.instruction_refusal() and not 0 < step < INSTRUCTION_K
+        steady = self.scales_reach_the_instruction or not 0 < self.step < INSTRUCTION_K
+        fits = self.paired and not self.instruction_refusal() and steady
         return fits and "mma" in BOUNDARIES[self.delivery, self.leaf] and self.until in ("", "mma")
 
     def copy_refusal(self) -> str | None:
@@ -207,7 +226,7 @@ kernel cell<M, N, K>(
             return NO_INSTRUCTION
         if self.leaf == "wgmma" and self.paired and self.until == "read":
             return NO_INSTRUCTION
-        return self.copy_refusal() if self.delivery == "tma" else None
+        return self.fragment_refusal() or (self.copy_refusal() if self.delivery == "tma" else None)
 
     def refusal(self) -> str | None:
         """The code that refuses the cell, or None if it runs."""

@@ -53,6 +53,7 @@ def assert_obeyed(cell, product):
         if cell.until == "mma" and cell.scaling.block:
             factors_out = cell.scaling.block[1] == WHOLE
             place = "once at the drain" if factors_out else "once per block of k"
+            place = "by the instruction" if cell.scales_reach_the_instruction else place
             assert operand["block_scale"] == place
         if cell.scaling.second or (cell.scaling != NONE and not cell.scaling.block):
             assert operand["tensor_scale"] == "once at the drain"

@@ -20,6 +20,7 @@ static const char *const tables[] = {
     [FMT_F32] = SHARED_DIR "/layouts/mma_m16n8k8_tf32.csv",
     [FMT_I8] = SHARED_DIR "/layouts/mma_m16n8k32_s8.csv",
     [FMT_F8E4M3] = SHARED_DIR "/layouts/mma_m16n8k32_fp8.csv",
+    [FMT_F4E2M1] = SHARED_DIR "/layouts/mma_m16n8k64_fp4.csv",
 };
 
 static int next_field(char **cursor) {
@@ -42,7 +43,8 @@ static void check_line(const Instruction *instruction, char *line) {
 }
 
 static void check_instruction(const Instruction *instruction) {
-    size_t format = instruction->operands[0];
+    // Narrow floats in bytes lie as FP8, the first of their formats, does.
+    size_t format = (size_t)__builtin_ctz(instruction->operands);
     bool has_table = format < sizeof(tables) / sizeof(*tables) && tables[format];
     FILE *file = has_table ? fopen(tables[format], "r") : NULL;
     if (!file) {

@@ -23,7 +23,10 @@ static void queue_run(Emitter *emitter, const Tile *tile, Coord coord, Val guard
     Val to = shared_address(emitter, node->buffer, &node->buffer->write, tile->stage, coord);
     Val bytes = valid_bytes(ir, &reach, node);
     int piece = node->runs.piece_bytes;
-    for (int offset = 0; offset < slot_bytes(node); offset += piece) {
+    // Unless only ldmatrix reads them, the spare bytes after FP6 are zeroed for vectors to read
+    // too.
+    int end = node->buffer->widened ? slot_bytes(node) * node->format->bits / 8 : slot_bytes(node);
+    for (int offset = 0; offset < end; offset += piece) {
         Val size = bytes;
         if (piece < slot_bytes(node))
             size = ir_smin(ir, ir_smax(ir, ir_plus(ir, bytes, -offset), ir_i32(ir, 0)),

@@ -4,6 +4,8 @@
 #include <mlir-c/BuiltinAttributes.h>
 #include <mlir-c/Dialect/LLVM.h>
 
+enum { SMALL_PARAMETER_BYTES = 4096 }; // all that older PTX allows
+
 void emit_at(Emitter *emitter, Span span) {
     if (!span.source)
         return;
@@ -99,6 +101,8 @@ static void emit_body(Emitter *emitter, const Entry *entry) {
 static void emit_entry(Emitter emitter, const Interface *interface, const Entry *entry) {
     Ir *ir = emitter.ir;
     int count = interface->arguments.count + entry->maps.count;
+    if (interface->arguments.count * 8 + (entry->maps.count + 1) * 128 > SMALL_PARAMETER_BYTES)
+        emit_needs_ptx(&emitter, 81);
     MlirRegion region = mlirRegionCreate();
     MlirBlock block = mlirBlockCreate(0, NULL, NULL);
     mlirRegionAppendOwnedBlock(region, block);

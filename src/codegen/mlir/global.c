@@ -2,6 +2,8 @@
 // element by element in the general entry and in a tile whose edge cuts through runs.
 #include "codegen/mlir/reach.h"
 
+#include <assert.h>
+
 // One way to move every run of a tile.
 typedef struct Pieces {
     Move run;
@@ -39,7 +41,8 @@ void load_if(Ir *ir, Val condition, Val pointer, int bytes, bool invariant, Val 
 
 static void store_if(Ir *ir, Val condition, Val pointer, int bytes, const Val *words) {
     static const char *const inputs[] = {NULL, "r,l,b", "r,r,l,b", NULL, "r,r,r,r,l,b"};
-    int count = (bytes + 3) / 4;
+    int count = bytes > 4 ? bytes / 4 : 1;
+    assert(bytes > 0 && bytes <= VECTOR_BYTES);
     if (ir_is_true(condition)) {
         store_words(ir, pointer, bytes, words);
         return;

@@ -128,10 +128,15 @@ static void release(Emitter *emitter, const Loop *loop, Val slot, Val condition)
     Ir *ir = emitter->ir;
     Val lane = ir_mask(ir, emitter->thread, WARP_SIZE - 1),
         barrier = mbarrier(emitter, loop, true, slot);
-    bool lanes_read = false;
-    VEC_FOR (node, &emitter->grid->instances)
-        lanes_read |= (*node)->kind == NODE_FETCH && (*node)->move.kind != MOVE_DESCRIPTOR &&
-                      (*node)->buffer->ring && (*node)->buffer->ring->loop == loop;
+    bool lanes_read = false, tma_refills = false;
+    VEC_FOR (node, &emitter->grid->instances) {
+        bool reads = (*node)->kind == NODE_FETCH && (*node)->move.kind != MOVE_DESCRIPTOR &&
+                     (*node)->buffer->ring && (*node)->buffer->ring->loop == loop;
+        lanes_read |= reads;
+        tma_refills |= reads && (*node)->inputs[0]->boxes;
+    }
+    if (tma_refills) // an arrival alone does not order ordinary reads before TMA's writes
+        fence_async_proxy(ir);
     if (lanes_read)
         ir_effect(ir, VOID, SPEC("nvvm.bar.warp.sync", NULL, ir_i32(ir, -1)));
     IrControl branch = ir_if(

@@ -2,6 +2,8 @@
 // fragment is read and decoded just before its first use.
 #include "codegen/mlir/emitter.h"
 
+#include <assert.h>
+
 enum { MOST_REGISTERS = 8, LEAST_BURST = 6 };
 
 typedef struct Multiplier {
@@ -18,8 +20,10 @@ typedef struct Multiplier {
 static const struct {
     FormatId format;
     const char *name;
-} ptx_types[] = {{FMT_F16, "f16"}, {FMT_BF16, "bf16"},   {FMT_F32, "tf32"},   {FMT_I8, "s8"},
-                 {FMT_U8, "u8"},   {FMT_F8E4M3, "e4m3"}, {FMT_F8E5M2, "e5m2"}};
+} ptx_types[] = {{FMT_F16, "f16"},     {FMT_BF16, "bf16"},   {FMT_F32, "tf32"},
+                 {FMT_I8, "s8"},       {FMT_U8, "u8"},       {FMT_F8E4M3, "e4m3"},
+                 {FMT_F8E5M2, "e5m2"}, {FMT_F6E3M2, "e3m2"}, {FMT_F6E2M3, "e2m3"},
+                 {FMT_F4E2M1, "e2m1"}};
 
 const char *ptx_type(const Format *format) {
     size_t row = 0;
@@ -37,6 +41,32 @@ Move fragment_move(const Product *product, const Fragment *fragment, const Layou
     return move;
 }
 
+// FP6 goes in bits 5 to 0 of its byte and FP4 in bits 5 to 2, with zeros around them.
+static Val place_in_bytes(Ir *ir, const Tile *operand, Val word) {
+    const Buffer *buffer = operand->node->buffer;
+    int bits = operand->node->format->bits;
+    if (!buffer || !buffer->packed || !buffer->widened)
+        word = ir_mask(ir, word, (int64_t)0x01010101 * ((1 << bits) - 1));
+    return ir_shift(ir, word, 6 - bits);
+}
+
+// Appends an operand's word of four scales along k, the first byte to use, and the lanes to use.
+static int add_scales(const Multiplier *m, int side, Coord coord, Val *operands) {
+    Ir *ir = m->emitter->ir;
+    const Product *product = m->product;
+    const Coord *lanes = product->scales[side != product->swapped].thread;
+    Coord blocks = product->contracted->bits &
+                   ~low_bits(product->contracted->bits, floor_log2(product->instruction->block));
+    Move word = {MOVE_VECTOR, {lowest_bit(blocks), lowest_bit(blocks & (blocks - 1))}, 2};
+    int lane = side == 0 ? (coord & lanes[1]) != 0
+                         : ((coord & lanes[0]) != 0) + 2 * ((coord & lanes[1]) != 0);
+    tile_get_words(m->emitter, m->tile->inputs[3 + (side != product->swapped)],
+                   coord & ~move_value_bits(&word), &word, 8, operands);
+    operands[1] = ir_integer(ir, I16, pack_bits(coord, move_value_bits(&word)));
+    operands[2] = ir_integer(ir, I16, lane);
+    return 3;
+}
+
 // Appends one operand's registers. Returns how many.
 static int add_operand(const Multiplier *m, int side, Coord coord, Val *registers) {
     Ir *ir = m->emitter->ir;
@@ -49,9 +79,12 @@ static int add_operand(const Multiplier *m, int side, Coord coord, Val *register
             registers[i] = tile_element(m->emitter, operand, coord | move_coord(move, i)).value;
         return count;
     }
-    int count = (format->bits << move->value_count) / 32;
-    tile_get_words(m->emitter, operand, coord, move, format->bits, registers);
+    int bits = m->product->instruction->in_bytes ? 8 : format->bits,
+        count = (bits << move->value_count) / 32;
+    tile_get_words(m->emitter, operand, coord, move, bits, registers);
     for (int i = 0; i < count; i++) {
+        if (format->bits < bits)
+            registers[i] = place_in_bytes(ir, operand, registers[i]);
         if (format == FORMAT(F16))
             registers[i] = ir_bitcast(ir, registers[i], F16X2);
         if (format == FORMAT(F32))
@@ -73,7 +106,7 @@ static Spec instruction_spec(const Multiplier *m, int count, const Val *operands
     Ir *ir = m->emitter->ir;
     const Instruction *instruction = m->product->instruction;
     const char *a = ptx_type(m->sides[0]->node->format), *b = ptx_type(m->sides[1]->node->format);
-    if (instruction->kind == INSTRUCTION_WMMA && instruction->operands[0] == FMT_BF16)
+    if (instruction->kind == INSTRUCTION_WMMA && m->sides[0]->node->format == FORMAT(BF16))
         return ir_intrinsic(ir,
                             arena_printf(ir->arena, "nvvm.wmma.m16n16k16.mma.%s.%s.bf16",
                                          opaque_layout(m->sides[0]), opaque_layout(m->sides[1])),
@@ -88,6 +121,26 @@ static Spec instruction_spec(const Multiplier *m, int count, const Val *operands
                 "eltypeB = #nvvm.mma_type<f32>",
                 opaque_layout(m->sides[0]), opaque_layout(m->sides[1]), a),
             count, operands};
+    if (instruction->block)
+        return (Spec){"nvvm.mma.block_scale",
+                      arena_printf(ir->arena,
+                                   "shape = #nvvm.shape<m = 16, n = 8, k = %d>, "
+                                   "multiplicandAPtxType = #nvvm.mma_type<%s>, "
+                                   "multiplicandBPtxType = #nvvm.mma_type<%s>, scaleVecSize = "
+                                   "#nvvm.scale_vec_size<x%d>, "
+                                   "blockScaleFormat = #nvvm.block_scale_format<%s>, kind = "
+                                   "#nvvm.block_scale_kind<%s>, "
+                                   "operandSegmentSizes = array<i32: 4, 2, 4, 1, 1, 1, 1, 1, 1>",
+                                   instruction->k, a, b, instruction->k / instruction->block,
+                                   instruction->scale == FMT_F8E8M0 ? "ue8m0" : "ue4m3",
+                                   instruction->ptx_kind),
+                      count, operands};
+    if (instruction->ptx_kind)
+        return ir_intrinsic(ir,
+                            arena_printf(ir->arena,
+                                         "nvvm.mma.m16n8k32.row.col.kind.%s.f32.%s.%s.f32",
+                                         instruction->ptx_kind, a, b),
+                            count, operands);
     if (instruction->features & FEATURE_FP8) // nvvm.mma.sync does not take these types
         return ir_intrinsic(
             ir, arena_printf(ir->arena, "nvvm.mma.m16n8k32.row.col.f32.%s.%s.f32", a, b), count,
@@ -108,6 +161,7 @@ static Spec instruction_spec(const Multiplier *m, int count, const Val *operands
 // sums += a * b, for the fragments at `coord`.
 static void multiply(const Multiplier *m, Coord coord, Val *sums) {
     Ir *ir = m->emitter->ir;
+    assert(m->sum_count > 0);
     if (m->product->instruction->kind == INSTRUCTION_FMA) {
         Val a = tile_value(m->emitter, m->sides[0], coord),
             b = tile_value(m->emitter, m->sides[1], coord);
@@ -120,6 +174,8 @@ static void multiply(const Multiplier *m, Coord coord, Val *sums) {
     count += add_operand(m, 1, coord, operands + count);
     for (int i = 0; i < m->sum_count; i++)
         operands[count++] = sums[i];
+    for (int side = 0; side < 2 && m->product->instruction->block; side++)
+        count += add_scales(m, side, coord, operands + count);
     ir_effect_many(ir, sums[0]->type, instruction_spec(m, count, operands), m->sum_count, sums);
 }
 

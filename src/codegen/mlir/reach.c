@@ -2,6 +2,8 @@
 
 #include "plan/multiples.h"
 
+#include <assert.h>
+
 // The terms of an address. They are added outermost scope first, so that a loop adds only what
 // changes in it.
 typedef struct Sum {
@@ -41,7 +43,9 @@ Val reach_limit(Emitter *emitter, const Tile *tile) {
     int length = 1 << bit_count(tile->node->runs.bits);
     if (place->limit_multiple % length == 0)
         return NULL;
+    assert(place->plane.rank > 0 && place->plane.rank <= MAX_RANK);
     const Subscript *at = &place->at[place->plane.rank - 1];
+    assert(at->axis);
     Val limit =
         ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), (1 << at->shift) - 1), -at->shift);
     if (at->extent >= 0) {
@@ -102,6 +106,7 @@ static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, R
     const Node *node = tile->node;
     const Place *place = node->place;
     int last = place->plane.rank - 1, bits = node->format->bits;
+    assert(last < MAX_RANK && (last > 0 || !place->plane.swizzled));
     Sum sum = {0};
     // Added last, so that all of a thread's runs share one pointer, and the rest takes no
     // registers.

@@ -66,12 +66,15 @@ static int move_bytes(const Buffer *buffer, const Move *move) {
     return (buffer->slot_bits << move->value_count) / 8;
 }
 
-static const char *matrix_attributes(Ir *ir, const Move *move, const char *more) {
-    return arena_printf(
-        ir->arena,
-        "eltType = #nvvm.ld_st_matrix_elt_type<b16>, layout = #nvvm.mma_layout<%s>, "
-        "shape = #nvvm.ld_st_matrix_shape<m = 8, n = 8>%s",
-        move->kind == MOVE_MATRIX ? "row" : "col", more);
+// `unpacked` is the bits of the elements that the instruction gives a byte each, or 0.
+static const char *matrix_attributes(Ir *ir, const Move *move, int unpacked, const char *more) {
+    const char *type = unpacked == 4   ? "b8x16.b4x16_p64"
+                       : unpacked == 6 ? "b8x16.b6x16_p32"
+                                       : "b16";
+    return arena_printf(ir->arena,
+                        "eltType = #nvvm.ld_st_matrix_elt_type<%s>, layout = #nvvm.mma_layout<%s>, "
+                        "shape = #nvvm.ld_st_matrix_shape<m = 8, n = %d>%s",
+                        type, move->kind == MOVE_MATRIX ? "row" : "col", unpacked ? 16 : 8, more);
 }
 
 // wmma.load and wmma.store take the fragment's corner, and the distance between its rows.
@@ -143,7 +146,8 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
     const Buffer *buffer = tile->node->buffer;
     const Move *move = &tile->node->move;
     int bytes = move_bytes(buffer, move),
-        bits = buffer->packed ? buffer->format->bits : buffer->slot_bits;
+        unpacked = buffer->packed && buffer->widened ? buffer->format->bits : 0;
+    int bits = buffer->packed && !unpacked ? buffer->format->bits : buffer->slot_bits;
     if (bytes == 0 || (bits != buffer->slot_bits && bytes < VECTOR_BYTES)) {
         fetch_field(emitter, tile, coord);
         return;
@@ -158,7 +162,8 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
         load_words(ir, pointer, bytes, false, words);
     } else {
         const char *count = arena_printf(ir->arena, ", num = %d : i32", bytes / 4);
-        ir_effect_many(ir, I32, SPEC("nvvm.ldmatrix", matrix_attributes(ir, move, count), pointer),
+        ir_effect_many(ir, I32,
+                       SPEC("nvvm.ldmatrix", matrix_attributes(ir, move, unpacked, count), pointer),
                        bytes / 4, words);
     }
     tile_set_words(emitter, tile, coord, move, bits, words);
@@ -201,7 +206,7 @@ void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
             store_words(ir, operands[0], move_bytes(buffer, move), operands + 1);
         else
             ir_effect(ir, VOID,
-                      (Spec){"nvvm.stmatrix", matrix_attributes(ir, move, ""),
+                      (Spec){"nvvm.stmatrix", matrix_attributes(ir, move, 0, ""),
                              1 + move_bytes(buffer, move) / 4, operands});
     }
     if (!ir_is_true(guard))

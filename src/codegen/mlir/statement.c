@@ -99,6 +99,8 @@ void carried_collect(Emitter *emitter, Carried *carried) {
 }
 
 void carried_install(Emitter *emitter, const Carried *carried, const Val *values) {
+    if (!values)
+        return;
     VEC_FOR (id, &carried->ids) {
         Tile *tile = emitter->variables[*id] = tile_new(emitter, emitter->variables[*id]->node);
         FOR_SUBSETS (coord, tile->registers)

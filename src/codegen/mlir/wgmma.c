@@ -5,8 +5,6 @@
 
 enum {
     MOVE_GROUP = 4,          // registers moved by one piece of inline PTX
-    WIDEST_BITS = 8,         // n is at most 256
-    WIDEST_PART_BITS = 7,    // a partial sum has to fit beside its accumulator
     DECODED_BATCH_STEPS = 2, // the tensor cores work on one batch while the next is decoded
 };
 
@@ -34,7 +32,7 @@ static Warpgroup warpgroup_for(Emitter *emitter, const Node *node) {
                        .sums = fragment_move(product, product->instruction->c, &node->layout)};
     Coord n = product->operands[!product->swapped].rows;
     Coord beyond = node_register_bits(node) & ~move_value_bits(&group.sums);
-    group.columns = beyond & low_bits(n, product->in_parts ? WIDEST_PART_BITS : WIDEST_BITS);
+    group.columns = beyond & low_bits(n, floor_log2(product->widest));
     group.outputs = beyond & ~group.columns;
     group.k_steps = product->contracted->bits & ~product_coord(product, (1 << BOX_BITS) - 1);
     return group;
