@@ -96,6 +96,7 @@ typedef struct Product {
     const Node *instance;
     const Register *resident; // the variable that lives in a wgmma's registers throughout its loop
     bool in_flight;           // that wgmma is waited for only in the next step
+    bool narrowed;            // its result is converted to 16 bits or fewer as it stands
 } Product;
 
 // The tile's coordinate for one in the instruction's box.

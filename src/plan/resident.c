@@ -43,7 +43,29 @@ static bool can_stay_in_flight(const GridPlan *grid, const Node *loop, const Nod
     return true;
 }
 
+static Node *unrenamed(Node *node) {
+    while (node->kind == NODE_RENAME)
+        node = node->inputs[0];
+    return node;
+}
+
+static void mark_narrowed(const GridPlan *grid, Node *value) {
+    if (value->kind == NODE_PRODUCT)
+        value->product->narrowed = true;
+    if (value->kind != NODE_READ)
+        return;
+    VEC_FOR (item, &grid->instances) {
+        bool writes = (*item)->kind == NODE_WRITE && (*item)->variable == value->variable;
+        Node *written = writes ? unrenamed((*item)->inputs[0]) : NULL;
+        if (written && written->kind == NODE_PRODUCT)
+            written->product->narrowed = true;
+    }
+}
+
 void keep_resident(Planner *planner) {
+    VEC_FOR (item, &planner->grid->instances)
+        if ((*item)->kind == NODE_CONVERT && (*item)->format->bits <= 16)
+            mark_narrowed(planner->grid, unrenamed((*item)->inputs[0]));
     VEC_FOR (loop, &planner->grid->loops) {
         VEC_FOR (item, &(*loop)->body->nodes) {
             Node *write = *item;

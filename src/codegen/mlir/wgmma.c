@@ -76,9 +76,16 @@ static int declare_registers(const Warpgroup *group) {
 static void move_box(const Warpgroup *group, int set, Coord coord, bool inwards, Val *values) {
     Ir *ir = group->emitter->ir;
     Text ptx = {ir->arena};
+    // ptxas lifts a narrowing of fresh sums above their wait, and then serializes every wgmma.
+    // Adding -0 changes no value, and keeps the narrowing in its place.
+    const Product *product = group->node->product;
+    bool pinned =
+        product->narrowed && !product->resident && !product->in_parts && !sums_integers(group);
     for (int i = 0, first = first_register(group, coord); i < MOVE_GROUP; i++) {
         if (inwards)
             text_printf(&ptx, "mov.b32 %%sum%d_%d, $%d; ", set, first + i, i);
+        else if (pinned)
+            text_printf(&ptx, "add.rn.f32 $%d, %%sum%d_%d, 0f80000000; ", i, set, first + i);
         else
             text_printf(&ptx, "mov.b32 $%d, %%sum%d_%d; ", i, set, first + i);
     }
