@@ -274,9 +274,11 @@ static bool read_tensor_map(Reader *reader, const json_t *object, const SimLaunc
                     "elementStrides interleave swizzle l2Promotion oobFill ") ||
         !read_pointer(reader, object, launch, &map.address) ||
         !read_map_shape(reader, object, &map) ||
-        !read_enumerator(reader, object, "tensorDataType",
-                         "UINT8 UINT16 UINT32 INT32 UINT64 INT64 FLOAT16 FLOAT32 FLOAT64 BFLOAT16 ",
-                         &map.data_type) ||
+        !read_enumerator(
+            reader, object, "tensorDataType",
+            "UINT8 UINT16 UINT32 INT32 UINT64 INT64 FLOAT16 FLOAT32 FLOAT64 BFLOAT16 "
+            "FLOAT32_FTZ TFLOAT32 TFLOAT32_FTZ 16U4_ALIGN8B 16U4_ALIGN16B 16U6_ALIGN16B ",
+            &map.data_type) ||
         !read_enumerator(reader, object, "interleave", "NONE ", &map.interleave) ||
         !read_enumerator(reader, object, "swizzle", "NONE 32B 64B 128B ", &map.swizzle) ||
         !read_enumerator(reader, object, "l2Promotion", "NONE L2_64B L2_128B L2_256B ",

@@ -19,6 +19,7 @@ static void create_warp(Block *block, int index) {
     warp->horizon = sim_horizon_create(cluster);
     warp->partial = sim_horizon_create(cluster);
     warp->published = sim_horizon_create(cluster);
+    warp->after_fence = sim_horizon_create(cluster);
     warp->neighbours = warp->horizon->of_warp + first;
     if (block->grid->module->target->sm >= 90)
         warp->store_groups = ARENA_ARRAY(arena, Groups, LANES);
@@ -117,6 +118,7 @@ static void start_warp(Block *block, int index) {
         memset(warp->register_uses, 0, kernel->row_count * sizeof(RegisterUse));
     sim_horizon_clear(warp->horizon);
     sim_horizon_clear(warp->published);
+    sim_horizon_clear(warp->after_fence);
     memset(warp->rows, POISON_BYTE, kernel->row_count * sizeof(Row));
     for (int i = 0; i < kernel->presets.count; i++) {
         Preset copy = kernel->presets.items[i];
@@ -144,6 +146,8 @@ static void start_block(Block *block, uint64_t index) {
     memset(block->visits, 0, block->cluster->warp_count * sizeof(Event));
     memset(block->local, POISON_BYTE, (size_t)grid->thread_count * grid->kernel->local_bytes);
     sim_shadow_reset(block->shadow);
+    if (grid->kernel->has_tensor_memory)
+        sim_tensor_start(block);
     for (int i = 0; i < block->warp_count; i++)
         start_warp(block, i);
 }

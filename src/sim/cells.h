@@ -65,6 +65,7 @@ typedef struct Access {
     Block *owner;
     uint32_t offset;
     bool writes;
+    uint32_t padding; // bytes at the end of the chunk that do not matter
 } Access;
 
 // shadow_async.c. Each fails unless the access is ordered after the operations that it names.

@@ -62,6 +62,7 @@ static bool is_covered(Clock clock, uint32_t time) {
 void sim_check_block_exit(Warp *last) {
     const Block *block = last->block;
     const Cluster *cluster = last->cluster;
+    sim_tensor_check_freed(last);
     for (int i = 0; i < cluster->mbarrier_count; i++) {
         const Mbarrier *mbarrier = &cluster->mbarriers[i];
         if (mbarrier->owner == block && mbarrier->copy &&

@@ -6,10 +6,11 @@
 
 enum { MAX_WORDS = 16 };
 
-static const Form *const families[] = {ptx_integer_forms, ptx_bit_forms,       ptx_float_forms,
-                                       ptx_convert_forms, ptx_memory_forms,    ptx_sync_forms,
-                                       ptx_matrix_forms,  ptx_mbarrier_forms,  ptx_bulk_forms,
-                                       ptx_cluster_forms, ptx_warpgroup_forms, ptx_wgmma_forms};
+static const Form *const families[] = {
+    ptx_integer_forms,       ptx_bit_forms,       ptx_float_forms,     ptx_convert_forms,
+    ptx_memory_forms,        ptx_sync_forms,      ptx_matrix_forms,    ptx_mbarrier_forms,
+    ptx_bulk_forms,          ptx_cluster_forms,   ptx_warpgroup_forms, ptx_wgmma_forms,
+    ptx_tensor_memory_forms, ptx_tensor_mma_forms};
 
 #define SETS(field) offsetof(Modifiers, field)
 
@@ -33,6 +34,8 @@ static const struct {
     {"relaxed", SETS(flags), FLAG_RELAXED},
     {"multicast::cluster", SETS(flags), FLAG_MULTICAST},
     {"shared::cluster", SETS(flags), FLAG_CLUSTER},
+    {"pack::16b", SETS(flags), FLAG_PACK},
+    {"unpack::16b", SETS(flags), FLAG_PACK},
     {"rz", SETS(rounding), ROUND_ZERO},
     {"rm", SETS(rounding), ROUND_DOWN},
     {"rp", SETS(rounding), ROUND_UP},
@@ -82,6 +85,11 @@ static const struct {
     {"v8", SETS(vector), 8},
     {"x2", SETS(vector), 2},
     {"x4", SETS(vector), 4},
+    {"x8", SETS(vector), 8},
+    {"x16", SETS(vector), 16},
+    {"x32", SETS(vector), 32},
+    {"x64", SETS(vector), 64},
+    {"x128", SETS(vector), 128},
     {"2d", SETS(vector), 2},
     {"3d", SETS(vector), 3},
     {"4d", SETS(vector), 4},
@@ -89,6 +97,9 @@ static const struct {
     {"scale_vec::1X", SETS(scale_count), 1},
     {"scale_vec::2X", SETS(scale_count), 2},
     {"scale_vec::4X", SETS(scale_count), 4},
+    {"block16", SETS(scale_count), 4},
+    {"cta_group::1", SETS(cta_group), 1},
+    {"cta_group::2", SETS(cta_group), 2},
     {"b4x16_p64", SETS(packed_bits), 4},
     {"b6x16_p32", SETS(packed_bits), 6},
     {"m64n#k8", SETS(depth), 8},

@@ -12,3 +12,5 @@ void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);
 
 // Decodes a block scale. A ue4m3 with its top bit set is blamed on `lane`.
 double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code);
+// Fails if a word of FP6 or FP4 elements, one to a byte, has other bits set.
+void sim_check_padding(Warp *warp, int lane, const PtxType *type, uint32_t word);

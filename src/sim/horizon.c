@@ -31,6 +31,10 @@ INLINE void join_known(Known *into, const Known *other) {
     join_clock(&into->fenced, other->fenced);
     join_clock(&into->stores, other->stores);
     into->products = later(into->products, other->products);
+    join_clock(&into->committed, other->committed);
+    into->tensor_loads = later(into->tensor_loads, other->tensor_loads);
+    into->tensor_stores = later(into->tensor_stores, other->tensor_stores);
+    into->tensor_fenced = later(into->tensor_fenced, other->tensor_fenced);
 }
 
 static KnownPhase later_phase(KnownPhase a, KnownPhase b) {

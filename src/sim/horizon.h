@@ -5,6 +5,7 @@
 
 #include "support/arena.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct Warp Warp;
@@ -17,12 +18,19 @@ typedef struct Clock {
     uint32_t all, some, lanes;
 } Clock;
 
+static inline bool clock_covers_lane(Clock clock, uint32_t time, int lane) {
+    return time < clock.all || (time < clock.some && clock.lanes >> lane & 1);
+}
+
 // What is known of one warp.
 typedef struct Known {
     Clock seen;        // its ordinary accesses
     Clock fenced;      // those of them that a fence.proxy.async has followed
     Clock stores;      // its bulk stores that have read their source
     uint32_t products; // in a warpgroup's first warp: the wgmma issued before then are complete
+    Clock committed;   // its tcgen05.mma and tcgen05.cp that are complete
+    uint32_t tensor_loads, tensor_stores; // the times of its tcgen05.wait
+    uint32_t tensor_fenced;               // and of its tcgen05.fence::before_thread_sync
 } Known;
 
 // The time of an mbarrier's latest known phase change or initialization.

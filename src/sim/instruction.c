@@ -221,6 +221,11 @@ static void bind_address(Statement *statement, const Group *group, bool is_tenso
 }
 
 static void bind_group(Statement *statement, const Group *group, char role, char letter) {
+    if (role == 'M' && group->kind == GROUP_ADDRESS) {
+        statement->instr.is.flags |= FLAG_ADDRESSED;
+        role = 'm';
+    }
+    statement->immediate_count += role == 'M';
     if (role == 'm' || role == 't') {
         bind_address(statement, group, role == 't');
         return;
@@ -315,6 +320,7 @@ void ptx_instruction(Parser *parser, Token first) {
         ptx_fail(parser, first.line, "a kernel may have at most %d instructions",
                  kernel->code.count);
     const char *name = statement.instr.form->name;
+    kernel->has_tensor_memory |= strncmp(name, "tcgen05.", strlen("tcgen05.")) == 0;
     kernel->has_global_atomics |= statement.instr.is.space != SPACE_SHARED &&
                                   (strcmp(name, "atom") == 0 || strcmp(name, "red") == 0);
     VEC_PUSH(&parser->scratch, &kernel->code, statement.instr);

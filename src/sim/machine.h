@@ -24,6 +24,7 @@ enum { MAX_CLUSTER_BLOCKS = 8, WARPGROUP_WARPS = 4, MAX_PENDING_GROUPS = 64 };
 
 typedef struct Block Block;
 typedef struct Shadow Shadow;
+typedef struct TensorMemory TensorMemory;
 typedef uint32_t Row[LANES];
 
 // Lanes that are at the same instruction.
@@ -78,6 +79,8 @@ typedef struct Mbarrier {
     bool phase_seen;                         // a wait has seen the previous phase end
     uint32_t initialized, completed, copied; // times
     const Instr *copy;                       // the last bulk copy that signals it
+    Event commit;                            // the last tcgen05.commit that arrives on it
+    int committer;                           // its thread in the cluster
 } Mbarrier;
 
 // A warp's failed waits on mbarriers since any of those last changed.
@@ -103,6 +106,7 @@ struct Warp {
     Horizon *horizon;        // what is ordered before the next access of every lane
     Horizon *partial;        // and of `partial_lanes` besides
     Horizon *published;      // what its last fence released, for a relaxed arrival to carry
+    Horizon *after_fence;    // what it knew at its last tcgen05.fence::after_thread_sync
     const Known *neighbours; // the part of `horizon` that concerns its own block
     Groups *store_groups;    // by lane
     Groups *product_groups;
@@ -158,6 +162,7 @@ struct Block {
     uint32_t live_warps;
     uint8_t *shared, *local;
     Shadow *shadow;
+    TensorMemory *tensor; // NULL if the kernel has no tcgen05
     Barrier barriers[BARRIER_COUNT];
     Horizon *barrier_horizons[BARRIER_COUNT], *exited;
     uint32_t cluster_arrivals; // a mask of warps
@@ -223,8 +228,15 @@ void sim_check_block_exit(Warp *last);
 // mbarrier.c
 Mbarrier *sim_mbarrier_at(Warp *warp, uint32_t lanes, SharedPlace place);
 void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t bytes);
+// Arrives, and tells that the lane's tcgen05.mma and tcgen05.cp before `time` are complete.
+void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time);
+
+// tensor_memory.c
+void sim_tensor_start(Block *block);
+void sim_tensor_check_freed(Warp *last);
 
 // ops_bulk.c
+uint32_t sim_multicast_ranks(Warp *warp, int lane, const Operand *mask);
 const char *sim_check_pending_groups(const Instr *instr);
 
 // ops_cluster.c

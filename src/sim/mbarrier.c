@@ -118,6 +118,10 @@ static void invalidate(Warp *warp, const Instr *instr) {
             sim_fail(warp, __builtin_ctz(lanes),
                      "%s is invalidated while the copy at line %u has not been waited for",
                      name_of(warp, mbarrier), mbarrier->copy->line);
+        Known known = sim_known_warp(warp, lanes, mbarrier->committer / LANES);
+        if (mbarrier->commit.instr &&
+            !clock_covers_lane(known.committed, mbarrier->commit.time, mbarrier->committer % LANES))
+            sim_warn(warp, "a tcgen05.commit may still arrive on the mbarrier");
         mbarrier->expected = 0;
         touch_bytes(warp, __builtin_ctz(lanes), mbarrier, TOUCH_LAND);
     }
@@ -155,6 +159,16 @@ void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32
     mbarrier->copied = warp->cluster->time;
     sim_release_phases(warp, 1U << lane, mbarrier->gathered);
     update(warp, lane, mbarrier, 0, -(int32_t)bytes);
+}
+
+void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time) {
+    mbarrier->commit = (Event){warp->instr, time - 1};
+    mbarrier->committer = warp->id * LANES + lane;
+    if (mbarrier->owner != warp->block)
+        mbarrier->owner->visits[warp->id] = (Event){warp->instr, warp->cluster->time};
+    sim_release(warp, 1U << lane, mbarrier->gathered);
+    sim_clock_advance(&mbarrier->gathered->of_warp[warp->id].committed, 1U << lane, time);
+    update(warp, lane, mbarrier, 1, 0);
 }
 
 enum { PLAIN_ARRIVAL, ARRIVAL_WITH_BYTES };

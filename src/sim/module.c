@@ -186,14 +186,38 @@ static void close_scope(Parser *parser) {
     parser->scope = parser->scope_parents.items[parser->scope];
 }
 
+// The list becomes a row of branches, behind one that jumps over them and so gives their number.
+static void parse_branch_targets(Parser *parser, Token name) {
+    __auto_type code = &parser->body.kernel->code;
+    int head = code->count;
+    Instr branch = {.flow = FLOW_BRANCH,
+                    .text = name.word.text,
+                    .text_length = name.word.length,
+                    .line = name.line};
+    ptx_declare(parser, name, (Symbol){SYMBOL_TARGETS, .value = head});
+    VEC_PUSH(&parser->scratch, code, branch);
+    do {
+        Jump jump = {code->count, parser->scope, ptx_name(parser)};
+        VEC_PUSH(&parser->scratch, &parser->body.jumps, jump);
+        VEC_PUSH(&parser->scratch, code, branch);
+        if (code->count >= MAX_INSTRUCTIONS - 1)
+            ptx_fail(parser, name.line, "a kernel may have at most %d instructions",
+                     MAX_INSTRUCTIONS - 1);
+    } while (ptx_accept(parser, ","));
+    ptx_expect(parser, ";");
+    code->items[head].immediates[0] = code->count;
+}
+
 static void parse_statement(Parser *parser) {
     Kernel *kernel = parser->body.kernel;
     if (parser->token.kind == TOKEN_NAME || word_is(parser->token.word, "@")) {
         Token first = ptx_advance(parser);
-        if (first.kind == TOKEN_NAME && ptx_accept(parser, ":"))
-            ptx_declare(parser, first, (Symbol){SYMBOL_LABEL, .value = kernel->code.count});
-        else
+        if (first.kind != TOKEN_NAME || !ptx_accept(parser, ":"))
             ptx_instruction(parser, first);
+        else if (ptx_accept(parser, ".branchtargets"))
+            parse_branch_targets(parser, first);
+        else
+            ptx_declare(parser, first, (Symbol){SYMBOL_LABEL, .value = kernel->code.count});
     } else if (ptx_accept(parser, "{")) {
         open_scope(parser);
     } else if (ptx_accept(parser, "}")) {
@@ -261,9 +285,10 @@ static void finish_kernel(Parser *parser, Kernel *kernel) {
     VEC_PUSH(&parser->scratch, &kernel->code, end);
     VEC_FOR (jump, &parser->body.jumps) {
         const Symbol *label = ptx_lookup(parser, jump->scope, jump->label.word);
-        if (!label || label->kind != SYMBOL_LABEL)
-            ptx_fail(parser, jump->label.line, "'%.*s' is not a label",
-                     WORD_ARGS(jump->label.word));
+        bool indexed = kernel->code.items[jump->instr].flow == FLOW_INDEXED;
+        if (!label || label->kind != (indexed ? SYMBOL_TARGETS : SYMBOL_LABEL))
+            ptx_fail(parser, jump->label.line, "'%.*s' is not a %s", WORD_ARGS(jump->label.word),
+                     indexed ? "list of branch targets" : "label");
         kernel->code.items[jump->instr].immediates[0] = (int64_t)label->value;
     }
     ptx_assign_rows(parser);

@@ -27,12 +27,17 @@ static uint32_t steps_along(const SimTensorMap *map, uint32_t axis) {
     return ceil_div(map->box[axis], map->element_strides[axis]);
 }
 
+// Spans count bytes of shared memory. This leaves their padding out.
+static int64_t unpadded(const SimTensorMap *map, int64_t bytes) {
+    return sim_map_is_padded(map) ? bytes * sim_map_global_bits(map) / 8 : bytes;
+}
+
 static Span find_span(const Copy *copy, uint32_t row) {
     const SimTensorMap *map = &copy->map;
-    int64_t size = sim_map_element_bytes(map), start = copy->corner[0] * size;
+    int64_t bits = sim_map_shared_bits(map), start = copy->corner[0] * bits / 8;
     Span span = {NULL, max_i64(0, -start),
-                 min_i64(copy->row_bytes, (int64_t)map->dims[0] * size - start)};
-    uint64_t address = map->address + start + span.first;
+                 min_i64(copy->row_bytes, (int64_t)map->dims[0] * bits / 8 - start)};
+    uint64_t address = map->address + unpadded(map, start + span.first);
     for (uint32_t axis = 1; axis < map->rank; axis++) {
         uint64_t index =
             copy->corner[axis] + row % steps_along(map, axis) * map->element_strides[axis];
@@ -48,9 +53,22 @@ static Span find_span(const Copy *copy, uint32_t row) {
                  "ragged store: the tensor's rows end %d bytes into a 16-byte chunk, and the "
                  "hardware overwrites the rest of it",
                  (int)(span.end % CHUNK_BYTES));
-    span.global =
-        sim_locate_bytes(copy->warp, copy->lane, address, span.end - span.first, copy->stores);
+    span.global = sim_locate_bytes(copy->warp, copy->lane, address,
+                                   unpadded(map, span.end - span.first), copy->stores);
     return span;
+}
+
+// A load leaves rubbish in the padding. A store takes each 6-bit element from a byte of its own.
+static void move_padded_chunk(const Copy *copy, uint8_t *global, uint8_t *shared) {
+    int bits = sim_map_global_bits(&copy->map), size = 2 * bits;
+    if (!copy->stores) {
+        memcpy(shared, global, size);
+        memset(shared + size, 0xff, CHUNK_BYTES - size);
+        return;
+    }
+    memset(global, 0, size);
+    for (int bit = 0; bit < 8 * size; bit++)
+        global[bit / 8] |= (shared[bit / bits] >> bit % bits & 1) << bit % 8;
 }
 
 // A span starts on a chunk, but may end inside one.
@@ -61,13 +79,17 @@ static void move_chunk(const Copy *copy, Span span, int64_t at, uint8_t *shared)
             shared[i] = copy->map.oob_fill ? NAN_FILL >> i % 2 * 8 : 0;
     if (count <= 0 || !span.global)
         return;
-    uint8_t *global = span.global + (at - span.first);
-    copy_bytes(copy->stores ? global : shared, copy->stores ? shared : global, count);
+    uint8_t *global = span.global + unpadded(&copy->map, at - span.first);
+    if (sim_map_is_padded(&copy->map))
+        move_padded_chunk(copy, global, shared);
+    else
+        copy_bytes(copy->stores ? global : shared, copy->stores ? shared : global, count);
 }
 
-static void record(const Copy *copy, const Mbarrier *mbarrier, const uint32_t *offsets, int count) {
+static void record(const Copy *copy, Block *owner, const Mbarrier *mbarrier,
+                   const uint32_t *offsets, int count) {
     if (mbarrier)
-        sim_shadow_write_async(copy->warp, copy->lane, mbarrier, offsets, count);
+        sim_shadow_write_async(copy->warp, copy->lane, owner, mbarrier, offsets, count);
     else
         sim_shadow_read_async(copy->warp, 1U << copy->lane, READER_STORE, offsets, count);
 }
@@ -85,12 +107,12 @@ static void move_rows(const Copy *copy, SharedPlace place, const Mbarrier *mbarr
             offsets[count] = swizzle_address(address, width) - base;
             move_chunk(copy, span, at, place.owner->shared + offsets[count]);
             if (++count == BATCH_CHUNKS) {
-                record(copy, mbarrier, offsets, count);
+                record(copy, place.owner, mbarrier, offsets, count);
                 count = 0;
             }
         }
     }
-    record(copy, mbarrier, offsets, count);
+    record(copy, place.owner, mbarrier, offsets, count);
 }
 
 static bool is_tensor_copy(const Instr *instr) {
@@ -109,6 +131,22 @@ static void read_map(Copy *copy, uint64_t address) {
         sim_fail(warp, copy->lane, "the operand does not point to an encoded tensor map");
 }
 
+static void check_sub_bytes(const Copy *copy) {
+    Warp *warp = copy->warp;
+    int sm = warp->block->grid->module->target->sm;
+    if (sim_map_global_bits(&copy->map) >= 8)
+        return;
+    if (sm < 100)
+        sim_fail(warp, copy->lane, "a tensor map of a sub-byte type needs sm_100a or sm_120a");
+    if (sm == 120 && warp->instr->is.flags & FLAG_CLUSTER)
+        sim_fail(warp, copy->lane, "sm_120a copies sub-byte types only to .shared::cta");
+    if (copy->stores && copy->map.data_type == SIM_MAP_16U4_ALIGN16B)
+        sim_fail(warp, copy->lane, "a tensor map of type 16U4_ALIGN16B can only be loaded");
+    if (sim_map_is_padded(&copy->map) && copy->corner[0] % PADDED_ROW)
+        sim_fail(warp, copy->lane, "misaligned box: coordinate 0 is %d, not a multiple of 128",
+                 (int)copy->corner[0]);
+}
+
 static void describe_box(Copy *copy, uint64_t map_address, const Operand *coordinates) {
     Warp *warp = copy->warp;
     const SimTensorMap *map = &copy->map;
@@ -116,7 +154,7 @@ static void describe_box(Copy *copy, uint64_t map_address, const Operand *coordi
     if (map->rank != warp->instr->is.vector)
         sim_fail(warp, copy->lane, "the tensor map has rank %u, and the instruction is .%dd",
                  map->rank, warp->instr->is.vector);
-    copy->row_bytes = map->box[0] * sim_map_element_bytes(map);
+    copy->row_bytes = map->box[0] * sim_map_shared_bits(map) / 8;
     int64_t rows = 1;
     for (uint32_t axis = 0; axis < map->rank; axis++) {
         copy->corner[axis] = (int32_t)warp->rows[coordinates[axis].row][copy->lane];
@@ -125,7 +163,8 @@ static void describe_box(Copy *copy, uint64_t map_address, const Operand *coordi
             sim_fail(warp, copy->lane, "coordinate %u of a store is negative", axis);
     }
     copy->row_count = min_i64(rows, UINT32_MAX);
-    if (copy->corner[0] * sim_map_element_bytes(map) % CHUNK_BYTES)
+    check_sub_bytes(copy);
+    if (copy->corner[0] * sim_map_shared_bits(map) / 4 % (2 * CHUNK_BYTES))
         sim_fail(warp, copy->lane, "misaligned box: coordinate 0 is %d, not a multiple of 16 bytes",
                  (int)copy->corner[0]);
     if (map->swizzle && copy->row_bytes < sim_map_swizzle_bytes(map))
@@ -162,6 +201,16 @@ static SharedPlace describe(Copy *copy, const Instr *instr) {
         is_tensor_copy(instr) ? BOX_ALIGNMENT : CHUNK_BYTES);
 }
 
+uint32_t sim_multicast_ranks(Warp *warp, int lane, const Operand *mask) {
+    uint32_t ranks = warp->rows[mask->row][lane] & UINT16_MAX;
+    if (!ranks || ranks >> warp->cluster->block_count)
+        sim_fail(warp, lane, "the multicast mask 0x%x does not fit a cluster of %d", ranks,
+                 warp->cluster->block_count);
+    return ranks;
+}
+
+// Under .cta_group::2, each receiver signals that block of its pair which has the parity of the
+// mbarrier's own.
 static void load_for_lane(Warp *warp, const Instr *instr, int lane) {
     Copy copy = {warp, lane};
     SharedPlace place = describe(&copy, instr);
@@ -169,19 +218,21 @@ static void load_for_lane(Warp *warp, const Instr *instr, int lane) {
     SharedPlace signal = sim_shared_place(
         warp, lane, SPACE_SHARED,
         sim_lane_address(warp, &instr->operands[index], instr->immediates[2], lane), 8, 8);
-    uint32_t ranks = 1U << place.owner->rank;
+    uint32_t ranks = 1U << place.owner->rank, paired = instr->is.cta_group == 2;
+    uint32_t parity = signal.owner->rank & paired;
+    if (paired && warp->cluster->block_count % 2)
+        sim_fail(warp, lane, ".cta_group::2 needs a cluster of an even number of blocks");
     if (instr->is.flags & FLAG_MULTICAST)
-        ranks = operand_row(warp, instr, index + 1)[lane] & UINT16_MAX;
-    else if (signal.owner != place.owner)
+        ranks = sim_multicast_ranks(warp, lane, &instr->operands[index + 1]);
+    else if ((signal.owner->rank ^ place.owner->rank) > paired)
         sim_fail(warp, lane, "the mbarrier is not in the block that receives the copy");
-    if (!ranks || ranks >> warp->cluster->block_count)
-        sim_fail(warp, lane, "the multicast mask 0x%x does not fit a cluster of %d", ranks,
-                 warp->cluster->block_count);
     FOR_BITS (rank, ranks) {
-        place.owner = signal.owner = sim_live_block(warp, lane, rank);
+        place.owner = sim_live_block(warp, lane, rank);
+        signal.owner = sim_live_block(warp, lane, (rank & ~paired) | parity);
         Mbarrier *mbarrier = sim_mbarrier_at(warp, 1U << lane, signal);
         move_rows(&copy, place, mbarrier);
-        sim_mbarrier_complete_copy(warp, lane, mbarrier, copy.row_bytes * copy.row_count);
+        sim_mbarrier_complete_copy(warp, lane, mbarrier,
+                                   unpadded(&copy.map, copy.row_bytes) * copy.row_count);
     }
     warp->block->stats.bulk_loads++;
 }
@@ -229,6 +280,7 @@ static void do_nothing(Warp *warp, const Instr *instr) {
 }
 
 #define TENSOR "1d|2d|3d|4d|5d [tile] "
+#define GROUP "cta_group::1|cta_group::2 "
 #define HINT " [L2::cache_hint]"
 #define LOAD " global mbarrier::complete_tx::bytes" HINT
 #define ONE_BLOCK "shared::cta|shared::cluster" LOAD
@@ -242,6 +294,10 @@ const Form ptx_bulk_forms[] = {
     {"cp.async.bulk", STORE, "", "m m su sq?", store, 90},
     {"cp.async.bulk.tensor", TENSOR ONE_BLOCK, "", "m t m sq?", load, 90, .variant = 1},
     {"cp.async.bulk.tensor", TENSOR MULTICAST, "", "m t m sh sq?", load, 90, .variant = 1},
+    {"cp.async.bulk.tensor", TENSOR GROUP ONE_BLOCK, "", "m t m sq?", load, 100 | ONE_FAMILY,
+     .variant = 1},
+    {"cp.async.bulk.tensor", TENSOR GROUP MULTICAST, "", "m t m sh sq?", load, 100 | ONE_FAMILY,
+     .variant = 1},
     {"cp.async.bulk.tensor", TENSOR STORE, "", "t m sq?", store, 90, .variant = 1},
     {"cp.async.bulk.commit_group", "", "", "", commit_stores, 90},
     {"cp.async.bulk.wait_group", "[read]", "", "i", wait_for_stores, 90,

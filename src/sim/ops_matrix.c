@@ -58,10 +58,6 @@ VECTORIZED void sim_unpack_sums(const Warp *warp, const Operand *registers, Matr
                    GROUPS * sizeof(double));
 }
 
-static uint32_t integer_sum(double sum, bool saturate) {
-    return (uint32_t)(int64_t)(saturate ? fmax(INT32_MIN, fmin(INT32_MAX, sum)) : sum);
-}
-
 VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
     const PtxType *type = tile->sum_type;
     for (int i = 0; i < 4; rows++) {
@@ -90,19 +86,26 @@ static const PtxType *input_type(const Instr *instr, int which) {
     return fills_bytes ? &ptx_e2m1_in_byte : type;
 }
 
+static bool has_padding(const PtxType *type) {
+    return type->kind == KIND_FLOAT && type->bits == 8 && format_bits(*type->format) < 8;
+}
+
 // Bits beside an FP6 or FP4 element nearly always mean that it lies in the wrong place.
-static void check_padding(Warp *warp, const Operand *registers, int count, const PtxType *type) {
-    if (type->kind != KIND_FLOAT || type->bits != 8 || format_bits(*type->format) == 8)
+void sim_check_padding(Warp *warp, int lane, const PtxType *type, uint32_t word) {
+    if (!has_padding(type))
         return;
     int low = type->format->padding, bits = format_bits(*type->format);
-    uint32_t padding = ~(uint32_t)(low_bits(bits) << low) % 256 * 0x01010101;
-    for (const Operand *operand = registers; operand < registers + count; operand++)
+    if (word & ~((low_bits(bits) << low) * 0x01010101))
+        sim_fail(warp, lane,
+                 "an operand holds 0x%08x, but each %s must lie in bits %d:%d of its byte, with "
+                 "zeros around it",
+                 word, type->name, low + bits - 1, low);
+}
+
+static void check_padding(Warp *warp, const Operand *registers, int count, const PtxType *type) {
+    for (int i = 0; has_padding(type) && i < count; i++)
         FOR_LANES (lane)
-            if (warp->rows[operand->row][lane] & padding)
-                sim_fail(warp, lane,
-                         "an operand register holds 0x%08x, but each %s must lie in bits %d:%d of "
-                         "its byte, with zeros around it",
-                         warp->rows[operand->row][lane], type->name, low + bits - 1, low);
+            sim_check_padding(warp, lane, type, warp->rows[registers[i].row][lane]);
 }
 
 double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code) {

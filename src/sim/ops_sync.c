@@ -162,6 +162,7 @@ static void reduce(Warp *warp, const Instr *instr) {
 
 const Form ptx_sync_forms[] = {
     {"bra", "[uni]", "", "l", .flow = FLOW_BRANCH},
+    {"brx.idx", "[uni]", "", "su l", .flow = FLOW_INDEXED},
     {"ret", "[uni]", "", "", .flow = FLOW_EXIT},
     {"exit", "", "", "", .flow = FLOW_EXIT},
     {"trap", "", "", "", trap},

@@ -50,6 +50,7 @@ typedef enum SymbolKind {
     SYMBOL_RANGE,
     SYMBOL_VARIABLE,
     SYMBOL_LABEL,
+    SYMBOL_TARGETS, // .branchtargets
     SYMBOL_KERNEL,
 } SymbolKind;
 

@@ -62,6 +62,8 @@ typedef enum Flag {
     FLAG_RELAXED = 1 << 11,
     FLAG_MULTICAST = 1 << 12,
     FLAG_CLUSTER = 1 << 13, // .shared::cluster
+    FLAG_PACK = 1 << 14,
+    FLAG_ADDRESSED = 1 << 15, // its M operand is an address
 } Flag;
 
 // The outcomes of comparing two values. A comparison operator is the set that makes it true.
@@ -88,12 +90,14 @@ typedef struct Modifiers {
     uint16_t vector;         // .v4, .x4, .4d
     uint16_t depth, columns; // the k of a matrix shape, and the n of a wgmma's
     uint16_t scale_count;    // .scale_vec::2X
-    uint16_t packed_bits;    // of the elements that .b4x16_p64 and .b6x16_p32 widen to bytes
+    uint16_t cta_group;
+    uint16_t packed_bits; // of the elements that .b4x16_p64 and .b6x16_p32 widen to bytes
 } Modifiers;
 
 typedef enum Flow {
     FLOW_PLAIN,
     FLOW_BRANCH,
+    FLOW_INDEXED, // a branch through a table; see parse_branch_targets
     FLOW_EXIT,
     FLOW_WARP,    // all 32 lanes execute it together
     FLOW_BARRIER, // all lanes that have not exited do
@@ -113,7 +117,8 @@ typedef struct Form {
     // A role and a type for each operand, as in "d0 s0 su?"; a final ? makes it optional.
     //   roles: d destination, s source, D and S vectors of them, P the pair `d|p`, n a predicate
     //          that may be negated, i an immediate, m an address, l a label,
-    //          t a tensor map with coordinates, W and A the vectors that a wgmma owns
+    //          t a tensor map with coordinates, W and A the vectors that a wgmma owns,
+    //          M an address or a source
     //   types: 0 to 3 the opcode's types, w twice the first, h u16, u u32, q u64, p pred,
     //          o either u32 or pred,
     //          e an equal share of the first, r a matrix fragment's 32-bit registers,
@@ -130,7 +135,8 @@ typedef struct Form {
 // Each family's rows end with a zeroed one. The first row that fits an instruction is taken.
 extern const Form ptx_integer_forms[], ptx_bit_forms[], ptx_float_forms[], ptx_convert_forms[],
     ptx_memory_forms[], ptx_sync_forms[], ptx_matrix_forms[], ptx_mbarrier_forms[],
-    ptx_bulk_forms[], ptx_cluster_forms[], ptx_warpgroup_forms[], ptx_wgmma_forms[];
+    ptx_bulk_forms[], ptx_cluster_forms[], ptx_warpgroup_forms[], ptx_wgmma_forms[],
+    ptx_tensor_memory_forms[], ptx_tensor_mma_forms[];
 
 struct Instr {
     void (*run)(Warp *warp, const Instr *instr);
@@ -189,7 +195,7 @@ typedef struct Kernel {
     uint32_t required_cluster[3], largest_cluster; // .reqnctapercluster and .maxclusterrank
     uint32_t register_limit, resident_blocks;      // .maxnreg and .minnctapersm
     bool needs_cluster;                            // .explicitcluster
-    bool has_global_atomics, has_wgmma;
+    bool has_global_atomics, has_wgmma, has_tensor_memory;
 } Kernel;
 
 struct SimModule {

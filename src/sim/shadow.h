@@ -22,14 +22,23 @@ void sim_shadow_reset(Shadow *shadow);
 void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
                       const uint32_t *offsets, uint32_t size, const uint8_t *data);
 
-typedef enum ReaderKind { READER_WGMMA, READER_STORE, READER_KINDS } ReaderKind;
+// READER_PEER is a tcgen05 instruction of the other block of a pair.
+typedef enum ReaderKind {
+    READER_WGMMA,
+    READER_STORE,
+    READER_TENSOR,
+    READER_PEER,
+    READER_KINDS
+} ReaderKind;
 
-// Check and record the async proxy's accesses to whole chunks. A read is by one lane or by all,
-// and a write goes to the block of the mbarrier that it completes on.
+// Check and record the async proxy's accesses to whole chunks. A read is by one lane or by all.
 void sim_shadow_read_async(Warp *warp, uint32_t lanes, ReaderKind kind, const uint32_t *offsets,
                            int count);
-void sim_shadow_write_async(Warp *warp, int lane, const Mbarrier *mbarrier, const uint32_t *offsets,
-                            int count);
+// The last `padding` bytes of each chunk need not have been written.
+void sim_shadow_read_tensor(Warp *warp, int lane, Block *owner, const uint32_t *offsets, int count,
+                            uint32_t padding);
+void sim_shadow_write_async(Warp *warp, int lane, Block *owner, const Mbarrier *mbarrier,
+                            const uint32_t *offsets, int count);
 // Makes some lanes of a cp.async complete with the mbarrier's current phase.
 void sim_shadow_signal_copy(Warp *warp, const AsyncCopy *copy, uint32_t lanes,
                             const Mbarrier *mbarrier);

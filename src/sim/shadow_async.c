@@ -1,6 +1,6 @@
-// Races that involve the async proxy, through which bulk copies and wgmma reach shared memory.
-// Their bytes move when they are issued, but they own those bytes until a wait for them is ordered
-// before the next access. They always touch whole chunks.
+// Races that involve the async proxy, through which bulk copies, wgmma and tcgen05 reach shared
+// memory. Their bytes move when they are issued, but they own those bytes until a wait for them is
+// ordered before the next access. They always touch whole chunks.
 #include "sim/cells.h"
 
 static uint32_t address_of(Access access) {
@@ -39,20 +39,26 @@ void sim_check_signalled(Access access, Stamp write) {
 }
 
 void sim_check_async_reads(Access access) {
+    static const char *const names[] = {"wgmma", "bulk store", "tcgen05.mma or tcgen05.cp",
+                                        "tcgen05.mma or tcgen05.cp"};
     const Shadow *shadow = access.owner->shadow;
     uint32_t chunk = access.offset / CHUNK_BYTES;
     for (int kind = 0; kind < READER_KINDS; kind++) {
         const AsyncReads *reads = &shadow->async_reads[kind];
         FOR_BITS (reader, reads->readers[chunk]) {
+            const Block *block =
+                &access.warp->cluster->blocks[access.owner->rank ^ (kind == READER_PEER)];
             Stamp read = reads->stamps[reader * shadow->chunk_count + chunk];
-            Known known = sim_known_warp(access.warp, access.lanes, access.owner->warps[reader].id);
-            if (kind == READER_WGMMA ? read.time < known.products
-                                     : clock_covers(known.stores, read, true))
+            Known known = sim_known_warp(access.warp, access.lanes, block->warps[reader].id);
+            Clock done = kind == READER_WGMMA   ? (Clock){known.products}
+                         : kind == READER_STORE ? known.stores
+                                                : known.committed;
+            if (clock_covers(done, read, true))
                 continue;
             sim_fail(access.warp, blamed_lane(access),
                      "%s while a %s may still read it\n"
-                     "  warp %u issued it at line %u, and no wait for it is ordered before this",
-                     describe(access), kind == READER_WGMMA ? "wgmma" : "bulk store", reader,
+                     "  warp %u%s issued it at line %u, and no wait for it is ordered before this",
+                     describe(access), names[kind], reader, sim_foreign_block(access.warp, block),
                      instr_of(access.warp, read)->line);
         }
     }
@@ -125,7 +131,8 @@ static void check_write(Access access, const Cell *cell) {
 static void check_chunk(Access access, Cell *passed) {
     const Shadow *shadow = access.owner->shadow;
     uint32_t chunk = access.offset / CHUNK_BYTES, step = shadow->cell_bytes[chunk];
-    for (uint32_t byte = 0; byte < CHUNK_BYTES; byte += step, access.offset += step) {
+    for (uint32_t byte = 0; byte < CHUNK_BYTES - access.padding;
+         byte += step, access.offset += step) {
         const Plane *plane = &shadow->planes[byte];
         const Cell *cell = &plane->cells[chunk];
         if (!passed->write.time || cell->copies || cell->signalled != passed->signalled ||
@@ -155,30 +162,42 @@ static void open_async_reads(Shadow *shadow) {
     shadow->has_async_reads = true;
 }
 
-void sim_shadow_read_async(Warp *warp, uint32_t lanes, ReaderKind kind, const uint32_t *offsets,
-                           int count) {
-    Shadow *shadow = warp->block->shadow;
+static void record_reads(Access access, ReaderKind kind, const uint32_t *offsets, int count) {
+    const Warp *warp = access.warp;
+    Shadow *shadow = access.owner->shadow;
     if (!shadow->has_async_reads)
         open_async_reads(shadow);
     AsyncReads *reads = &shadow->async_reads[kind];
     int reader = kind == READER_WGMMA ? warp->index & -WARPGROUP_WARPS : warp->index;
-    Stamp stamp = stamp_now(warp, warp->instr, reader * LANES + __builtin_ctz(lanes));
+    Stamp stamp = stamp_now(warp, warp->instr, reader * LANES + __builtin_ctz(access.lanes));
     Cell passed = {0};
     for (int i = 0; i < count; i++) {
         uint32_t chunk = offsets[i] / CHUNK_BYTES;
-        check_chunk((Access){warp, lanes, warp->block, offsets[i]}, &passed);
+        access.offset = offsets[i];
+        check_chunk(access, &passed);
         reads->readers[chunk] |= 1U << reader;
         reads->stamps[reader * shadow->chunk_count + chunk] = stamp;
     }
 }
 
-void sim_shadow_write_async(Warp *warp, int lane, const Mbarrier *mbarrier, const uint32_t *offsets,
-                            int count) {
-    Shadow *shadow = mbarrier->owner->shadow;
+void sim_shadow_read_async(Warp *warp, uint32_t lanes, ReaderKind kind, const uint32_t *offsets,
+                           int count) {
+    record_reads((Access){warp, lanes, warp->block}, kind, offsets, count);
+}
+
+void sim_shadow_read_tensor(Warp *warp, int lane, Block *owner, const uint32_t *offsets, int count,
+                            uint32_t padding) {
+    record_reads((Access){warp, 1U << lane, owner, .padding = padding},
+                 owner == warp->block ? READER_TENSOR : READER_PEER, offsets, count);
+}
+
+void sim_shadow_write_async(Warp *warp, int lane, Block *owner, const Mbarrier *mbarrier,
+                            const uint32_t *offsets, int count) {
+    Shadow *shadow = owner->shadow;
     Cell written = {stamp_now(warp, warp->instr, mbarrier->number), .signalled = true};
     Cell passed = {0};
     for (int i = 0; i < count; i++) {
-        Access access = {warp, 1U << lane, mbarrier->owner, offsets[i], true};
+        Access access = {warp, 1U << lane, owner, offsets[i], true};
         uint32_t chunk = offsets[i] / CHUNK_BYTES;
         if (shadow->has_async_reads) {
             sim_check_async_reads(access);

@@ -44,7 +44,11 @@ typedef enum SimMapType {
     SIM_MAP_FLOAT32,
     SIM_MAP_FLOAT64,
     SIM_MAP_BFLOAT16,
-    SIM_MAP_TYPE_COUNT = 16, // the rest are not simulated
+    // 10 to 12 convert what they copy, and are not simulated.
+    SIM_MAP_16U4_ALIGN8B = 13,
+    SIM_MAP_16U4_ALIGN16B,
+    SIM_MAP_16U6_ALIGN16B,
+    SIM_MAP_TYPE_COUNT,
 } SimMapType;
 typedef enum SimSwizzle {
     SIM_SWIZZLE_NONE,

@@ -26,3 +26,7 @@ typedef struct TileScales {
 void sim_tile_multiply(MatrixTile *tile, DotModel model);
 // The same for a block-scaled product into f32. A depth of 64 means one of the mxf4 kinds.
 void sim_tile_multiply_scaled(MatrixTile *tile, const TileScales *scales);
+
+static inline uint32_t integer_sum(double sum, bool saturate) {
+    return (uint32_t)(int64_t)(saturate ? fmax(INT32_MIN, fmin(INT32_MAX, sum)) : sum);
+}

@@ -6,15 +6,16 @@
 
 enum { MAGIC = 0x70616d74, MAX_BOX = 256, MAX_ELEMENT_STRIDE = 8, GRANULE = 16 };
 
-// A size of 0 marks a type whose copy converts or unpacks, which is not simulated.
+// A size of 0 marks a type whose copy converts, which is not simulated.
 static const struct {
-    uint8_t bytes;
+    uint8_t bits;
     bool is_float;
 } element_types[SIM_MAP_TYPE_COUNT] = {
-    [SIM_MAP_UINT8] = {1},          [SIM_MAP_UINT16] = {2},        [SIM_MAP_UINT32] = {4},
-    [SIM_MAP_INT32] = {4},          [SIM_MAP_UINT64] = {8},        [SIM_MAP_INT64] = {8},
-    [SIM_MAP_FLOAT16] = {2, true},  [SIM_MAP_FLOAT32] = {4, true}, [SIM_MAP_FLOAT64] = {8, true},
-    [SIM_MAP_BFLOAT16] = {2, true},
+    [SIM_MAP_UINT8] = {8},           [SIM_MAP_UINT16] = {16},        [SIM_MAP_UINT32] = {32},
+    [SIM_MAP_INT32] = {32},          [SIM_MAP_UINT64] = {64},        [SIM_MAP_INT64] = {64},
+    [SIM_MAP_FLOAT16] = {16, true},  [SIM_MAP_FLOAT32] = {32, true}, [SIM_MAP_FLOAT64] = {64, true},
+    [SIM_MAP_BFLOAT16] = {16, true}, [SIM_MAP_16U4_ALIGN8B] = {4},   [SIM_MAP_16U4_ALIGN16B] = {4},
+    [SIM_MAP_16U6_ALIGN16B] = {6},
 };
 
 typedef struct Encoded {
@@ -25,15 +26,19 @@ typedef struct Encoded {
 } Encoded;
 _Static_assert(sizeof(Encoded) == SIM_MAP_BYTES, "a map has 128 bytes");
 
-uint32_t sim_map_element_bytes(const SimTensorMap *map) {
-    return element_types[map->data_type].bytes;
+int sim_map_global_bits(const SimTensorMap *map) {
+    return element_types[map->data_type].bits;
+}
+
+int sim_map_shared_bits(const SimTensorMap *map) {
+    return sim_map_is_padded(map) ? 8 : sim_map_global_bits(map);
 }
 
 static const char *check_enumerators(const SimTensorMap *map) {
     if (map->data_type >= SIM_MAP_TYPE_COUNT)
         return "tensorDataType is not one of its enumerators";
-    if (!sim_map_element_bytes(map))
-        return "the FTZ, TFLOAT32 and sub-byte types of tensorDataType are not simulated";
+    if (!sim_map_global_bits(map))
+        return "the FTZ and TFLOAT32 types of tensorDataType are not simulated";
     if (map->interleave)
         return "interleave must be NONE: interleaved layouts are not simulated";
     if (map->swizzle > SIM_SWIZZLE_128B)
@@ -62,17 +67,33 @@ static const char *check_shape(const SimTensorMap *map) {
         if (map->element_strides[i] < 1 || map->element_strides[i] > MAX_ELEMENT_STRIDE)
             return "each of elementStrides must be 1 to 8";
     }
-    uint32_t row_bytes = map->box[0] * sim_map_element_bytes(map);
-    if (row_bytes % GRANULE)
+    uint32_t row_bits = map->box[0] * sim_map_shared_bits(map);
+    if (row_bits % (8 * GRANULE))
         return "boxDim[0] must span a multiple of 16 bytes";
-    if (map->swizzle && row_bytes > sim_map_swizzle_bytes(map))
+    if (map->swizzle && row_bits / 8 > sim_map_swizzle_bytes(map))
         return "boxDim[0] must span at most the width of the swizzle";
     return NULL;
 }
 
+static const char *check_sub_bytes(const SimTensorMap *map) {
+    if (map->data_type == SIM_MAP_16U4_ALIGN8B && map->dims[0] % 2)
+        return "globalDim[0] of 16U4_ALIGN8B must be even";
+    if (!sim_map_is_padded(map))
+        return NULL;
+    if (map->box[0] != PADDED_ROW || map->dims[0] % PADDED_ROW)
+        return "an ALIGN16B type needs a boxDim[0] of 128, and a multiple of it for globalDim[0]";
+    uint64_t combined = map->address;
+    for (uint32_t i = 1; i < map->rank; i++)
+        combined |= map->strides[i - 1];
+    return combined % 32
+               ? "an ALIGN16B type needs globalAddress and globalStrides in multiples of 32"
+               : NULL;
+}
+
 static const char *check(const SimTensorMap *map) {
     const char *problem = check_enumerators(map);
-    return problem ? problem : check_shape(map);
+    problem = problem ? problem : check_shape(map);
+    return problem ? problem : check_sub_bytes(map);
 }
 
 bool sim_encode_tensor_map(void *map128, const SimTensorMap *description, const char **error) {

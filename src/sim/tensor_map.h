@@ -3,9 +3,18 @@
 
 #include "sim/sim.h"
 
+enum { PADDED_ROW = 128 }; // the elements in a box's row, for the ALIGN16B types
+
 // Returns false if the bytes are no valid tensor map.
 bool sim_decode_tensor_map(const void *map128, SimTensorMap *map);
-uint32_t sim_map_element_bytes(const SimTensorMap *map);
+// An element's width in global memory, and the room that it takes in shared memory.
+int sim_map_global_bits(const SimTensorMap *map);
+int sim_map_shared_bits(const SimTensorMap *map);
+
+// Whether each 16 elements are followed by padding in shared memory.
+static inline bool sim_map_is_padded(const SimTensorMap *map) {
+    return map->data_type >= SIM_MAP_16U4_ALIGN16B;
+}
 
 // The bytes within which a swizzle permutes 16-byte chunks; 16 for none.
 static inline uint32_t sim_map_swizzle_bytes(const SimTensorMap *map) {

@@ -106,10 +106,23 @@ static void exit_lanes(Warp *warp, uint32_t lanes) {
         sim_warp_exited(warp);
 }
 
+static void branch_by_index(Warp *warp, const Instr *instr) {
+    uint32_t head = instr->immediates[0];
+    uint32_t count = warp->block->grid->kernel->code.items[head].immediates[0] - head - 1;
+    FOR_BITS (lane, warp->active) {
+        uint32_t index = operand_row(warp, instr, 0)[lane];
+        if (index >= count)
+            sim_fail(warp, lane, "the index is %u, and the list has %u targets", index, count);
+        add_path(warp, (Path){head + 1 + index, 1U << lane});
+    }
+}
+
 // Handles what precedes an instruction that is not plain. Returns false if the path ends here.
 static bool steer(Warp *warp, const Instr *instr, Path path) {
     if (instr->flow == FLOW_BRANCH) {
         add_path(warp, (Path){(uint32_t)instr->immediates[0], warp->active});
+    } else if (instr->flow == FLOW_INDEXED) {
+        branch_by_index(warp, instr);
     } else if (instr->flow == FLOW_EXIT) {
         exit_lanes(warp, warp->active);
     } else if (is_gathered(warp, instr, path.lanes)) {

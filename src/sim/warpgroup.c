@@ -4,6 +4,11 @@
 
 enum { MIN_REGISTERS = 24, MAX_REGISTERS = 256, REGISTER_STEP = 8 };
 
+// Triton's specialized warps each have their own copy of a setmaxnreg.
+static bool ask_for_same_registers(const Instr *a, const Instr *b) {
+    return a->form == b->form && !a->is.columns && a->immediates[0] == b->immediates[0];
+}
+
 // Meeting only decides when the instruction runs. It orders no access to memory.
 Warp *sim_gather_warpgroup(Warp *warp) {
     int start = warp->index & -WARPGROUP_WARPS, present = 0;
@@ -15,9 +20,11 @@ Warp *sim_gather_warpgroup(Warp *warp) {
     for (const Warp *other = first; other < first + WARPGROUP_WARPS; other++) {
         if (other->waits_for != WAITS_FOR_WARPGROUP)
             continue;
-        if (other->instr != warp->instr)
+        if (other->instr != warp->instr && !ask_for_same_registers(other->instr, warp->instr))
             sim_fail(warp, -1, "divergent warpgroup: warp %d is at line %u instead", other->index,
                      other->instr->line);
+        if (other->instr != warp->instr)
+            sim_warn(warp, "the warps of a warpgroup execute different copies of this instruction");
         present++;
     }
     if (present < WARPGROUP_WARPS)

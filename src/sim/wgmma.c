@@ -3,17 +3,10 @@
 // The product is computed when the fourth warp arrives, and is out of reach until the wait.
 #include "sim/fragments.h"
 #include "sim/memory.h"
-#include "sim/tensor_map.h"
+#include "sim/shared_matrix.h"
 
-// A slab is eight rows of A or columns of B, with 32 bytes of k each.
-enum { SLAB_LINES = 8, DEPTH_BYTES = 32, SLAB_CHUNKS = 16, MAX_COLUMNS = 256, A_REGISTERS = 4 };
+enum { A_REGISTERS = 4, SLAB_CHUNKS = 16 };
 #define DESCRIPTOR_FIELDS UINT64_C(0xc00e3fff3fff3fff)
-
-typedef struct SharedMatrix {
-    const PtxType *type;
-    uint32_t start, leading, stride, width; // in bytes; a width of 16 is no swizzle
-    bool transposed;                        // m or n runs fastest, not k
-} SharedMatrix;
 
 static bool has_a_in_registers(const Instr *instr) {
     return instr->group_sizes[1] > 1;
@@ -35,63 +28,20 @@ static SharedMatrix read_descriptor(Warp *first, const Operand *operand, const P
                                     bool transposed) {
     static const uint32_t widths[] = {16, 128, 64, 32};
     uint64_t bits = uniform_value(first, operand, "a matrix descriptor");
-    if (bits >> 49 & 7)
-        sim_fail(first, -1, "a base offset in a matrix descriptor is not simulated");
     if (bits & ~DESCRIPTOR_FIELDS)
         sim_warn(first, "a matrix descriptor has bits set outside its fields");
-    return (SharedMatrix){type,
-                          (bits & 0x3fff) << 4,
-                          (bits >> 16 & 0x3fff) << 4,
-                          (bits >> 32 & 0x3fff) << 4,
-                          widths[bits >> 62],
-                          transposed};
-}
-
-// The address of the chunk that starts at row or column `line`, and at `k`.
-static uint32_t chunk_address(const SharedMatrix *matrix, uint32_t line, uint32_t k) {
-    uint32_t width = matrix->width, size = matrix->type->bits / 8, offset;
-    bool swizzled = width > CHUNK_BYTES;
-    if (matrix->transposed)
-        offset = line * size / width * (swizzled ? matrix->leading : matrix->stride) +
-                 k / 8 * (swizzled ? matrix->stride : matrix->leading) + k % 8 * width +
-                 line * size % width;
-    else
-        offset = line / 8 * matrix->stride + line % 8 * width +
-                 (swizzled ? k * size : k * size / CHUNK_BYTES * matrix->leading);
-    return swizzle_address(matrix->start + offset, width);
-}
-
-// Decodes the slab from `first_line` on as [k][line], and lists where its chunks are.
-static void read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, double *values,
-                      uint32_t offsets[SLAB_CHUNKS]) {
-    const PtxType *type = matrix->type;
-    int size = type->bits / 8, per_chunk = CHUNK_BYTES / size, count = SLAB_CHUNKS * per_chunk;
-    uint64_t codes[DEPTH_BYTES * SLAB_LINES] = {0};
-    for (int chunk = 0; chunk < SLAB_CHUNKS; chunk++) {
-        int line = matrix->transposed ? 0 : chunk / 2;
-        int k = matrix->transposed ? chunk : chunk % 2 * per_chunk;
-        const uint8_t *bytes =
-            sim_locate(warp, -1, SPACE_SHARED, chunk_address(matrix, first_line + line, k),
-                       CHUNK_BYTES, false);
-        offsets[chunk] = bytes - warp->block->shared;
-        uint64_t *code = &codes[k * SLAB_LINES + line];
-        for (int i = 0; i < per_chunk; i++, code += matrix->transposed ? 1 : SLAB_LINES)
-            copy_bytes((uint8_t *)code, bytes + i * size, size);
-    }
-    if (type->kind == KIND_FLOAT)
-        for (int i = 0; i < count; i += LANES)
-            sim_decode_lanes(type->format, codes + i, 0, values + i);
-    else
-        for (int i = 0; i < count; i++)
-            values[i] = (int32_t)extend(codes[i], 8, type->kind == KIND_SIGNED);
+    SharedMatrix matrix = sim_matrix_from_descriptor(first, bits, widths[bits >> 62]);
+    matrix.type = type;
+    matrix.transposed = transposed;
+    return matrix;
 }
 
 static void read_a_from_shared(Warp *warp, const SharedMatrix *matrix, MatrixTile *tile) {
     for (int half = 0; half < TILE_ROWS; half += SLAB_LINES) {
         double values[DEPTH_BYTES][SLAB_LINES];
         uint32_t offsets[SLAB_CHUNKS];
-        read_slab(warp, matrix, warp->index % WARPGROUP_WARPS * TILE_ROWS + half, (double *)values,
-                  offsets);
+        sim_read_slab(warp, matrix, warp->index % WARPGROUP_WARPS * TILE_ROWS + half,
+                      (double *)values, offsets);
         sim_shadow_read_async(warp, ALL_LANES, READER_WGMMA, offsets, SLAB_CHUNKS);
         for (int k = 0; k < tile->depth; k++)
             memcpy(&tile->a[k][half], values[k], sizeof values[k]);
@@ -151,8 +101,8 @@ static void multiply(Warp *warp, const Instr *instr) {
     int slabs = instr->is.columns / SLAB_LINES;
     start_tiles(first, instr, tiles);
     for (int slab = 0; slab < slabs; slab++) {
-        read_slab(first, &matrix, slab * SLAB_LINES, (double *)tiles->b,
-                  offsets + slab * SLAB_CHUNKS);
+        sim_read_slab(first, &matrix, slab * SLAB_LINES, (double *)tiles->b,
+                      offsets + slab * SLAB_CHUNKS);
         for (int i = 0; i < WARPGROUP_WARPS; i++) {
             memmove(tiles[i].b, tiles->b, instr->is.depth * sizeof *tiles->b);
             multiply_tile(&first[i], instr->operands + slab * instr->destination_count / slabs,

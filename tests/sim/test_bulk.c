@@ -205,7 +205,7 @@ static void the_limits_of_the_driver_hold(void **state) {
     REFUSED("elementStrides", map.element_strides[1] = 9);
     REFUSED("floating-point", map.data_type = SIM_MAP_INT32, map.oob_fill = 1);
     REFUSED("tensorDataType", map.data_type = 16);
-    REFUSED("not simulated", map.data_type = 13);
+    REFUSED("not simulated", map.data_type = 11);
     REFUSED("not simulated", map.interleave = 1);
     REFUSED("swizzle", map.swizzle = 4);
 }

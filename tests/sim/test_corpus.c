@@ -14,14 +14,16 @@ static const char *corpus_path(const char *name, const char *file) {
 static void cases_match(void **state) {
     (void)state;
     static const char *const names[] = {
-        "attention_causal_sm80", "gemm_bf16_odd_sm80",    "gemm_f16_sm80",
-        "gemm_w4a16_sm80",       "softmax_sm80",          "gemm_fp8_block_sm89",
-        "cuda_atomics_sm80",     "cuda_convert_sm80",     "cuda_shuffles_sm80",
-        "cuda_wmma_sm80",        "cuda_convert_sm100",    "rmsnorm_fp8_sm90",
-        "quantize_nvfp4_sm100",  "attention_tma_sm90",    "gemm_bf16_mxfp4_sm90",
-        "gemm_bf16_tma_kn_sm90", "gemm_f16_cpasync_sm90", "gemm_f16_tma_sm90",
-        "gemm_fp8_block_sm90",   "gemm_mxfp4_sm120",      "gemm_mxfp8_sm120",
-        "gemm_nvfp4_sm120"};
+        "attention_causal_sm80", "gemm_bf16_odd_sm80",     "gemm_f16_sm80",
+        "gemm_w4a16_sm80",       "softmax_sm80",           "gemm_fp8_block_sm89",
+        "cuda_atomics_sm80",     "cuda_convert_sm80",      "cuda_shuffles_sm80",
+        "cuda_wmma_sm80",        "cuda_convert_sm100",     "rmsnorm_fp8_sm90",
+        "quantize_nvfp4_sm100",  "attention_tma_sm90",     "gemm_bf16_mxfp4_sm90",
+        "gemm_bf16_tma_kn_sm90", "gemm_f16_cpasync_sm90",  "gemm_f16_tma_sm90",
+        "gemm_fp8_block_sm90",   "gemm_mxfp4_sm120",       "gemm_mxfp8_sm120",
+        "gemm_nvfp4_sm120",      "gemm_bf16_m64_kn_sm100", "gemm_f16_sm100",
+        "gemm_f16_ws_sm100",     "gemm_mxfp4_sm100",       "gemm_mxfp8_mxfp4_sm100",
+        "gemm_mxfp8_sm100",      "gemm_nvfp4_sm100"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         Text report = {&test_arena};
         if (!case_run(&test_arena, corpus_path(names[i], "case.json"), &report, NULL))
@@ -68,6 +70,12 @@ static void missing_synchronization_fails(void **state) {
         {"attention_tma_sm90", "wgmma.wait_group", "an accumulator register is used"},
         {"gemm_f16_cpasync_sm90", "cp.async.wait_group", "has not been waited for"},
         {"gemm_bf16_mxfp4_sm90", "wgmma.wait_group", "wgmma"},
+        {"gemm_f16_sm100", "tcgen05.dealloc", "no tcgen05.dealloc"},
+        {"gemm_f16_sm100", "tcgen05.commit", "deadlock"},
+        {"gemm_f16_sm100", "tcgen05.wait::st", "tcgen05.st may still write it"},
+        {"gemm_f16_sm100", "tcgen05.wait::ld", "is freed while a tcgen05.ld"},
+        {"gemm_f16_ws_sm100", "mbarrier.try_wait", "uninitialized shared memory"},
+        {"gemm_nvfp4_sm100", "tcgen05.cp", "uninitialized tensor memory"},
         {"cuda_atomics_sm80", "bar.sync", "shared"},
         {"cuda_shuffles_sm80", "bar.sync", "shared-memory race: read after write"},
     };

@@ -125,6 +125,9 @@ static const Outcome trades[] = {
     {"setp.lt.u32 %p0, %t, 32; @%p0 setmaxnreg.dec.sync.aligned.u32 40;",
      "deadlock...for the rest of its warpgroup"},
     {"setp.lt.u32 %p0, %t, 32;" TRADE("40", "232"), "divergent warpgroup"},
+    {"setp.lt.u32 %p0, %t, 32; @%p0 setmaxnreg.dec.sync.aligned.u32 40;"
+     "@!%p0 setmaxnreg.dec.sync.aligned.u32 40;",
+     "warns: different copies"},
 };
 
 static void registers_come_from_a_pool(void **state) {

@@ -1,0 +1,65 @@
+// The canonical layouts of shared memory: groups of eight rows, each one swizzle wide.
+#include "sim/shared_matrix.h"
+
+#include "sim/memory.h"
+#include "sim/tensor_core.h"
+#include "sim/tensor_map.h"
+
+SharedMatrix sim_matrix_from_descriptor(Warp *warp, uint64_t descriptor, uint32_t width) {
+    if (descriptor & BASE_OFFSET_FIELD)
+        sim_fail(warp, -1, "a base offset in a matrix descriptor is not simulated");
+    return (SharedMatrix){(descriptor & 0x3fff) << 4, (descriptor >> 16 & 0x3fff) << 4,
+                          (descriptor >> 32 & 0x3fff) << 4, width, warp->block};
+}
+
+uint32_t sim_matrix_chunk(Warp *warp, const SharedMatrix *matrix, uint32_t across, uint32_t along) {
+    uint32_t width = matrix->width;
+    bool swapped = matrix->transposed && width == CHUNK_BYTES;
+    uint32_t offset = across / 8 * (swapped ? matrix->leading : matrix->stride) +
+                      along / width * (swapped ? matrix->stride : matrix->leading) +
+                      across % 8 * width + along % width / CHUNK_BYTES * CHUNK_BYTES;
+    uint32_t address = swizzle_address(matrix->start + offset, width);
+    return sim_locate(warp, -1, SPACE_SHARED, address, CHUNK_BYTES, false) - warp->block->shared;
+}
+
+void sim_decode_elements(const PtxType *type, const uint64_t *codes, int count, double *values) {
+    if (type->kind == KIND_FLOAT)
+        for (int i = 0; i < count; i += LANES)
+            sim_decode_lanes(type->format, codes + i, 0, values + i);
+    else
+        for (int i = 0; i < count; i++)
+            values[i] = (int32_t)extend(codes[i], type->bits, type->kind == KIND_SIGNED);
+}
+
+// Copies `count` elements to every `step`-th of the zeroed `codes`.
+INLINE void spread(const uint8_t *bytes, int bits, int count, uint64_t *codes, int step) {
+    for (int i = 0; i < count; i++, codes += step) {
+        if (bits < 8)
+            *codes = packed_element(bytes, i, bits);
+        else
+            copy_bytes((uint8_t *)codes, bytes + i * bits / 8, bits / 8);
+    }
+}
+
+int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, double *values,
+                  uint32_t *offsets) {
+    uint32_t bits = matrix->packed_bits ? matrix->packed_bits : matrix->type->bits;
+    uint32_t per_chunk = matrix->packed_bits ? CHUNK_BYTES : 8 * CHUNK_BYTES / bits;
+    uint32_t depth = 2 * per_chunk, chunks = matrix->transposed ? depth : 2 * SLAB_LINES;
+    uint64_t codes[MAX_DEPTH * SLAB_LINES];
+    memset(codes, 0, depth * SLAB_LINES * sizeof *codes);
+    for (uint32_t i = 0; i < chunks; i++) {
+        if (matrix->transposed) {
+            uint32_t along = first_line * bits / 8;
+            offsets[i] = sim_matrix_chunk(warp, matrix, i, along);
+            spread(matrix->owner->shared + offsets[i] + along % CHUNK_BYTES, bits, SLAB_LINES,
+                   &codes[i * SLAB_LINES], 1);
+        } else {
+            offsets[i] = sim_matrix_chunk(warp, matrix, first_line + i / 2, i % 2 * CHUNK_BYTES);
+            spread(matrix->owner->shared + offsets[i], bits, per_chunk,
+                   &codes[i % 2 * per_chunk * SLAB_LINES + i / 2], SLAB_LINES);
+        }
+    }
+    sim_decode_elements(matrix->type, codes, depth * SLAB_LINES, values);
+    return chunks;
+}
