@@ -12,8 +12,8 @@ from driver import ROOT, TENSORC, Folder
 README = (ROOT / "README.md").read_text()
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", README, re.DOTALL)
+def blocks(language, page=README):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
 @pytest.fixture
@@ -21,12 +21,15 @@ def examples(tmp_path):
     return shutil.copytree(ROOT / "examples", tmp_path / "examples")
 
 
-def test_commands_run(examples):
-    lines = "".join(blocks("sh")).replace("\\\n", "").splitlines()
+@pytest.mark.parametrize(
+    ("page", "name"), [("README.md", "build/tensorc"), ("docs/hopper.md", "tensorc")]
+)
+def test_commands_run(examples, page, name):
+    lines = "".join(blocks("sh", (ROOT / page).read_text())).replace("\\\n", "").splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if "tensorc" in line]
     assert commands
     for program, *arguments in commands:
-        assert program == "build/tensorc"
+        assert program == name
         Folder(examples.parent).tensorc(*arguments)
 
 
