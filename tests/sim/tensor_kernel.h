@@ -31,9 +31,8 @@ enum { TENSOR_SHARED_BYTES = 16448 };
 #define FETCH_ALL EXPECT("16384") FETCH("%s", "%in", "16384") FETCHED
 #define COMMIT "@%p0 tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%r37];"
 #define COMMIT_PAIR                                                                                \
-    "@%p0 "                                                                                        \
-    "tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 "    \
-    "[%r37], 3;"
+    "mov.b16 %h0, 3; @%p0 tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster"       \
+    ".multicast::cluster.b64 [%r37], %h0;"
 #define DONE WAIT("[%r37]", "0") AFTER
 // The tile at %s without a swizzle: 128 bytes from chunk to chunk, and 256 from slab to slab.
 #define PLAIN_TILE "0x401000080040"
