@@ -9,7 +9,7 @@ enum { LEAST_REPEAT = 16, MOST_REPEATS_LOG2 = 3 };
 typedef struct Survey {
     Planner *planner;
     int *least_span; // by axis id; 0 for an axis that this grid does not use
-    bool changed;
+    bool changed, loads_quantized;
     int64_t largest_tile, largest_product;
     int narrowest_store;
     Vec(const Op *) *meetings; // by axis id: the operations that have it
@@ -113,6 +113,8 @@ static void survey_op(void *context, const Op *op) {
         check_derived(survey, op->window);
     if (op->kind == OP_SCAN)
         require(survey, op->whole, 1, true);
+    if (op->kind == OP_LOAD)
+        survey->loads_quantized |= tensor_is_quantized(&op->access.param->type);
     if (op->kind == OP_MATMUL)
         survey_product(survey, op);
     if (op->kind == OP_STORE || op->kind == OP_QUANTIZE)
@@ -160,10 +162,12 @@ static bool place_axis(const Survey *survey, int id) {
     return false;
 }
 
-// Four warps; or more, to keep an accumulator within 128 registers; or fewer, to give every thread
-// a whole vector of the narrowest thing that is stored.
+// Four warps; or more, to keep an accumulator within 128 registers, and below that where decoding
+// and scales need room; or fewer, to give every thread a whole vector of the narrowest thing
+// stored.
 static int choose_warps(const Survey *survey) {
-    if (survey->largest_product > 128 * 128 || survey->largest_tile > 256 * 128)
+    int64_t most_for_four = survey->loads_quantized ? 96 * 128 : 128 * 128;
+    if (survey->largest_product > most_for_four || survey->largest_tile > 256 * 128)
         return 8;
     int64_t per_warp =
         survey->largest_product ? 64 : WARP_SIZE * VECTOR_BYTES * 8 / survey->narrowest_store;

@@ -49,3 +49,10 @@ def test_a_scale_moves_to_the_drain_only_from_a_zero_start(tmp_path, start, plac
 def test_the_store_method_is_obeyed(tmp_path, store, target):
     assert not linear(target, store=store).fault(tmp_path)
     assert ("stmatrix" in (tmp_path / "program.ptx").read_text()) == (store == "stmatrix")
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(96, 128), (128, 256)])
+def test_unstated_warps_leave_registers_for_decoding(tmp_path, rows, threads):
+    program = linear()
+    program.source = program.source.replace("M by 64", f"M by {rows}")
+    assert launch_of(program, tmp_path)["threads"] == threads
