@@ -4,13 +4,13 @@ import random
 from dataclasses import replace
 
 from catalog import DATA, FP8, LAYOUTS
-from expressions import Axes, Axis, listed, positions
+from expressions import Axes, Axis, Value, listed, positions
 from program import Program
 from writer import Writer
 
 WIDE = [64, 64, 64, 128, 128, 128, 192, 256]
 NARROW = [8, 16, 24, 32, 40, 48, 64, 64, 64, 96, 128, 128, 192, 256]
-DEPTHS = [8, 16, 32, 32, 48, 64, 64, 64, 64, 96, 128, 128, 256]
+DEPTHS = [8, 16, 16, 32, 32, 32, 48, 64, 64, 64, 64, 64, 96, 128, 128, 256]
 ACCUMULATORS_PER_THREAD = 128
 HALVES = ["f16", "bf16"]
 
@@ -43,7 +43,7 @@ class Pipeline(Writer):
 
     def subscripts(self, axes: Axes) -> tuple[list[str], list[str]]:
         dimensions, indices = [axis.dimension for axis in axes], [axis.index for axis in axes]
-        if not self.is_tidy:
+        if not self.is_tidy or not axes:
             dimensions, indices = super().subscripts(axes)
         elif self.scope.points and self.chance(0.7):
             place = self.rng.choice([0, 0, 0, 1]) if len(axes) > 1 else 0
@@ -146,7 +146,32 @@ class Pipeline(Writer):
             self.line(
                 f"if {self.condition(k)} {{ {text} }}" if place and self.chance(0.4) else text
             )
+        if self.chance(0.3):
+            self.aside(k)
         return opened
+
+    def aside(self, k: Axis) -> None:
+        """Other work in the loop, some of it on a tile that a product reads too."""
+        pick, name = self.rng.choice, self.accumulators[0]
+        side, other = self.shuffled([self.m, self.n])
+        if positions([side, k]) > self.most_positions // 4:
+            return
+        half, tile = pick(HALVES), self.fresh("v")
+        self.line(f"let {tile} = {self.load(half, [side, k])};")
+        if self.chance(0.7):
+            pair = [tile, self.load(half, [other, k])][:: 1 if side == self.m else -1]
+            self.line(f"{name} += {pair[0]} @ {pair[1]}.T;")
+        before = self.scope
+        self.scope = replace(before, axes=[side, k], values=[Value(tile, half, [side, k])])
+        value = self.expression("f32", [side, k], self.rng.randint(0, 2))
+        self.scope = before
+        if self.chance(0.6):
+            reduced = f"{pick(['sum', 'max'])}({value}, over: {k.name})"
+            self.line(f"{pick([name, f'beside_{side.name}'])} += {reduced};")
+            return
+        every = [*self.scope.points, side, k]
+        copy = self.declare(f"mut Tensor<f32, {listed([x.dimension for x in every])}>")
+        self.line(f"atomic {copy}{listed([x.index for x in every])} += {value};")
 
     def beside_m(self, lengths: list[int]) -> int:
         """A length for a further tile in registers."""
@@ -181,6 +206,11 @@ class Pipeline(Writer):
         axes = [self.n, self.m] if self.chance(0.2) else [self.m, self.n]
         if self.chance(0.3):
             value = f"({value} + {self.load('f32', pick([axes, axes[:1], axes[1:]]))})"
+        if any(line.lstrip().startswith("beside_") for line in self.lines):
+            value = f"({value} + beside_m + beside_n)"
+        if self.chance(0.15):
+            self.scope = replace(self.scope, axes=axes, values=[Value(value, "f32", axes)])
+            value = f"({value} + {self.expression('f32', self.subset(axes), 2)})"
         if self.chance(0.1):
             value = f"({value} - max({value}, over: {pick('mn')}))"
         every = [*self.scope.points, *axes]
@@ -220,9 +250,10 @@ class Pipeline(Writer):
         for name in self.accumulators:
             start = self.rng.choice(["0"] * 6 + ["1", self.load("f32", [self.n])])
             clause = self.rng.choice(["promote: false", "store: manual", "store: stmatrix"])
-            self.line(
-                f"var {name}: Tensor<f32, [m, n]>{f' with ({clause})' * self.chance(0.15)} = {start};"
-            )
+            clause = f" with ({clause})" * self.chance(0.15)
+            self.line(f"var {name}: Tensor<f32, [m, n]>{clause} = {start};")
+        for side in "mn":
+            self.line(f"var beside_{side}: Tensor<f32, [{side}]> = 0;")
         for _ in range(self.rng.choice([1, 1, 1, 2])):
             self.ring()
             if self.chance(0.1):

@@ -104,6 +104,8 @@ SYNCHRONIZATION = re.compile(
     r"|barrier\.cluster\.\w+|mbarrier\.(?:arrive\.expect_tx|arrive|try_wait)"
     r"|cp\.async\.(?:bulk\.commit_group|bulk\.wait_group|wait_group|mbarrier))[^;]*;"
 )
+# The simulator lets an mbarrier order reads before a refill, so it does not ask for this fence.
+FENCE_AFTER_READS = re.compile(r"fence\.proxy\.async[^;]*;\s+bar\.warp\.sync")
 
 
 def save_cases(folder, kernel, shapes):
@@ -146,7 +148,8 @@ TURNS = [{"M": 520, "N": 24, "K": 650}, {"M": 520, "N": 20, "K": 24}]
 def test_removing_any_fence_wait_or_arrive_is_caught(folder, name):
     cases, ptx = save_cases(folder, example(folder, name), TURNS)
     # The fence after mbarrier.init is left out: the simulator lets the barrier publish them.
-    sites = list(SYNCHRONIZATION.finditer(ptx, ptx.index("bar.sync")))
+    sites = SYNCHRONIZATION.finditer(ptx, ptx.index("bar.sync"))
+    sites = [site for site in sites if not FENCE_AFTER_READS.match(ptx, site.start())]
     assert len(sites) > 15
     missed = [site for site in sites if not is_caught(cases, without(ptx, [site]))]
     assert not [(ptx.count("\n", 0, site.start()) + 1, site[0]) for site in missed]
@@ -193,7 +196,8 @@ def test_ordinary_reads_of_a_stage_come_before_its_refill(folder, leaf):
     flags = [*HOPPER, "--aligned", "--save-case", "case"]
     (y,) = run(folder, FP4_RING.replace("LEAF", leaf), inputs, ["y"], *flags)
     np.testing.assert_array_equal(y, x @ FP4_VALUES[codes].T)
-    # Without the warp's barrier, one lane's release does not cover the reads of the others.
     ptx = (folder / "case/kernel.ptx").read_text()
+    assert FENCE_AFTER_READS.search(ptx)
+    # Without the warp's barrier, one lane's release does not cover the reads of the others.
     sites = [site for site in SYNCHRONIZATION.finditer(ptx) if site[1] == "bar.warp"]
     assert is_caught([folder / "case"], without(ptx, sites))

@@ -23,6 +23,10 @@ def test_accesses_are_wide_and_free_of_conflicts(folder, kernel, narrow, target)
     report = folder.tensorc("run", kernel, "--random", "--stats", "--target", target, *shape).stdout
     assert "(fast)" in report and "bank conflicts: 0\n" in report
     loads, stores = counts(report, "loads"), counts(report, "stores")
+    if kernel == GEMM and target == "sm_90a":
+        assert re.search(r"bulk copies: loads: [1-9]\d*, stores: [1-9]", report)
+        assert not any(loads.values()) and not any(stores.values())
+        return
     assert stores.pop(16) > 0 and not any(stores.values())
     # A row has 4 bytes of block scales in each of 4 steps, and each of 4 warps reads the tensor's.
     assert loads.pop(16) > 0 and loads.pop(4) <= narrow and not any(loads.values())
