@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class Case:
     shape: str  # tile, warps and stages, for the reader
     peer: peer.Build | None
     extents: dict[str, int]  # a small problem for the simulator
-    constants: dict[str, int] = field(default_factory=dict)
+    constants: dict[str, int | str] = field(default_factory=dict)
     scalars: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -82,6 +82,15 @@ CASES = [
     Case("attention_hopper", "bench/kernels/attention.tsr", "sm_90a", "128x128x128, 8, 3",
          peer.build_attention_tma(90, (128, 128, 128), warps=8, stages=3),
          {"H": 1, "S": 512}, constants={"KEYS": 128}, scalars={"scale": 0.088}),
+    Case("nvfp4_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x256, 8, 2",
+         peer.build_scaled(120, "nvfp4", (128, 128, 256), warps=8, stages=3, tma=False),
+         {"M": 128, "N": 128, "K": 1024}),
+    Case("mxfp4_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x256, 8, 2",
+         peer.build_scaled(120, "mxfp4", (128, 128, 256), warps=8, stages=3, tma=False),
+         {"M": 128, "N": 128, "K": 1024}, constants={"Q": "MXFP4"}),
+    Case("mxfp8_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x128, 8, 2",
+         peer.build_scaled(120, "mxfp8", (128, 128, 128), warps=8, stages=3, tma=False),
+         {"M": 128, "N": 128, "K": 512}, constants={"Q": "MXFP8", "BK": 128}),
 ]
 # fmt: on
 
@@ -120,7 +129,7 @@ class BenchError(Exception):
 # Measuring
 
 
-def flags(option: str, values: dict[str, int] | dict[str, float]) -> list[str]:
+def flags(option: str, values: Mapping[str, object]) -> list[str]:
     return [word for name, value in values.items() for word in (option, f"{name}={value}")]
 
 

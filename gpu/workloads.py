@@ -101,6 +101,7 @@ WORKLOADS = [
     Workload("bench/kernels/w4a16.tsr", WHOLE_K, DECODE, "cublas_f16", "triton_w4a16", product),
     Workload("bench/kernels/nvfp4.tsr", WHOLE_K, DECODE, "cublas_bf16", None, product),
     Workload("bench/kernels/mxfp4.tsr", WHOLE_K, DECODE, "cublas_bf16", None, product),
+    Workload("bench/kernels/block_scaled.tsr", WHOLE_K, SQUARE, None, None, product),
     Workload("bench/kernels/softmax.tsr", "M=5 N=2512", MANY_ROWS, None, "triton_softmax"),
     Workload("bench/kernels/rmsnorm_fp8.tsr", "M=5 N=2512", MANY_ROWS, None, "triton_rmsnorm_fp8",
              scalars=EPS),
