@@ -169,7 +169,7 @@ kernel cell<M, N, K>(
             return NOT_QUANTIZED
         if self.until and self.until not in boundaries:
             return CLOSED
-        lacks_instruction = self.instruction_refusal() == TARGET_LACKS
+        lacks_instruction = bool(self.instruction_refusal())
         if self.is_quantized and not self.until and boundaries in ([], ["mma"] * lacks_instruction):
             return CLOSED
         if self.until == "mma" and self.instruction_refusal():
