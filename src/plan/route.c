@@ -255,6 +255,11 @@ static bool wgmma_suits(const Router *router, int wide) {
            groups <= (int64_t)lowest_bit(m->span) / WARPGROUP_ROWS * columns;
 }
 
+// Only wgmma's A can pass through registers on its way from shared memory.
+static bool wants_registers(const Path *path) {
+    return path->until == UNTIL_READ || (!path->until && element(path) != path->served);
+}
+
 // Moves a route from mma.sync to wgmma, where that is stated or better. False after an error.
 static bool try_wgmma(const Router *router, Leaf stated) {
     Route *route = router->route;
@@ -263,7 +268,7 @@ static bool try_wgmma(const Router *router, Leaf stated) {
         instruction_find(router->target, INSTRUCTION_WGMMA, paths[0].served, paths[1].served);
     if (!instruction || route->leaf != LEAF_MMA || (stated && stated != LEAF_WGMMA))
         return true;
-    int first = paths[1].until == UNTIL_READ && paths[0].until != UNTIL_READ;
+    int first = wants_registers(&paths[1]) && !wants_registers(&paths[0]);
     for (int i = 0; i < 2; i++) {
         int wide = first ^ i;
         if (wgmma_obstacle(router, wide) || !(stated || wgmma_suits(router, wide)))
