@@ -3,8 +3,6 @@
 #include "sema/checker.h"
 #include "sema/operand.h"
 
-#include <string.h>
-
 const char *const operand_delivery_names[] = {NULL, "strided", "tma"};
 const char *const operand_until_names[] = {NULL, "load", "read", "mma"};
 const char *const operand_store_names[] = {NULL, "manual", "stmatrix"};
@@ -20,6 +18,7 @@ static const struct {
     {"mma(manual)", LEAF_MMA, LOAD_MANUAL},
     {"mma(ldmatrix)", LEAF_MMA, LOAD_LDMATRIX},
     {"wgmma", LEAF_WGMMA},
+    {"tcgen05", LEAF_TCGEN05},
 };
 
 const char *operand_leaf_name(Leaf leaf, LoadMethod load) {
@@ -34,12 +33,6 @@ static void read_leaf(Sema *sema, const Node *clause, Clauses *clauses) {
     if (word.kind == NODE_CALL && word.items.count == 1 && word.items.items[0]->kind == NODE_NAME) {
         word.kind = NODE_NAME;
         word.name = arena_printf(sema->arena, "%s(%s)", word.name, word.items.items[0]->name);
-    }
-    if (word.kind == NODE_NAME && strcmp(word.name, "tcgen05") == 0) {
-        diag_help(sema_error(sema, DIAG_NOT_EMITTED, clause->span,
-                             "this version does not emit the `%s` leaf", word.name),
-                  "`leaf: mma` runs on every target");
-        return;
     }
     const char *names[COUNT_OF(leaves)];
     for (size_t i = 0; i < COUNT_OF(leaves); i++)

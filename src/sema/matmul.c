@@ -134,10 +134,10 @@ static bool check_scaling(Sema *sema, const Value *values, const Axis *contracte
 }
 
 // The kind of leaf that an operand's clauses call for, and the clause that says so. `until: mma`
-// calls for `mma`, unless the product is `at_wgmma`.
-static Clauses implied_leaf(const Clauses *clauses, bool at_wgmma) {
+// calls for `mma`, unless the product is `stated` to be at a later leaf.
+static Clauses implied_leaf(const Clauses *clauses, Leaf stated) {
     if (!clauses->leaf && clauses->until == UNTIL_MMA)
-        return (Clauses){.leaf = at_wgmma ? LEAF_WGMMA : LEAF_MMA,
+        return (Clauses){.leaf = leaf_consumes_formats(stated) ? stated : LEAF_MMA,
                          .leaf_span = clauses->until_span};
     return (Clauses){.leaf = clauses->leaf, .leaf_span = clauses->leaf_span};
 }
@@ -226,8 +226,8 @@ Value apply_matmul(Sema *sema, Value left, Value right, const Node *node) {
                 return POISON;
         }
     }
-    bool at_wgmma = op.clauses[0].leaf == LEAF_WGMMA || op.clauses[1].leaf == LEAF_WGMMA;
-    Clauses a = implied_leaf(&op.clauses[0], at_wgmma), b = implied_leaf(&op.clauses[1], at_wgmma);
+    Leaf stated = op.clauses[0].leaf ? op.clauses[0].leaf : op.clauses[1].leaf;
+    Clauses a = implied_leaf(&op.clauses[0], stated), b = implied_leaf(&op.clauses[1], stated);
     bool scaling_agrees = check_scaling(sema, values, contracted, span);
     if (!check_same_kind(sema, span, sides, a, b) ||
         !check_at_leaf(sema, &op, a.leaf ? a : b, span) || !scaling_agrees ||
@@ -239,7 +239,7 @@ Value apply_matmul(Sema *sema, Value left, Value right, const Node *node) {
 static void give_leaf(Sema *sema, Op *matmul, Clauses leaf) {
     for (int i = 0; i < 2; i++) {
         const char *const names[] = {sides[i], "the accumulator"};
-        Clauses own = implied_leaf(&matmul->clauses[i], leaf.leaf == LEAF_WGMMA);
+        Clauses own = implied_leaf(&matmul->clauses[i], leaf.leaf);
         if (!check_same_kind(sema, matmul->span, names, own, leaf))
             return;
     }
@@ -252,7 +252,7 @@ static void give_leaf(Sema *sema, Op *matmul, Clauses leaf) {
 
 static void find_products(Sema *sema, const Op *op, const Clauses *stated, int depth) {
     if (op->kind == OP_MATMUL && stated->leaf)
-        give_leaf(sema, (Op *)op, implied_leaf(stated, false));
+        give_leaf(sema, (Op *)op, implied_leaf(stated, LEAF_ANY));
     if (op->kind == OP_MATMUL)
         give_promotion(sema, (Op *)op, *stated);
     bool passes_through = op->kind == OP_VIEW || op->kind == OP_RENAME ||

@@ -13,11 +13,13 @@ const Capability operand_capabilities[CAPABILITY_COUNT] = {
     {DELIVERY_STRIDED, LEAF_CMMA,   LOAD_ANY,       true,  false},
     {DELIVERY_STRIDED, LEAF_MMA,    LOAD_LDMATRIX,  true,  false},
     {DELIVERY_STRIDED, LEAF_WGMMA,  LOAD_ANY,       true,  true},
+    {DELIVERY_STRIDED, LEAF_TCGEN05, LOAD_ANY,      true,  true},
     {DELIVERY_TMA,     LEAF_MEMORY, LOAD_ANY,       false, true},
     {DELIVERY_TMA,     LEAF_MMA,    LOAD_MANUAL,    false, true},
     {DELIVERY_TMA,     LEAF_CMMA,   LOAD_ANY,       false, false},
     {DELIVERY_TMA,     LEAF_MMA,    LOAD_LDMATRIX,  false, false},
     {DELIVERY_TMA,     LEAF_WGMMA,  LOAD_ANY,       false, true},
+    {DELIVERY_TMA,     LEAF_TCGEN05, LOAD_ANY,      false, true},
 };
 // clang-format on
 
@@ -32,9 +34,9 @@ static const Native natives[] = {
     {FMT_U8, 0},
     {FMT_F8E4M3, FEATURE_FP8},
     {FMT_F8E5M2, FEATURE_FP8},
-    {FMT_F6E3M2, FEATURE_NARROW_MMA},
-    {FMT_F6E2M3, FEATURE_NARROW_MMA},
-    {FMT_F4E2M1, FEATURE_NARROW_MMA},
+    {FMT_F6E3M2, FEATURE_BLOCK_SCALED_MMA},
+    {FMT_F6E2M3, FEATURE_BLOCK_SCALED_MMA},
+    {FMT_F4E2M1, FEATURE_BLOCK_SCALED_MMA},
 };
 
 static bool has_zero_point(const TensorType *type) {
@@ -50,7 +52,7 @@ static const Native *native_row(const TensorType *type) {
 
 bool operand_cell_is_open(const Capability *row, Until until) {
     if (until == UNTIL_MMA)
-        return leaf_is_mma_or_wgmma(row->leaf);
+        return leaf_consumes_formats(row->leaf);
     return until == UNTIL_LOAD ? row->until_load : row->until_read;
 }
 
@@ -61,7 +63,9 @@ static bool matches(const Capability *row, const Clauses *clauses) {
 }
 
 static unsigned features_of(Delivery delivery, Leaf leaf) {
-    return (delivery == DELIVERY_TMA ? FEATURE_TMA : 0) | (leaf == LEAF_WGMMA ? FEATURE_WGMMA : 0);
+    static const unsigned of_leaf[] = {[LEAF_WGMMA] = FEATURE_WGMMA,
+                                       [LEAF_TCGEN05] = FEATURE_TCGEN05};
+    return (delivery == DELIVERY_TMA ? FEATURE_TMA : 0) | of_leaf[leaf];
 }
 
 // Lists the cells that this operand could use on this target, a row to a note.
@@ -106,7 +110,7 @@ static void report_closed(Sema *sema, const TensorType *type, const Clauses *cla
         [UNTIL_ANY] = "neither a TMA copy nor a fragment load can decode",
         [UNTIL_LOAD] = "a TMA copy cannot decode",
         [UNTIL_READ] = "a fragment load cannot decode",
-        [UNTIL_MMA] = "only the `mma` and `wgmma` leaves consume a quantized format",
+        [UNTIL_MMA] = "only the `mma`, `wgmma` and `tcgen05` leaves consume a quantized format",
     };
 
     Text stated = {sema->arena};
@@ -162,19 +166,12 @@ static bool check_instruction(Sema *sema, const TensorType *type, const Clauses 
     bool has_mma = native && target_has(target, native->features);
     if (clauses->until != UNTIL_MMA || has_mma)
         return true;
-    Diagnostic *error;
-    if (native && target_has(target, FEATURE_BLOCK_SCALED_MMA))
-        error = sema_error(sema, DIAG_NOT_EMITTED, clauses->until_span,
-                           "`until: mma` on %s needs tcgen05 on this target, which this version "
-                           "does not emit",
-                           type->element->name);
-    else
-        error =
-            sema_error(sema, DIAG_TARGET_LACKS, clauses->until_span,
-                       "`until: mma` needs an instruction that consumes %s%s%s, and tensorc has "
-                       "none for %s",
-                       type->element->role == ROLE_STORAGE ? "" : "scaled ", type->element->name,
-                       has_zero_point(type) ? " with zero points" : "", target->name);
+    Diagnostic *error =
+        sema_error(sema, DIAG_TARGET_LACKS, clauses->until_span,
+                   "`until: mma` needs an instruction that consumes %s%s%s, and tensorc has "
+                   "none for %s",
+                   type->element->role == ROLE_STORAGE ? "" : "scaled ", type->element->name,
+                   has_zero_point(type) ? " with zero points" : "", target->name);
     if (native)
         note_targets(sema, error, native->features);
     list_open_cells(sema, error, type);
@@ -192,8 +189,9 @@ static bool check_target(Sema *sema, const Clauses *clauses) {
         note_targets(sema, error, of_delivery);
         diag_help(error, "write `delivery: strided`, or leave it out");
     } else if (!target_has(target, of_leaf)) {
-        Diagnostic *error = sema_error(sema, DIAG_TARGET_LACKS, clauses->leaf_span,
-                                       "%s has no wgmma instruction", target->name);
+        Diagnostic *error =
+            sema_error(sema, DIAG_TARGET_LACKS, clauses->leaf_span, "%s has no %s instruction",
+                       target->name, operand_leaf_name(clauses->leaf, LOAD_ANY));
         note_targets(sema, error, of_leaf);
         diag_help(error, "write `leaf: mma`, or leave it out");
     } else {
@@ -231,12 +229,12 @@ bool accumulator_check(Sema *sema, const Clauses *clauses) {
                              "a load method belongs to an operand, not to an accumulator"),
                   "write `leaf: mma`");
     } else if (clauses->store == STORE_STMATRIX && clauses->leaf &&
-               !leaf_is_mma_or_wgmma(clauses->leaf)) {
+               !leaf_consumes_formats(clauses->leaf)) {
         diag_help(sema_error(sema, DIAG_CLOSED_CELL, clauses->store_span,
                              "`store: stmatrix` cannot store an accumulator of `leaf: %s`",
                              operand_leaf_name(clauses->leaf, LOAD_ANY)),
-                  "`store: stmatrix` works with `leaf: mma` or `leaf: wgmma`, and `store: manual` "
-                  "with every leaf");
+                  "`store: stmatrix` works with the `mma`, `wgmma` and `tcgen05` leaves, and "
+                  "`store: manual` with every leaf");
     } else if (clauses->store == STORE_STMATRIX && !target_has(target, FEATURE_STMATRIX)) {
         Diagnostic *error = sema_error(sema, DIAG_TARGET_LACKS, clauses->store_span,
                                        "%s has no stmatrix instruction", target->name);

@@ -4,8 +4,8 @@
 #include "sema/tile.h"
 
 // A strided load can decode, and a TMA copy cannot. A memory or manual read can decode, and a
-// fragment load cannot. `until: mma` is open at every row of LEAF_MMA and LEAF_WGMMA, if the
-// target has an instruction for the format.
+// fragment load cannot. `until: mma` is open at every row from LEAF_MMA on, if the target has an
+// instruction for the format.
 typedef struct Capability {
     Delivery delivery;
     Leaf leaf;
@@ -13,13 +13,13 @@ typedef struct Capability {
     bool until_load, until_read;
 } Capability;
 
-enum { CAPABILITY_COUNT = 10 };
+enum { CAPABILITY_COUNT = 12 };
 
 extern const Capability operand_capabilities[CAPABILITY_COUNT];
 
 // Whether the leaf has instructions that consume a quantized format, and stores through stmatrix.
-static inline bool leaf_is_mma_or_wgmma(Leaf leaf) {
-    return leaf == LEAF_MMA || leaf == LEAF_WGMMA;
+static inline bool leaf_consumes_formats(Leaf leaf) {
+    return leaf >= LEAF_MMA;
 }
 
 bool operand_cell_is_open(const Capability *row, Until until);

@@ -45,7 +45,7 @@ typedef struct TileType {
 
 // What `with (...)` may state about an operand. Zero means that it is left to the compiler.
 typedef enum Delivery { DELIVERY_ANY, DELIVERY_STRIDED, DELIVERY_TMA } Delivery;
-typedef enum Leaf { LEAF_ANY, LEAF_MEMORY, LEAF_CMMA, LEAF_MMA, LEAF_WGMMA } Leaf;
+typedef enum Leaf { LEAF_ANY, LEAF_MEMORY, LEAF_CMMA, LEAF_MMA, LEAF_WGMMA, LEAF_TCGEN05 } Leaf;
 typedef enum LoadMethod { LOAD_ANY, LOAD_MANUAL, LOAD_LDMATRIX } LoadMethod; // of LEAF_MMA
 typedef enum Until { UNTIL_ANY, UNTIL_LOAD, UNTIL_READ, UNTIL_MMA } Until;
 typedef enum StoreMethod { STORE_ANY, STORE_MANUAL, STORE_STMATRIX } StoreMethod;
@@ -229,7 +229,7 @@ struct Op {
             bool states_persistent; // otherwise the planner may choose it
             // If above 1: this many steps of the last window but one run as a cluster of blocks,
             // and share what they both load.
-            int cluster;
+            int cluster; // 0 if it is not stated
             Span clause_span;
         };
     };

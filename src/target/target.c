@@ -18,7 +18,7 @@ const Target targets[TARGET_COUNT] = {
     {"sm_86",   71,  KIB(99),       KIB(100), GIB(48),  0},
     {"sm_89",   78,  KIB(99),       KIB(100), GIB(48),  FEATURE_FP8},
     {"sm_90a",  80,  KIB(227),      KIB(228), GIB(141), HOPPER | FEATURE_MULTICAST | FEATURE_WGMMA},
-    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL | FEATURE_MULTICAST},
+    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL | FEATURE_MULTICAST | FEATURE_TCGEN05},
     {"sm_120a", 87,  KIB(99),       KIB(100), GIB(96),  BLACKWELL | FEATURE_NARROW_MMA},
 };
 // clang-format on

@@ -13,6 +13,7 @@ typedef enum Feature {
     FEATURE_WGMMA = 1 << 5,
     FEATURE_MULTICAST = 1 << 6,  // TMA to several blocks of a cluster
     FEATURE_NARROW_MMA = 1 << 7, // mma.sync for FP6 and FP4, and with block scales
+    FEATURE_TCGEN05 = 1 << 8,    // and its tensor memory
 } Feature;
 
 typedef struct Target {

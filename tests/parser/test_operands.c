@@ -24,8 +24,9 @@ static bool can_decode(const Capability *row, Until until) {
     if (until == UNTIL_LOAD)
         return row->delivery == DELIVERY_STRIDED;
     if (until == UNTIL_READ)
-        return row->leaf == LEAF_MEMORY || row->load == LOAD_MANUAL || row->leaf == LEAF_WGMMA;
-    return row->leaf == LEAF_MMA || row->leaf == LEAF_WGMMA;
+        return row->leaf == LEAF_MEMORY || row->load == LOAD_MANUAL || row->leaf == LEAF_WGMMA ||
+               row->leaf == LEAF_TCGEN05;
+    return row->leaf == LEAF_MMA || row->leaf == LEAF_WGMMA || row->leaf == LEAF_TCGEN05;
 }
 
 // NULL if the cell is to be accepted for f8e4m3.
@@ -37,6 +38,8 @@ static const char *verdict(const Target *target, const Capability *row, Until un
     if (row->delivery == DELIVERY_TMA && !target_has(target, FEATURE_TMA))
         return "E6012";
     if (row->leaf == LEAF_WGMMA && !target_has(target, FEATURE_WGMMA))
+        return "E6012";
+    if (row->leaf == LEAF_TCGEN05 && !target_has(target, FEATURE_TCGEN05))
         return "E6012";
     return NULL;
 }

@@ -91,9 +91,11 @@ static Cell may_become_tf32(Cell cell, double ulps) {
     return cell_widen(cell, ulps * 0x1p-10, ulps * 0x1p-136);
 }
 
-// What tf32 costs the operands, or 0 if it is not used. wgmma truncates, and the others round.
+// What tf32 costs the operands, or 0 if it is not used. wgmma and tcgen05 truncate, and the others
+// round.
 static double tf32_ulps(const Op *op) {
-    static const double of_leaf[] = {[LEAF_CMMA] = 0.5, [LEAF_MMA] = 0.5, [LEAF_WGMMA] = 1};
+    static const double of_leaf[] = {
+        [LEAF_CMMA] = 0.5, [LEAF_MMA] = 0.5, [LEAF_WGMMA] = 1, [LEAF_TCGEN05] = 1};
     bool has_f32 = op->operands[0]->type.element == FORMAT(F32) ||
                    op->operands[1]->type.element == FORMAT(F32);
     return has_f32 ? fmax(of_leaf[op->clauses[0].leaf], of_leaf[op->clauses[1].leaf]) : 0;
