@@ -8,8 +8,10 @@ option(TENSORC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 include(cmake/Setup.cmake)
 
 # Each folder may use only those before it.
-foreach(folder support syntax parser target sema plan codegen sim run cli)
-  add_subdirectory(src/${folder})
+foreach(folder support syntax parser fmt target sema plan report lsp codegen sim run ship cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
 endforeach()
 
 if(TENSORC_TESTS)

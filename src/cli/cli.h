@@ -20,6 +20,8 @@ typedef enum CommandBit {
     COMMAND_SIM = 1 << 4,
     COMMAND_CONVERT = 1 << 5,
     COMMAND_BENCH = 1 << 6,
+    COMMAND_FMT = 1 << 7,
+    COMMAND_LSP = 1 << 8,
 } CommandBit;
 
 // NAME=VALUE
@@ -28,11 +30,14 @@ typedef struct Setting {
 } Setting;
 
 typedef Vec(Setting) Settings;
+typedef Vec(const char *) Names;
 
 // An option that offers a list of words holds the place of the one chosen, from 1; else 0.
 typedef enum Choice {
     FORMAT_TEXT = 1,
     FORMAT_JSON = 2,
+    FORMAT_SARIF = 3, // of check
+    FORMAT_HTML = 3,  // of explain
     ON_SIMULATOR = 1,
     ON_GPU = 2,
     ON_REFERENCE = 3,
@@ -51,10 +56,11 @@ struct Request {
     Arena *arena;
     const Command *command;
     const char *file;
+    Names files; // all of them, for a command that takes several
     const char *target, *kernel, *output, *seed, *repeats, *save_case, *describe;
     Settings defines, capacities, inputs, outputs, expectations, extents;
     int format, emit, on, layout, recipe;
-    bool aligned, random, verify, stats, help;
+    bool aligned, random, verify, stats, check, stdio, help;
 };
 
 // messages.c. The first two print to standard error, and return the status to exit with.
@@ -62,8 +68,6 @@ Status fault(const char *format, ...) PRINTF_LIKE(1, 2);
 Status misuse(const Request *request, const char *format, ...) PRINTF_LIKE(2, 3);
 // Writes all of `text` to a file, or to standard output for "-".
 Status deliver(const char *path, const Text *text);
-
-typedef Vec(const char *) Names;
 
 // "; did you mean 'X'?" if one is close to `name`, else "; choose from X, Y", or "" for none.
 const char *suggestion(Arena *arena, const char *name, const Names *candidates);
@@ -86,11 +90,17 @@ typedef struct Compilation {
 
 // Checks the file, and prints its diagnostics.
 Status compile(const Request *request, bool with_plans, Compilation *compilation);
+// Likewise, for a command that needs a kernel.
+Status compile_some(const Request *request, bool with_plans, Compilation *compilation);
 // Likewise, for a command that works on one kernel.
 Status compile_one(const Request *request, bool with_plan, Compilation *compilation);
 Status command_check(Request *request);
+
+// build.c, explain.c, fmt.c, lsp.c
 Status command_build(Request *request);
 Status command_explain(Request *request);
+Status command_fmt(Request *request);
+Status command_lsp(Request *request);
 
 // inputs.c
 // What NAME or NAME.PLANE stands for.

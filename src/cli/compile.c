@@ -1,14 +1,12 @@
-// From a file to its plans, and the commands that need no more: check, build and explain.
+// From a file to its plans, and the check command, which needs no more.
 #include "cli/cli.h"
 
-#include "plan/explain.h"
 #include "support/file.h"
 
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char NAME_CHARACTERS[] =
@@ -157,7 +155,7 @@ Status compile(const Request *request, bool with_plans, Compilation *compilation
                         with_plans, compilation);
 }
 
-static Status compile_some(const Request *request, bool with_plans, Compilation *compilation) {
+Status compile_some(const Request *request, bool with_plans, Compilation *compilation) {
     Status status = compile(request, with_plans, compilation);
     if (status == STATUS_SUCCESS && compilation->kernels.count == 0)
         return fault("'%s' has no kernel", request->file);
@@ -176,66 +174,4 @@ Status compile_one(const Request *request, bool with_plan, Compilation *compilat
 Status command_check(Request *request) {
     Compilation compilation;
     return compile(request, true, &compilation);
-}
-
-static const char *default_output(const Request *request, Emit emit) {
-    static const char *const extensions[] = {
-        [EMIT_PTX] = "ptx", [EMIT_MLIR] = "mlir", [EMIT_LLVM] = "ll"};
-    const char *slash = strrchr(request->file, '/'), *name = slash ? slash + 1 : request->file;
-    const char *dot = strrchr(name, '.');
-    int stem_length = (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name));
-    return arena_printf(request->arena, "%.*s.%s", stem_length, name, extensions[emit]);
-}
-
-static bool is_same_file(const char *path, const char *other_path) {
-    struct stat file, other;
-    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
-           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
-}
-
-Status command_build(Request *request) {
-    Emit emit = request->emit ? (Emit)(request->emit - 1) : EMIT_PTX;
-    const char *output = request->output ? request->output : default_output(request, emit), *error;
-    if (is_same_file(output, request->file))
-        return misuse(request, "the output would replace '%s'; name another with -o",
-                      request->file);
-    Compilation compilation;
-    Status status = compile_some(request, true, &compilation);
-    if (status != STATUS_SUCCESS)
-        return status;
-    Text text = {request->arena};
-    if (!codegen_emit(compilation.plans.items, compilation.plans.count, emit, &text, &error))
-        return fault("%s", error);
-    return deliver(output, &text);
-}
-
-static bool looks_like_code(const char *word) {
-    return isalpha((unsigned char)word[0]) && word[1] &&
-           word[1 + strspn(word + 1, "0123456789")] == '\0' && access(word, F_OK) != 0;
-}
-
-static Status explain_code(const Request *request) {
-    char *code = arena_printf(request->arena, "%s", request->file);
-    code[0] = (char)toupper((unsigned char)code[0]);
-    const char *page = diag_page(request->arena, code);
-    if (!page)
-        return misuse(request, "no diagnostic has the code %s", code);
-    if (request->format == FORMAT_JSON)
-        return misuse(request, "a code's page is text only");
-    Text text = {request->arena};
-    text_printf(&text, "%s", page);
-    return deliver("-", &text);
-}
-
-Status command_explain(Request *request) {
-    if (looks_like_code(request->file))
-        return explain_code(request);
-    Compilation compilation;
-    Status status = compile(request, true, &compilation);
-    if (status != STATUS_SUCCESS)
-        return status;
-    Text text = {request->arena};
-    (request->format == FORMAT_JSON ? explain_json : explain_text)(
-        compilation.program, compilation.plans.items, compilation.plans.count, &text);
-    return deliver("-", &text);
 }

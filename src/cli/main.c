@@ -21,6 +21,12 @@ static const Command commands[] = {
      "  tensorc explain linear.tsr\n"
      "  tensorc explain E6009\n",
      command_explain},
+    {"fmt", COMMAND_FMT, "FILE...", "rewrite files in the one style; - filters standard input",
+     "  tensorc fmt linear.tsr\n"
+     "  tensorc fmt --check kernels/*.tsr\n",
+     command_fmt},
+    {"lsp", COMMAND_LSP, "", "serve an editor, by the Language Server Protocol",
+     "  tensorc lsp --target sm_90a\n", command_lsp},
     {"convert", COMMAND_CONVERT, "FILE", "write a tensor in the planes that a parameter wants",
      "  tensorc convert linear.tsr --in w=model.safetensors:layer.0.proj --out w=w.safetensors\n",
      command_convert},

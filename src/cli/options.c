@@ -33,7 +33,11 @@ enum {
 // A choice's words follow the order of Choice, Emit, RowLayout and Recipe.
 // clang-format off
 static const Option options[] = {
-    {"--format",   "text|json",            FIELD(CHOICE, format),        CHECKING,      "how to print (default: text)"},
+    {"--format",   "text|json|sarif",      FIELD(CHOICE, format),        COMMAND_CHECK, "how to print (default: text)"},
+    {"--format",   "text|json|html",       FIELD(CHOICE, format),        COMMAND_EXPLAIN, "how to print (default: text)"},
+    {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_EXPLAIN, "where to (default: standard output)"},
+    {"--check",    NULL,                   FIELD(FLAG, check),           COMMAND_FMT,   "change nothing, and fail if a file is not in the style"},
+    {"--stdio",    NULL,                   FIELD(FLAG, stdio),           COMMAND_LSP,   "accepted for clients that pass it; there is no other channel"},
     {"--emit",     "ptx|mlir|llvm",        FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
     {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_BUILD, "where to; - is standard output (default: FILE's stem, here)"},
     {"--in",       "NAME=SOURCE",          FIELD(SETTING, inputs),       LOADING,       "a number, FILE.npy, or FILE.safetensors[:LAYER]"},
@@ -50,7 +54,7 @@ static const Option options[] = {
     {"--save-case", "DIR",                 FIELD(STRING, save_case),     COMMAND_RUN,   "write the launches, their inputs and the simulator's results"},
     {"--repeats",  "N",                    FIELD(STRING, repeats),       COMMAND_BENCH, "how many runs to time (default: 50)"},
     {"--describe", "DIR",                  FIELD(STRING, describe),      COMMAND_BENCH, "only write the launches, to be timed elsewhere"},
-    {"--target",   "GPU",                  FIELD(STRING, target),        COMPILING,     "such as sm_89 (default: the file's, or sm_80)"},
+    {"--target",   "GPU",                  FIELD(STRING, target),        COMPILING | COMMAND_LSP, "such as sm_89 (default: the file's, or sm_80)"},
     {"--kernel",   "NAME",                 FIELD(STRING, kernel),        COMPILING,     "only this kernel"},
     {"-D",         "NAME=VALUE",           FIELD(SETTING, defines),      COMPILING,     "override a const, or fix an extent at compile time"},
     {"--capacity", "MEMORY=BYTES",         FIELD(SETTING, capacities),   COMPILING,     "such as global=8MiB or shared=65536"},
@@ -128,7 +132,9 @@ static Status apply(Request *request, const Option *option, const char *value) {
 }
 
 // Sets `*value` if the argument carries one, as --emit=mlir and -DK=64 do.
-static const Option *match_option(const char *argument, const char **value) {
+// Of the rows with one name, it takes the command's own.
+static const Option *match_option(CommandBit command, const char *argument, const char **value) {
+    const Option *found = NULL;
     for (const Option *option = options; option < options + COUNT_OF(options); option++) {
         size_t length = strlen(option->name);
         bool is_long = option->name[1] == '-';
@@ -138,9 +144,10 @@ static const Option *match_option(const char *argument, const char **value) {
         if (is_long && *rest && *rest != '=')
             continue;
         *value = *rest ? rest + is_long : NULL;
-        return option;
+        if (!found || option->commands & command)
+            found = option;
     }
-    return NULL;
+    return found;
 }
 
 static Status unknown_option(const Request *request, const char *argument) {
@@ -158,8 +165,12 @@ Status options_parse(Request *request, int count, char *const *arguments) {
     for (int i = 0; i < count; i++) {
         const char *argument = strcmp(arguments[i], "-h") == 0 ? "--help" : arguments[i],
                    *value = NULL;
-        if (options_ended || argument[0] != '-') {
-            if (request->file)
+        bool takes_several = request->command->bit == COMMAND_FMT;
+        if (options_ended || argument[0] != '-' || (takes_several && !argument[1])) {
+            VEC_PUSH(request->arena, &request->files, arguments[i]);
+            if (!*request->command->operand)
+                return misuse(request, "`tensorc %s` takes no file", request->command->name);
+            if (request->file && !takes_several)
                 return misuse(request, "one file is expected, but there are '%s' and '%s'",
                               request->file, arguments[i]);
             request->file = arguments[i];
@@ -168,7 +179,7 @@ Status options_parse(Request *request, int count, char *const *arguments) {
         options_ended = strcmp(argument, "--") == 0;
         if (options_ended)
             continue;
-        const Option *option = match_option(argument, &value);
+        const Option *option = match_option(request->command->bit, argument, &value);
         if (!option)
             return unknown_option(request, argument);
         if (!value && option->kind != OPTION_FLAG && i + 1 < count)
@@ -177,7 +188,7 @@ Status options_parse(Request *request, int count, char *const *arguments) {
         if (status != STATUS_SUCCESS)
             return status;
     }
-    if (!request->file && !request->help)
+    if (!request->file && !request->help && *request->command->operand)
         return misuse(request, "`tensorc %s` needs %s", request->command->name,
                       request->command->operand);
     return STATUS_SUCCESS;
