@@ -43,6 +43,11 @@ static Module *add_module(Sema *sema, const Source *source, const char *identity
     return module;
 }
 
+static Module *add_file(Sema *sema, const Source *source, const char *identity) {
+    VEC_PUSH(sema->arena, &sema->program->sources, source);
+    return add_module(sema, source, identity);
+}
+
 static Module *add_text(Sema *sema, const char *path, const char *text, const char *identity) {
     return add_module(sema, source_new(sema->arena, path, text, strlen(text)), identity);
 }
@@ -100,7 +105,7 @@ static Module *import_file(Sema *sema, const Node *string) {
     else
         text = file_read(sema->arena, path, MAX_SOURCE_BYTES, &length, &error);
     if (text)
-        return add_module(sema, source_new(sema->arena, path, text, length), identity);
+        return add_file(sema, source_new(sema->arena, path, text, length), identity);
     diag_note(sema_error(sema, DIAG_BAD_IMPORT, string->span, "%s", error),
               "a path starts from the folder of the file that imports it");
     return NULL;
@@ -167,7 +172,7 @@ static void override_alias(Sema *sema, Module *home, Binding *binding, const Def
 }
 
 void modules_load(Sema *sema, const Source *source) {
-    add_module(sema, source, real_path(sema, source->path));
+    add_file(sema, source, real_path(sema, source->path));
     for (int i = 0; i < sema->modules.count; i++)
         read_imports(sema, sema->modules.items[i]);
     for (int i = 0, count = sema->modules.count; i < count; i++) {

@@ -62,6 +62,24 @@ static bool matches(const Capability *row, const Clauses *clauses) {
            (!clauses->load || row->load == clauses->load);
 }
 
+static bool is_open_somewhere(const Clauses *clauses, Until until) {
+    for (int i = 0; i < CAPABILITY_COUNT; i++)
+        if (matches(&operand_capabilities[i], clauses) &&
+            operand_cell_is_open(&operand_capabilities[i], until))
+            return true;
+    return false;
+}
+
+// The later the boundary, the fewer bytes a stage holds, so those come first.
+void operand_offer_untils(Diagnostic *error, const Clauses *clauses, bool has_mma) {
+    for (Until until = has_mma ? UNTIL_MMA : UNTIL_READ; until >= UNTIL_LOAD; until--) {
+        if (until == clauses->until || !is_open_somewhere(clauses, until))
+            continue;
+        const char *clause = arena_printf(error->arena, "until: %s", operand_until_names[until]);
+        diag_fix(error, clauses->until_span, clause, "Choose `%s`", clause);
+    }
+}
+
 static unsigned features_of(Delivery delivery, Leaf leaf) {
     static const unsigned of_leaf[] = {[LEAF_WGMMA] = FEATURE_WGMMA,
                                        [LEAF_TCGEN05] = FEATURE_TCGEN05};

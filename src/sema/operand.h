@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sema/tile.h"
+#include "syntax/diag.h"
 
 // A strided load can decode, and a TMA copy cannot. A memory or manual read can decode, and a
 // fragment load cannot. `until: mma` is open at every row from LEAF_MMA on, if the target has an
@@ -23,6 +24,8 @@ static inline bool leaf_consumes_formats(Leaf leaf) {
 }
 
 bool operand_cell_is_open(const Capability *row, Until until);
+// Offers to replace the stated `until` with each other one that its delivery and leaf leave open.
+void operand_offer_untils(Diagnostic *error, const Clauses *clauses, bool has_mma);
 
 // As they are written in source. NULL for what is not stated.
 extern const char *const operand_delivery_names[DELIVERY_TMA + 1];

@@ -266,6 +266,8 @@ typedef struct Global {
 typedef struct Program {
     const Target *target;
     int64_t global_capacity, shared_capacity; // in bytes
+    // The files that were read, the compiled one first. The standard library is not among them.
+    Vec(const Source *) sources;
     Vec(const Global *) globals;
     Vec(const Kernel *) kernels; // those without errors
 } Program;

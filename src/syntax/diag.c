@@ -21,7 +21,7 @@ const char *diag_summary(DiagCode code) {
     return codes[code].summary;
 }
 
-static bool is_warning(DiagCode code) {
+bool diag_is_warning(DiagCode code) {
     return codes[code].name[0] == 'W';
 }
 
@@ -43,7 +43,7 @@ Diagnostic *diag_report(Diagnostics *diags, DiagCode code, Span span, const char
     va_end(args);
     if (already_said(diags, diagnostic))
         return diagnostic;
-    diags->error_count += !is_warning(code);
+    diags->error_count += !diag_is_warning(code);
     if (diags->all.count < MAX_DIAGNOSTICS)
         VEC_PUSH(diags->arena, &diags->all, diagnostic);
     else
@@ -79,6 +79,16 @@ void diag_help(Diagnostic *diagnostic, const char *format, ...) {
     va_end(args);
 }
 
+void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const char *format, ...) {
+    if (!span.source)
+        return;
+    va_list args;
+    va_start(args, format);
+    VEC_PUSH(diagnostic->arena, &diagnostic->fixes,
+             (Fix){arena_vprintf(diagnostic->arena, format, args), span, replacement});
+    va_end(args);
+}
+
 // Files go by their paths.
 static bool comes_after(Span a, Span b) {
     if (a.source && b.source && a.source != b.source)
@@ -87,7 +97,7 @@ static bool comes_after(Span a, Span b) {
 }
 
 // An insertion sort, so that diagnostics at one place keep the order of their reporting.
-static Diagnostic **in_source_order(const Diagnostics *diags) {
+Diagnostic **diag_in_source_order(const Diagnostics *diags) {
     Diagnostic **sorted = ARENA_ARRAY(diags->arena, Diagnostic *, diags->all.count + 1);
     for (int i = 0; i < diags->all.count; i++) {
         Diagnostic *next = diags->all.items[i];
@@ -176,7 +186,7 @@ static void print_excerpt(Text *out, Span span, const Palette *palette, const ch
 
 static void print_diagnostic(Text *out, Diagnostic *diagnostic, const Palette *palette) {
     Span span = diagnostic->span;
-    bool warning = is_warning(diagnostic->code);
+    bool warning = diag_is_warning(diagnostic->code);
     const char *tint = warning ? palette->warning : palette->error;
     if (span.source) {
         Position at = source_position(span.source, span.start);
@@ -201,7 +211,7 @@ static void print_diagnostic(Text *out, Diagnostic *diagnostic, const Palette *p
 }
 
 void diag_render_text(const Diagnostics *diags, bool color, Text *out) {
-    for (Diagnostic **next = in_source_order(diags); *next; next++)
+    for (Diagnostic **next = diag_in_source_order(diags); *next; next++)
         print_diagnostic(out, *next, color ? &colored : &plain);
     if (diags->dropped_count > 0)
         text_printf(out, "and %d more, not shown\n", diags->dropped_count);
@@ -226,6 +236,16 @@ static json_t *with_place(Arena *arena, json_t *object, Span span) {
     return object;
 }
 
+static json_t *fixes_json(Arena *arena, const Diagnostic *diagnostic) {
+    json_t *fixes = json_array();
+    VEC_FOR (fix, &diagnostic->fixes) {
+        json_t *object = json_pack("{so ss}", "title", json_text(arena, fix->title), "replacement",
+                                   fix->replacement);
+        json_array_append_new(fixes, with_place(arena, object, fix->span));
+    }
+    return fixes;
+}
+
 static json_t *diagnostic_json(Arena *arena, Diagnostic *diagnostic) {
     json_t *notes = json_array();
     VEC_FOR (note, &diagnostic->notes) {
@@ -234,15 +254,16 @@ static json_t *diagnostic_json(Arena *arena, Diagnostic *diagnostic) {
         json_array_append_new(notes, with_place(arena, object, note->span));
     }
     json_t *object = json_pack(
-        "{ss ss so}", "severity", is_warning(diagnostic->code) ? "warning" : "error", "code",
+        "{ss ss so}", "severity", diag_is_warning(diagnostic->code) ? "warning" : "error", "code",
         codes[diagnostic->code].name, "message", json_text(arena, diagnostic->message));
     json_object_set_new(with_place(arena, object, diagnostic->span), "notes", notes);
+    json_object_set_new(object, "fixes", fixes_json(arena, diagnostic));
     return object;
 }
 
 void diag_render_json(const Diagnostics *diags, Text *out) {
     json_t *list = json_array();
-    for (Diagnostic **next = in_source_order(diags); *next; next++)
+    for (Diagnostic **next = diag_in_source_order(diags); *next; next++)
         json_array_append_new(list, diagnostic_json(diags->arena, *next));
     json_t *root = json_pack("{so si}", "diagnostics", list, "errors", diags->error_count);
     char *text = json_dumps(root, JSON_INDENT(2));

@@ -22,12 +22,20 @@ typedef struct Note {
     const char *message;
 } Note;
 
+// An edit that a tool may make. The fixes of one diagnostic are alternatives, the likeliest first.
+typedef struct Fix {
+    const char *title;
+    Span span; // empty to insert
+    const char *replacement;
+} Fix;
+
 typedef struct Diagnostic {
     Arena *arena;
     DiagCode code;
     Span span;
     const char *message;
     Vec(Note) notes;
+    Vec(Fix) fixes;
 } Diagnostic;
 
 // Start one with `Diagnostics diags = {arena};`.
@@ -45,6 +53,12 @@ void diag_note(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3
 // A note that shows another place in the source.
 void diag_note_at(Diagnostic *diagnostic, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
 void diag_help(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3);
+// Offers to replace `span`, under the title that `format` gives. A span of nowhere offers nothing.
+void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+// Ends with NULL.
+Diagnostic **diag_in_source_order(const Diagnostics *diags);
 
 // Both render in source order. The JSON is {"diagnostics": [...], "errors": N}.
 void diag_render_text(const Diagnostics *diags, bool color, Text *out);
@@ -53,5 +67,6 @@ void diag_render_json(const Diagnostics *diags, Text *out);
 // "E6009"
 const char *diag_code_name(DiagCode code);
 const char *diag_summary(DiagCode code);
+bool diag_is_warning(DiagCode code);
 // What `tensorc explain E6009` prints, ending in a newline. NULL for an unknown code.
 const char *diag_page(Arena *arena, const char *code);

@@ -37,6 +37,11 @@ static inline Span span_join(Span first, Span last) {
     return (Span){first.source, first.start, last.end};
 }
 
+// The empty span just after `span`, where text may be inserted.
+static inline Span span_after(Span span) {
+    return (Span){span.source, span.end, span.end};
+}
+
 static inline bool is_utf8_continuation(char byte) {
     return (byte & 0xC0) == 0x80;
 }
