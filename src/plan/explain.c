@@ -141,10 +141,10 @@ static json_t *describe_entry(const Entry *entry) {
         json_t *box = json_array();
         for (int i = 0; i < map->rank; i++)
             json_array_append_new(box, json_integer(map->box[i]));
-        json_array_append_new(maps,
-                              json_pack("{ss si si so si}", "tensor", map->param->name, "plane",
-                                        map->plane, "element_bytes", map->element_bytes, "box", box,
-                                        "swizzle_bytes", map->swizzle_bytes));
+        json_array_append_new(maps, json_pack("{ss si si so si si}", "tensor", map->param->name,
+                                              "plane", map->plane, "element_bytes",
+                                              map->element_bytes, "box", box, "swizzle_bytes",
+                                              map->swizzle_bytes, "packed_bits", map->packed_bits));
     }
     return json_pack("{si sI si sb so}", "threads", entry->threads, "shared_bytes",
                      (json_int_t)entry->shared_bytes, "cluster", entry->cluster, "persistent",

@@ -31,6 +31,10 @@ typedef struct TensorMap {
     int element_bytes;
     int rank, box[5];  // innermost first
     int swizzle_bytes; // 0, 32, 64 or 128
+    // If 4 or 6, the type is 16U4_ALIGN16B or 16U6_ALIGN16B, which spaces each 16 values out to 16
+    // bytes. The innermost dimension and side of the box then count values, and `element_bytes`
+    // is 1.
+    int packed_bits;
 } TensorMap;
 
 // The grid is one-dimensional: a block for each combination of steps of the windows. An empty grid

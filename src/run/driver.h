@@ -26,6 +26,8 @@
     X(CUDA_MAP_UINT16,                CU_TENSOR_MAP_DATA_TYPE_UINT16,                     1)       \
     X(CUDA_MAP_UINT32,                CU_TENSOR_MAP_DATA_TYPE_UINT32,                     2)       \
     X(CUDA_MAP_UINT64,                CU_TENSOR_MAP_DATA_TYPE_UINT64,                     4)       \
+    X(CUDA_MAP_SPACED_4_BITS,         CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN16B,              14)      \
+    X(CUDA_MAP_SPACED_6_BITS,         CU_TENSOR_MAP_DATA_TYPE_16U6_ALIGN16B,              15)      \
     X(CUDA_MAP_NOT_INTERLEAVED,       CU_TENSOR_MAP_INTERLEAVE_NONE,                      0)       \
     X(CUDA_MAP_PROMOTE_128B,          CU_TENSOR_MAP_L2_PROMOTION_L2_128B,                 2)       \
     X(CUDA_MAP_FILL_ZERO,             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,                  0)       \

@@ -19,7 +19,7 @@ static int64_t stride_alignment(const Interface *interface, const Argument *poin
     VEC_FOR (launch, &interface->launches)
         VEC_FOR (map, &launch->fast.maps)
             if (map->param == pointer->param && map->plane == pointer->plane)
-                alignment = max_i64(alignment, TENSOR_MAP_ALIGNMENT);
+                alignment = max_i64(alignment, map_alignment(map));
     return alignment;
 }
 

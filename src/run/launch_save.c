@@ -77,7 +77,9 @@ static json_t *map_json(Saver *saver, const MapDescription *description) {
     }
     return json_pack(
         "{ss ss ss ss si so so so so ss ss ss ss}", "name", name, "kind", "tensor_map", "buffer",
-        name, "tensorDataType", arena_printf(saver->arena, "UINT%d", 8 * map->element_bytes),
+        name, "tensorDataType",
+        map->packed_bits ? arena_printf(saver->arena, "16U%d_ALIGN16B", map->packed_bits)
+                         : arena_printf(saver->arena, "UINT%d", 8 * map->element_bytes),
         "tensorRank", map->rank, "globalDim", dimensions, "globalStrides", strides, "boxDim", box,
         "elementStrides", ones, "interleave", "NONE", "swizzle",
         map->swizzle_bytes ? arena_printf(saver->arena, "%dB", map->swizzle_bytes) : "NONE",

@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-enum { MAX_BOX = 256 };
+enum { MAX_BOX = 256, SPACED_ROW = 128 };
 #define MAX_DIMENSION (INT64_C(1) << 32)
 #define STRIDE_LIMIT (INT64_C(1) << 40)
 
@@ -26,6 +26,8 @@ static const char *check_box(Arena *arena, const TensorMap *map) {
     if (row_bytes % TENSOR_MAP_ALIGNMENT)
         return arena_printf(arena, "a row of its box must be a multiple of 16 bytes, and has %d",
                             row_bytes);
+    if (map->packed_bits && (map->box[0] != SPACED_ROW || swizzle % SPACED_ROW))
+        return "packed values need boxes of 128, and a swizzle of 128 bytes or none";
     if (swizzle && row_bytes > swizzle)
         return arena_printf(arena, "a row of its box must fit the %d-byte swizzle, and has %d",
                             swizzle, row_bytes);
@@ -33,8 +35,11 @@ static const char *check_box(Arena *arena, const TensorMap *map) {
 }
 
 static const char *check_plane(Arena *arena, const MapDescription *description) {
-    if (description->placement->address % TENSOR_MAP_ALIGNMENT)
-        return "its address must be a multiple of 16 bytes";
+    int alignment = map_alignment(description->map);
+    if (description->placement->address % alignment)
+        return arena_printf(arena, "its address must be a multiple of %d bytes", alignment);
+    if (description->map->packed_bits && description->dimensions[0] % SPACED_ROW)
+        return "its rows must be a multiple of 128 values long";
     for (int i = 0; i < description->map->rank; i++) {
         long long dimension = (long long)description->dimensions[i];
         long long stride = i ? (long long)description->strides[i - 1] : 0;
@@ -44,9 +49,10 @@ static const char *check_plane(Arena *arena, const MapDescription *description) 
         if (stride >= STRIDE_LIMIT)
             return arena_printf(arena, "each stride must be below 2^40 bytes, and one is %lld",
                                 stride);
-        if (stride % TENSOR_MAP_ALIGNMENT)
-            return arena_printf(
-                arena, "each stride must be a multiple of 16 bytes, and one is %lld", stride);
+        if (stride % alignment)
+            return arena_printf(arena,
+                                "each stride must be a multiple of %d bytes, and one is %lld",
+                                alignment, stride);
     }
     return NULL;
 }
@@ -58,7 +64,9 @@ const char *map_describe(Arena *arena, const TensorMap *map, const Placement *pl
     if (broken || placement->size == 0)
         return broken;
     assert(map->rank == placement->outer_rank + 1);
-    description->dimensions[0] = ceil_div(placement->row_bytes, map->element_bytes);
+    description->dimensions[0] = map->packed_bits
+                                     ? placement->array->shape[placement->outer_rank]
+                                     : ceil_div(placement->row_bytes, map->element_bytes);
     for (int i = 1; i < map->rank; i++) {
         description->dimensions[i] = placement->array->shape[placement->outer_rank - i];
         description->strides[i - 1] = placement_stride(placement, placement->outer_rank - i);
@@ -66,7 +74,13 @@ const char *map_describe(Arena *arena, const TensorMap *map, const Placement *pl
     return check_plane(arena, description);
 }
 
+int map_alignment(const TensorMap *map) {
+    return TENSOR_MAP_ALIGNMENT << (map->packed_bits != 0);
+}
+
 int map_data_type(const TensorMap *map) {
+    if (map->packed_bits)
+        return map->packed_bits == 4 ? CUDA_MAP_SPACED_4_BITS : CUDA_MAP_SPACED_6_BITS;
     static const int types[] = {
         [1] = CUDA_MAP_UINT8, [2] = CUDA_MAP_UINT16, [4] = CUDA_MAP_UINT32, [8] = CUDA_MAP_UINT64};
     return types[map->element_bytes];

@@ -17,6 +17,8 @@ typedef struct MapDescription {
 const char *map_describe(Arena *arena, const TensorMap *map, const Placement *placement,
                          MapDescription *description);
 
+// Of the plane's address and strides.
+int map_alignment(const TensorMap *map);
 // A valid map's values of CUtensorMapDataType and CUtensorMapSwizzle.
 int map_data_type(const TensorMap *map);
 int map_swizzle(const TensorMap *map);
