@@ -1,18 +1,35 @@
 cmake_minimum_required(VERSION 3.21)
-project(tensorc VERSION 0.1.0 LANGUAGES C)
+project(tensorc VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A compiler of quantized GPU tile kernels, with a PTX simulator")
 
 option(TENSORC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TENSORC_WERROR "Treat compiler warnings as errors" OFF)
 option(TENSORC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TENSORC_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+cmake_dependent_option(TENSORC_BUNDLE "Install a compiler that needs no LLVM, MLIR or Jansson" ON
+                       "TENSORC_INSTALL;NOT TENSORC_SANITIZE" OFF)
 
 include(cmake/Setup.cmake)
 
 # Each folder may use only those before it.
-foreach(folder support syntax parser fmt target sema plan report lsp codegen sim run ship cli)
+foreach(folder support syntax parser fmt target sema plan report lsp codegen sim run ship stand_in
+               cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})
   endif()
 endforeach()
+
+# What find_package(tensorc) gives, for the projects that include this one.
+add_executable(tensorc::tensorc ALIAS tensorc)
+if(TARGET tensorc_stand_in)
+  add_library(tensorc::stand_in ALIAS tensorc_stand_in)
+endif()
+include(cmake/AddKernels.cmake)
+
+if(TENSORC_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(TENSORC_TESTS)
   enable_testing()

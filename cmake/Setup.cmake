@@ -1,7 +1,13 @@
 # Compiler flags, outside libraries, and the helper that declares one folder of src/.
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+  # Inside another project tensorc is a tool, which that project's build type must not change.
+  add_compile_options(-O2 -UNDEBUG -fno-fast-math)
 endif()
 # Assertions stay on: a stopped compiler is better than a wrong kernel.
 set(CMAKE_C_FLAGS_RELEASE "-O2")
@@ -9,7 +15,6 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
 # Without -ffp-contract=off the host compiler could fuse what the simulator must round twice.
@@ -27,9 +32,12 @@ find_package(Threads REQUIRED)
 
 # Declares the imported target `name` for a C library that is found by one header.
 function(tensorc_find_library name header)
+  if(TARGET ${name}) # the enclosing project's
+    return()
+  endif()
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
   find_library(${name}_LIBRARY ${name} REQUIRED)
-  add_library(${name} UNKNOWN IMPORTED GLOBAL)
+  add_library(${name} UNKNOWN IMPORTED)
   set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY}
                                            INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()

@@ -1,0 +1,65 @@
+# What `cmake --install` and CPack lay out. Every path is relative, so the tree can be moved.
+#
+# The wheel takes only the component `compiler`: it cannot hold links, and has its own command.
+
+include(CMakePackageConfigHelpers)
+
+# The executable opens its libraries beside it, so bin/ holds only a link.
+set(home lib/tensorc)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)
+install(TARGETS tensorc EXPORT tensorc DESTINATION ${home})
+install(FILES LICENSE DESTINATION share/doc/tensorc RENAME copyright)
+
+# Installs the licence of bundled code, from where its distributor keeps it.
+function(tensorc_install_licence name)
+  find_file(TENSORC_${name}_LICENCE NAMES ${ARGN} PATHS /usr/share/doc /usr/share/licenses
+            NO_DEFAULT_PATH DOC "The licence of ${name}, which packages carry")
+  if(TENSORC_${name}_LICENCE)
+    file(REAL_PATH ${TENSORC_${name}_LICENCE} path)
+    install(FILES ${path} DESTINATION share/doc/tensorc RENAME copyright.${name})
+  else()
+    message(WARNING "Set TENSORC_${name}_LICENCE before passing a package on to others")
+  endif()
+endfunction()
+
+if(TENSORC_BUNDLE)
+  install(TARGETS tensorc_mlir_bundled DESTINATION ${home})
+  tensorc_install_licence(LLVM llvm-22-dev/copyright llvm/LICENSE.TXT)
+  if(NOT jansson_LIBRARY MATCHES "\\.a$")
+    file(REAL_PATH ${jansson_LIBRARY} jansson)
+    install(FILES ${jansson} DESTINATION ${home} RENAME libjansson.so.4)
+    set_target_properties(tensorc PROPERTIES INSTALL_RPATH $ORIGIN)
+  endif()
+  tensorc_install_licence(JANSSON libjansson-dev/copyright jansson/LICENSE)
+else()
+  install(TARGETS tensorc_mlir DESTINATION ${home})
+  set_target_properties(tensorc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+set(staged ${PROJECT_BINARY_DIR}/staged)
+write_basic_package_version_file(${staged}/tensorcConfigVersion.cmake
+                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+install(EXPORT tensorc NAMESPACE tensorc:: FILE tensorcTargets.cmake DESTINATION lib/cmake/tensorc)
+install(FILES cmake/tensorcConfig.cmake cmake/AddKernels.cmake ${staged}/tensorcConfigVersion.cmake
+        DESTINATION lib/cmake/tensorc)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME shell)
+file(CREATE_LINK ../${home}/tensorc ${staged}/tensorc SYMBOLIC)
+install(FILES ${staged}/tensorc DESTINATION bin)
+
+set(CPACK_GENERATOR TGZ)
+find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
+if(DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+string(TOLOWER tensorc-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}
+       CPACK_PACKAGE_FILE_NAME)
+set(CPACK_PACKAGE_CONTACT "The tensorc maintainers")
+set(CPACK_PACKAGE_DESCRIPTION "tensorc compiles .tsr kernels to NVIDIA PTX and to C headers that
+launch them, and runs them without a GPU.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
