@@ -1,5 +1,6 @@
 // From a file to its plans, and the check command, which needs no more.
 #include "cli/cli.h"
+#include "cli/terminal.h"
 
 #include "support/file.h"
 
@@ -7,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char NAME_CHARACTERS[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -111,8 +111,7 @@ static Status print_diagnostics(const Request *request, const Diagnostics *diags
         diag_render_json(diags, &text);
         return deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
     }
-    diag_render_text(diags, isatty(STDERR_FILENO) && !getenv("NO_COLOR"), &text);
-    fputs(text_string(&text), stderr);
+    show_diagnostics(diags);
     return status;
 }
 

@@ -1,17 +1,34 @@
 // How the command line reports its own errors, and writes its output.
 #include "cli/cli.h"
+#include "cli/terminal.h"
 
 #include "support/checked.h"
 #include "support/file.h"
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_COMPARED_LENGTH = 63, MAX_LISTED = 12 };
 
+// An empty NO_COLOR counts as unset, as its convention says.
+bool wants_color(int descriptor) {
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(descriptor) && !(refusal && *refusal) && terminal && *terminal &&
+           strcmp(terminal, "dumb") != 0;
+}
+
+void show_diagnostics(const Diagnostics *diags) {
+    Text text = {diags->arena};
+    diag_render_text(diags, wants_color(STDERR_FILENO), &text);
+    fputs(text_string(&text), stderr);
+}
+
 PRINTF_LIKE(1, 0) static void print_error(const char *format, va_list args) {
-    fputs("tensorc: error: ", stderr);
+    fprintf(stderr, "tensorc: %s ",
+            wants_color(STDERR_FILENO) ? "\033[1;31merror:\033[0m" : "error:");
     vfprintf(stderr, format, args);
     fputc('\n', stderr);
 }
