@@ -41,6 +41,13 @@ typedef enum Choice {
     ON_SIMULATOR = 1,
     ON_GPU = 2,
     ON_REFERENCE = 3,
+    OUTPUT_PTX = 1,
+    OUTPUT_MLIR = 2,
+    OUTPUT_LLVM = 3,
+    OUTPUT_CUBIN = 4,
+    OUTPUT_FATBIN = 5,
+    OUTPUT_MANIFEST = 6,
+    OUTPUT_HEADER = 7,
 } Choice;
 
 typedef struct Request Request;
@@ -58,9 +65,11 @@ struct Request {
     const char *file;
     Names files; // all of them, for a command that takes several
     const char *target, *kernel, *output, *seed, *repeats, *save_case, *describe;
+    const char *depfile, *prefix, *ptxas;
+    Names targets; // of build, which takes several
     Settings defines, capacities, inputs, outputs, expectations, extents;
     int format, emit, on, layout, recipe;
-    bool aligned, random, verify, stats, check, stdio, help;
+    bool aligned, random, verify, stats, check, stdio, line_info, assemble, help;
 };
 
 // messages.c. The first two print to standard error, and return the status to exit with.

@@ -11,6 +11,7 @@ typedef enum OptionKind {
     OPTION_STRING,  // const char *
     OPTION_CHOICE,  // int: which of the words of `value`, from 1
     OPTION_SETTING, // Settings
+    OPTION_LIST,    // Names: the option may be repeated, and commas part its words
 } OptionKind;
 
 typedef struct Option {
@@ -30,7 +31,7 @@ enum {
 
 #define FIELD(kind, name) OPTION_##kind, offsetof(Request, name)
 
-// A choice's words follow the order of Choice, Emit, RowLayout and Recipe.
+// A choice's words follow the order of Choice, RowLayout and Recipe.
 // clang-format off
 static const Option options[] = {
     {"--format",   "text|json|sarif",      FIELD(CHOICE, format),        COMMAND_CHECK, "how to print (default: text)"},
@@ -38,8 +39,14 @@ static const Option options[] = {
     {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_EXPLAIN, "where to (default: standard output)"},
     {"--check",    NULL,                   FIELD(FLAG, check),           COMMAND_FMT,   "change nothing, and fail if a file is not in the style"},
     {"--stdio",    NULL,                   FIELD(FLAG, stdio),           COMMAND_LSP,   "accepted for clients that pass it; there is no other channel"},
-    {"--emit",     "ptx|mlir|llvm",        FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
+    {"--emit",     "ptx|mlir|llvm|cubin|fatbin|manifest", FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
     {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_BUILD, "where to; - is standard output (default: FILE's stem, here)"},
+    {"--target",   "GPU,...",              FIELD(LIST, targets),         COMMAND_BUILD, "such as sm_89,sm_90a, or all (default: the file's, or sm_80)"},
+    {"--depfile",  "FILE",                 FIELD(STRING, depfile),       COMMAND_BUILD, "also write a Make rule that lists the imported files"},
+    {"--line-info", NULL,                  FIELD(FLAG, line_info),       COMMAND_BUILD, "let profilers show the .tsr lines"},
+    {"--prefix",   "WORD",                 FIELD(STRING, prefix),        COMMAND_BUILD, "put this before each name in a header"},
+    {"--assemble", NULL,                   FIELD(FLAG, assemble),        COMMAND_BUILD, "embed machine code in a header, beside the PTX"},
+    {"--ptxas",    "FILE",                 FIELD(STRING, ptxas),         COMMAND_BUILD, "the assembler (default: from PATH or the CUDA toolkit)"},
     {"--in",       "NAME=SOURCE",          FIELD(SETTING, inputs),       LOADING,       "a number, FILE.npy, or FILE.safetensors[:LAYER]"},
     {"--out",      "NAME=FILE",            FIELD(SETTING, outputs),      COMMAND_RUN | COMMAND_CONVERT, "write a tensor to FILE.npy or FILE.safetensors"},
     {"--random",   NULL,                   FIELD(FLAG, random),          RUNNING,       "fill the inputs that are not given"},
@@ -54,7 +61,7 @@ static const Option options[] = {
     {"--save-case", "DIR",                 FIELD(STRING, save_case),     COMMAND_RUN,   "write the launches, their inputs and the simulator's results"},
     {"--repeats",  "N",                    FIELD(STRING, repeats),       COMMAND_BENCH, "how many runs to time (default: 50)"},
     {"--describe", "DIR",                  FIELD(STRING, describe),      COMMAND_BENCH, "only write the launches, to be timed elsewhere"},
-    {"--target",   "GPU",                  FIELD(STRING, target),        COMPILING | COMMAND_LSP, "such as sm_89 (default: the file's, or sm_80)"},
+    {"--target",   "GPU",                  FIELD(STRING, target),        CHECKING | LOADING | COMMAND_LSP, "such as sm_89 (default: the file's, or sm_80)"},
     {"--kernel",   "NAME",                 FIELD(STRING, kernel),        COMPILING,     "only this kernel"},
     {"-D",         "NAME=VALUE",           FIELD(SETTING, defines),      COMPILING,     "override a const, or fix an extent at compile time"},
     {"--capacity", "MEMORY=BYTES",         FIELD(SETTING, capacities),   COMPILING,     "such as global=8MiB or shared=65536"},
@@ -112,6 +119,17 @@ static Status add_setting(const Request *request, const Option *option, const ch
     return STATUS_SUCCESS;
 }
 
+static Status add_words(const Request *request, const Option *option, const char *text,
+                        Names *words) {
+    for (const char *at = text, *end = NULL; !end || *end; at = end + 1) {
+        end = at + strcspn(at, ",");
+        if (end == at)
+            return misuse(request, "%s takes %s, not '%s'", option->name, option->value, text);
+        VEC_PUSH(request->arena, words, arena_strndup(request->arena, at, (size_t)(end - at)));
+    }
+    return STATUS_SUCCESS;
+}
+
 static Status apply(Request *request, const Option *option, const char *value) {
     void *field = (char *)request + option->field;
     if (!(option->commands & request->command->bit))
@@ -127,6 +145,8 @@ static Status apply(Request *request, const Option *option, const char *value) {
         return choose(request, option, value, field);
     if (option->kind == OPTION_SETTING)
         return add_setting(request, option, value, field);
+    if (option->kind == OPTION_LIST)
+        return add_words(request, option, value, field);
     *(const char **)field = value;
     return STATUS_SUCCESS;
 }

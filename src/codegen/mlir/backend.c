@@ -104,7 +104,7 @@ bool backend_emit(LLVMModuleRef module, const Target *target, int ptx_version, E
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
         nvptx, triple, target->name, arena_printf(messages->arena, "+ptx%d", ptx_version),
         LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelDefault);
-    if (emit == EMIT_PTX)
+    if (emit != EMIT_LLVM)
         text_printf(out, "// Written by tensorc for %s. It needs CUDA %s or later.\n", target->name,
                     oldest_cuda(ptx_version));
     bool done =

@@ -75,14 +75,26 @@ static Built build_module(Ir *ir, const Plan *const *plans, int count) {
     return built;
 }
 
-static bool lower_to_llvm_dialect(MlirContext context, MlirOperation module) {
+// Only text can give a pass an option. The default kind would mark the PTX's target `debug`.
+static bool add_line_pass(MlirPassManager passes, Text *messages) {
+    static const char pipeline[] =
+        "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}";
+    mlirRegisterLLVMDIScopeForLLVMFuncOpPass();
+    return mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
+        mlirPassManagerGetAsOpPassManager(passes), mlirStringRefCreateFromCString(pipeline),
+        append_text, messages));
+}
+
+static bool lower_to_llvm_dialect(MlirContext context, MlirOperation module, bool with_lines,
+                                  Text *messages) {
     MlirPassManager passes = mlirPassManagerCreate(context);
     mlirPassManagerEnableVerifier(passes, false);
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionSCFToControlFlowPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertNVVMToLLVMPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionArithToLLVMConversionPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertControlFlowToLLVMPass());
-    bool lowered = mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, module));
+    bool lowered = (!with_lines || add_line_pass(passes, messages)) &&
+                   mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, module));
     mlirPassManagerDestroy(passes);
     return lowered;
 }
@@ -103,7 +115,7 @@ static bool emit_built(MlirContext context, const Built *built, const Target *ta
         print_module(module, out);
         return true;
     }
-    if (!lower_to_llvm_dialect(context, module))
+    if (!lower_to_llvm_dialect(context, module, emit == EMIT_PTX_WITH_LINES, messages))
         return false;
     LLVMContextRef llvm = LLVMContextCreate();
     LLVMModuleRef translated = mlirTranslateModuleToLLVMIR(built->kernels, llvm);

@@ -1,0 +1,170 @@
+#include "ship/manifest.h"
+
+#include "run/tensor_map.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+
+enum { MANIFEST_VERSION = 1 };
+
+// A number, or the name of an extent, a scalar or a formula.
+static json_t *describe_value(const Shipment *shipment, int index) {
+    const Term *term = &shipment->formulas.terms.items[index];
+    if (term->kind == TERM_CONSTANT)
+        return json_integer(term->value);
+    return term->name ? json_string(term->name) : json_sprintf("$%d", index);
+}
+
+static json_t *describe_values(const Shipment *shipment, const int *terms, int count) {
+    json_t *values = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(values, describe_value(shipment, terms[i]));
+    return values;
+}
+
+static json_t *describe_formulas(const Shipment *shipment) {
+    json_t *formulas = json_array();
+    for (int i = 0; i < shipment->formulas.terms.count; i++) {
+        const Term *term = &shipment->formulas.terms.items[i];
+        if (term->operand_count > 0)
+            json_array_append_new(
+                formulas,
+                json_pack("{so ss ss so}", "name", describe_value(shipment, i), "op",
+                          term_operation(term), "type", term->format->name, "operands",
+                          describe_values(shipment, term->operands, term->operand_count)));
+    }
+    return formulas;
+}
+
+static json_t *describe_preconditions(Arena *arena, const Shipment *shipment) {
+    json_t *list = json_array();
+    VEC_FOR (rule, &shipment->formulas.preconditions)
+        json_array_append_new(
+            list, json_pack("{ss so sI sI sI}", "text", precondition_text(arena, rule), "value",
+                            describe_value(shipment, rule->term), "minimum",
+                            (json_int_t)rule->minimum, "maximum", (json_int_t)rule->maximum,
+                            "multiple_of", (json_int_t)rule->multiple));
+    return list;
+}
+
+static json_t *describe_plane(const ShippedPlane *shipped) {
+    const Plane *plane = &shipped->plane;
+    json_t *block = json_array();
+    for (int d = 0; d < plane->rank; d++)
+        json_array_append_new(
+            block, plane->block[d] == BLOCK_WHOLE ? json_null() : json_integer(plane->block[d]));
+    return json_pack("{ss ss ss si so sb}", "name", shipped->pointer->name, "role", plane->name,
+                     "format", plane->format->name, "bits", plane->format->bits, "block", block,
+                     "swizzled", plane->swizzled);
+}
+
+static json_t *describe_param(Arena *arena, const Shipment *shipment, const Param *param) {
+    const TensorType *type = &param->type;
+    if (!param->is_tensor)
+        return json_pack("{ss ss ss}", "name", param->name, "kind", "scalar", "type",
+                         type->element->name);
+    const ShippedPlane *first = &shipment->planes.items[shipment_plane(shipment, param, 0)];
+    json_t *planes = json_array();
+    VEC_FOR (plane, &shipment->planes)
+        if (plane->pointer->param == param)
+            json_array_append_new(planes, describe_plane(plane));
+    return json_pack("{ss ss ss sb so so}", "name", param->name, "kind", "tensor", "type",
+                     tensor_type_string(arena, type), "mut", param->is_mut, "shape",
+                     describe_values(shipment, first->shape, type->rank), "planes", planes);
+}
+
+static const char *plane_name(const Shipment *shipment, const Param *param, int plane) {
+    return shipment->planes.items[shipment_plane(shipment, param, plane)].pointer->name;
+}
+
+static json_t *describe_argument(const Shipment *shipment, const Argument *argument) {
+    static const struct {
+        const char *kind, *type;
+    } rows[] = {[ARGUMENT_SCALAR] = {"scalar"},
+                [ARGUMENT_POINTER] = {"pointer", "u64"},
+                [ARGUMENT_STRIDE] = {"stride", "i64"},
+                [ARGUMENT_EXTENT] = {"extent", "i32"}};
+    ArgumentKind kind = argument->kind;
+    bool has_plane = kind == ARGUMENT_POINTER || kind == ARGUMENT_STRIDE;
+    return json_pack(
+        "{ss ss ss ss* so*}", "name", argument->name, "kind", rows[kind].kind, "type",
+        kind == ARGUMENT_SCALAR ? argument->param->type.element->name : rows[kind].type, "plane",
+        has_plane ? plane_name(shipment, argument->param, argument->plane) : NULL, "dimension",
+        kind == ARGUMENT_STRIDE ? json_integer(argument->dimension) : NULL);
+}
+
+static json_t *describe_map(const Shipment *shipment, const TensorMap *map) {
+    json_t *box = json_array();
+    for (int i = 0; i < map->rank; i++)
+        json_array_append_new(box, json_integer(map->box[i]));
+    return json_pack("{ss si si so si}", "plane", plane_name(shipment, map->param, map->plane),
+                     "data_type", map_data_type(map), "element_bits",
+                     map->packed_bits ? map->packed_bits : 8 * map->element_bytes, "box", box,
+                     "swizzle", map_swizzle(map));
+}
+
+static json_t *describe_entry(const Shipment *shipment, const Entry *entry) {
+    if (!entry->name)
+        return json_null();
+    json_t *maps = json_array();
+    VEC_FOR (map, &entry->maps)
+        json_array_append_new(maps, describe_map(shipment, map));
+    return json_pack("{ss si sI si sb so}", "name", entry->name, "threads", entry->threads,
+                     "shared_bytes", (json_int_t)entry->shared_bytes, "cluster", entry->cluster,
+                     "persistent", entry->persistent, "tensor_maps", maps);
+}
+
+static json_t *describe_launch(const Shipment *shipment, const Launch *launch,
+                               const ShippedGrid *grid) {
+    json_t *windows = json_array();
+    VEC_FOR (range, grid)
+        json_array_append_new(windows, json_pack("{ss so so si}", "name", range->window->name,
+                                                 "begin", describe_value(shipment, range->begin),
+                                                 "end", describe_value(shipment, range->end),
+                                                 "length", range->window->length));
+    return json_pack("{so so so}", "grid", windows, "fast", describe_entry(shipment, &launch->fast),
+                     "general", describe_entry(shipment, &launch->general));
+}
+
+static json_t *describe_variant(const Shipment *shipment, const Variant *variant) {
+    const Interface *interface = variant->interface;
+    json_t *alignments = json_object(), *launches = json_array();
+    VEC_FOR (argument, &interface->arguments)
+        if (argument->kind == ARGUMENT_POINTER || argument->kind == ARGUMENT_STRIDE)
+            json_object_set_new(alignments, argument->name, json_integer(argument->alignment));
+    for (int i = 0; i < interface->launches.count; i++)
+        json_array_append_new(launches, describe_launch(shipment, &interface->launches.items[i],
+                                                        &variant->grids.items[i]));
+    return json_pack("{ss so so}", "target", variant->target->name, "fast_alignments", alignments,
+                     "launches", launches);
+}
+
+static json_t *describe_kernel(Arena *arena, const Shipment *shipment) {
+    const Kernel *kernel = shipment->interface->kernel;
+    json_t *extents = json_array(), *params = json_array(), *arguments = json_array(),
+           *variants = json_array();
+    VEC_FOR (extent, &kernel->extents)
+        json_array_append_new(extents, json_string(*extent));
+    VEC_FOR (param, &kernel->params)
+        json_array_append_new(params, describe_param(arena, shipment, *param));
+    VEC_FOR (argument, &shipment->interface->arguments)
+        json_array_append_new(arguments, describe_argument(shipment, argument));
+    VEC_FOR (variant, &shipment->variants)
+        json_array_append_new(variants, describe_variant(shipment, variant));
+    return json_pack("{ss so so so so so so}", "name", kernel->name, "extents", extents,
+                     "parameters", params, "formulas", describe_formulas(shipment), "preconditions",
+                     describe_preconditions(arena, shipment), "arguments", arguments, "targets",
+                     variants);
+}
+
+void manifest_write(const Shipments *shipments, Text *out) {
+    json_t *kernels = json_array();
+    VEC_FOR (shipment, shipments)
+        json_array_append_new(kernels, describe_kernel(out->arena, shipment));
+    json_t *document = json_pack("{ss si ss so}", "format", "tensorc-manifest", "version",
+                                 MANIFEST_VERSION, "compiler", TENSORC_VERSION, "kernels", kernels);
+    char *text = json_dumps(document, JSON_INDENT(2));
+    text_printf(out, "%s\n", text);
+    free(text);
+    json_decref(document);
+}

@@ -1,0 +1,60 @@
+#include "ship/shipment.h"
+
+#include "run/failure.h"
+
+static void add_planes(Arena *arena, Shipment *shipment) {
+    VEC_FOR (argument, &shipment->interface->arguments) {
+        if (argument->kind == ARGUMENT_STRIDE)
+            shipment->planes.items[shipment->planes.count - 1].stride_count++;
+        if (argument->kind != ARGUMENT_POINTER)
+            continue;
+        const TensorType *type = &argument->param->type;
+        Plane planes[MAX_PLANES];
+        tensor_planes(type, planes);
+        ShippedPlane plane = {argument, planes[argument->plane]};
+        for (int d = 0; d < type->rank; d++)
+            plane.shape[d] = formula_of_dimension(&shipment->formulas, type->shape[d]);
+        VEC_PUSH(arena, &shipment->planes, plane);
+    }
+}
+
+static ShippedGrid ship_grid(Formulas *formulas, const Kernel *kernel, const Op *grid) {
+    ShippedGrid ranges = {0};
+    VEC_FOR (window, &grid->windows) {
+        int begin = formula_of_bound(formulas, kernel, (*window)->begin);
+        VEC_PUSH(
+            formulas->arena, &ranges,
+            (ShippedRange){*window, begin, formula_of_bound(formulas, kernel, (*window)->end)});
+    }
+    return ranges;
+}
+
+bool shipment_add(Arena *arena, Shipment *shipment, const Target *target,
+                  const Interface *interface, const char **error) {
+    const Kernel *kernel = interface->kernel;
+    Formulas *formulas = &shipment->formulas;
+    if (!shipment->interface) {
+        *shipment = (Shipment){interface, formulas_new(arena, kernel)};
+        add_planes(arena, shipment);
+    }
+    Variant variant = {target, interface, .ptx = {arena}, {arena}};
+    VEC_FOR (launch, &interface->launches)
+        VEC_PUSH(arena, &variant.grids, ship_grid(formulas, kernel, launch->grid));
+    VEC_PUSH(arena, &shipment->variants, variant);
+    if (!formulas->refusal)
+        return true;
+    Span span = formulas->refused_at.source ? formulas->refused_at : kernel->span;
+    Position at = source_position(span.source, span.start);
+    return FAIL(arena, error,
+                "%s:%d:%d: kernel '%s' cannot have a launcher: %s\n"
+                "  help: compute the bound on the host, and pass it as an i32 parameter",
+                span.source->path, at.line, at.column, kernel->name, formulas->refusal);
+}
+
+// Each target has its own tile program, so parameters are matched by their place.
+int shipment_plane(const Shipment *shipment, const Param *param, int plane) {
+    int index = 0;
+    while (shipment->planes.items[index].pointer->param->index != param->index)
+        index++;
+    return index + plane;
+}
