@@ -1,5 +1,6 @@
 // The explain command.
 #include "cli/cli.h"
+#include "cli/terminal.h"
 
 #include "plan/explain.h"
 
@@ -7,22 +8,49 @@
 #include <string.h>
 #include <unistd.h>
 
+static const char *destination(const Request *request) {
+    return request->output ? request->output : "-";
+}
+
+// "E6009", "e6009" or "6009", unless a file has that name.
 static bool looks_like_code(const char *word) {
-    return isalpha((unsigned char)word[0]) && word[1] &&
-           word[1 + strspn(word + 1, "0123456789")] == '\0' && access(word, F_OK) != 0;
+    const char *digits = word + (isalpha((unsigned char)word[0]) != 0);
+    return *digits && digits[strspn(digits, "0123456789")] == '\0' && access(word, F_OK) != 0;
+}
+
+// Errors and warnings share one range of numbers, so the letter is not needed.
+static const char *page_of(Arena *arena, const char *word) {
+    for (DiagCode code = 0; code < DIAG_CODE_COUNT; code++)
+        if (strcmp(diag_code_name(code) + 1, word + strcspn(word, "0123456789")) == 0)
+            return diag_page(arena, diag_code_name(code));
+    return NULL;
+}
+
+// Headings lose their marks, and code is indented in place of its fences.
+static void print_markdown(const char *markdown, bool color, Text *out) {
+    bool in_code = false;
+    for (const char *line = markdown, *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (strncmp(line, "```", 3) == 0) {
+            in_code = !in_code;
+            continue;
+        }
+        bool is_heading = !in_code && *line == '#';
+        line += is_heading ? strspn(line, "# ") : 0;
+        text_printf(out, is_heading && color ? "%s\033[1m%.*s\033[0m\n" : "%s%.*s\n",
+                    in_code && line < end ? "    " : "", (int)(end - line), line);
+    }
 }
 
 static Status explain_code(const Request *request) {
-    char *code = arena_printf(request->arena, "%s", request->file);
-    code[0] = (char)toupper((unsigned char)code[0]);
-    const char *page = diag_page(request->arena, code);
+    const char *page = page_of(request->arena, request->file);
     if (!page)
-        return misuse(request, "no diagnostic has the code %s", code);
-    if (request->format == FORMAT_JSON)
+        return misuse(request, "no diagnostic has the code %s", request->file);
+    if (request->format > FORMAT_TEXT)
         return misuse(request, "a code's page is text only");
     Text text = {request->arena};
-    text_printf(&text, "%s", page);
-    return deliver("-", &text);
+    bool to_terminal = strcmp(destination(request), "-") == 0;
+    print_markdown(page, to_terminal && wants_color(STDOUT_FILENO), &text);
+    return deliver(destination(request), &text);
 }
 
 Status command_explain(Request *request) {
@@ -35,5 +63,5 @@ Status command_explain(Request *request) {
     Text text = {request->arena};
     (request->format == FORMAT_JSON ? explain_json : explain_text)(
         compilation.program, compilation.plans.items, compilation.plans.count, &text);
-    return deliver("-", &text);
+    return deliver(destination(request), &text);
 }

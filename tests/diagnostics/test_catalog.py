@@ -1,4 +1,4 @@
-"""Every diagnostic code has a case here and a row in the docs, and run.py can fail."""
+"""Every diagnostic code has a case here, a page and a row in the docs, and run.py can fail."""
 
 import re
 from pathlib import Path
@@ -33,7 +33,12 @@ def test_every_code_has_a_case():
 
 def test_docs_list_every_code():
     page = read(ROOT / "docs/diagnostics.md")
-    assert re.findall(r"^\| ([EW]\d+) \| (.*) \|$", page, re.MULTILINE) == ROWS
+    assert re.findall(r"^\| \[(\w+)\]\(errors/\1.md\) \| (.*) \|$", page, re.MULTILINE) == ROWS
+
+
+def test_every_code_has_a_page():
+    pages = {path.stem: read(path).splitlines()[0] for path in (ROOT / "docs/errors").iterdir()}
+    assert pages == {code: f"# {code}: {summary}" for code, summary in ROWS}
 
 
 def test_the_runner_fails_on_any_difference():

@@ -1,0 +1,15 @@
+# Writes the file `output` for `target` to include. It has a row `{"stem", "contents"},` for each
+# file that matches one of the remaining arguments.
+function(tensorc_embed target output)
+  file(GLOB paths CONFIGURE_DEPENDS ${ARGN})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(rows "")
+  foreach(path ${paths})
+    get_filename_component(stem ${path} NAME_WE)
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE ".." "\\\\x\\0" bytes "${bytes}")
+    string(APPEND rows "{\"${stem}\", \"${bytes}\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@rows@" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
