@@ -176,6 +176,13 @@ Node *ast_if(Parser *parser, Token keyword, Node *condition, Node *body, Node *o
     return named(parser, new_node(parser, parts), keyword);
 }
 
+Node *ast_broken_block(Node *header, Node *body, Node *otherwise) {
+    header->span = span_join(header->span, (otherwise ? otherwise : body)->span);
+    header->body = body;
+    header->right = otherwise;
+    return header;
+}
+
 Node *ast_effect(Parser *parser, Node *value) {
     return new_node(parser, (Node){NODE_EFFECT, .span = value->span, .value = value});
 }

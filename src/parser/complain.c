@@ -2,6 +2,8 @@
 // automaton, so it follows the grammar by itself.
 #include "parser/internal.h"
 
+#include "syntax/suggestion.h"
+
 #include <string.h>
 
 bool parser_check_encoding(Parser *parser, const Source *source) {
@@ -157,6 +159,48 @@ static const struct {
     {TOKEN_NUMBER, TOKEN_NAME, "a number has no suffix: it takes the format of what it meets"},
 };
 
+static const char *text_of(const Parser *parser, const Token *token) {
+    return arena_strndup(parser->arena, token->span.source->text + token->span.start,
+                         token->span.end - token->span.start);
+}
+
+static const struct {
+    int kind;
+    const char *word;
+} keywords[] = {
+    {TOKEN_KERNEL, "kernel"}, {TOKEN_FN, "fn"},         {TOKEN_CONST, "const"},
+    {TOKEN_TYPE, "type"},     {TOKEN_IMPORT, "import"}, {TOKEN_TARGET, "target"},
+    {TOKEN_LET, "let"},       {TOKEN_VAR, "var"},       {TOKEN_GRID, "grid"},
+    {TOKEN_FOR, "for"},       {TOKEN_RETURN, "return"}, {TOKEN_ATOMIC, "atomic"},
+    {TOKEN_WITH, "with"},     {TOKEN_WHERE, "where"},
+};
+
+// A misspelt keyword is refused itself, or is taken for a name that starts a statement.
+static bool suggest_keyword(const Parser *parser, Diagnostic *error, const Token *before,
+                            const Token *token) {
+    if (token->kind != TOKEN_NAME)
+        return false;
+    bool is_taken =
+        before < token && before->kind == TOKEN_NAME && before->starts_line && !token->starts_line;
+    const Token *word = is_taken ? before : token;
+    Suggestion suggestion = {text_of(parser, word)};
+    for (size_t i = 0; i < COUNT_OF(keywords); i++) {
+        int kind = keywords[i].kind;
+        if (is_taken ? kind >= TOKEN_LET && kind <= TOKEN_MUT : accepts(parser, kind))
+            suggestion_consider_word(&suggestion, keywords[i].word);
+    }
+    return suggestion_offer(&suggestion, error, word->span);
+}
+
+// `torch.float16` or `tl.float8e4nv`, where a type should be.
+static bool suggest_format(const Parser *parser, Diagnostic *error, const Token *before,
+                           const Token *token) {
+    if (before->kind != TOKEN_NAME || token->kind != TOKEN_DOT || token[1].kind != TOKEN_NAME)
+        return false;
+    Suggestion suggestion = {.best = format_spelled_elsewhere(text_of(parser, token + 1))};
+    return suggestion_offer(&suggestion, error, span_join(before->span, token[1].span));
+}
+
 static void add_advice(const Parser *parser, Diagnostic *error, const Token *before,
                        const Token *token) {
     for (size_t i = 0; i < COUNT_OF(habits); i++) {
@@ -166,6 +210,9 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
             return;
         }
     }
+    if (suggest_keyword(parser, error, before, token) ||
+        suggest_format(parser, error, before, token))
+        return;
     if (token->kind == TOKEN_STRING)
         diag_help(error,
                   "strings are for `import`, `print` and `assert`: write names without quotes");
@@ -207,6 +254,8 @@ void parser_report_unexpected(Parser *parser, int at) {
 void parser_report_missing(Parser *parser, int at, int kind) {
     const Token *before = &parser->tokens.items[at - 1];
     Span place = {before->span.source, before->span.end, before->span.end};
-    diag_report(parser->diags, DIAG_SYNTAX, place, "expected %s after %s", spellings[kind],
-                found(parser, before));
+    Diagnostic *error = diag_report(parser->diags, DIAG_SYNTAX, place, "expected %s after %s",
+                                    spellings[kind], found(parser, before));
+    if (kind != TOKEN_LBRACE)
+        diag_fix(error, place, kind == TOKEN_COMMA ? "," : ";", "Insert %s", spellings[kind]);
 }

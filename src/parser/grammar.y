@@ -69,7 +69,7 @@ declaration(A) ::= FN(K) NAME(N) generics(G) LPAREN params(P) RPAREN result(T) b
     { A = DECLARE(NODE_FN, K, N, *B, .generics = G, .items = P, .type = T, .body = B); }
 declaration(A) ::= let(A).
 declaration(A) ::= broken(A).
-declaration(A) ::= broken(A) block.
+declaration(A) ::= broken(H) block(B). { A = ast_broken_block(H, B, NULL); }
 
 broken(A) ::= BROKEN. { A = p->broken; }
 
@@ -172,7 +172,7 @@ var_type(A) ::= .              { A = NULL; }
 var_type(A) ::= COLON type(T). { A = T; }
 
 if(A) ::= IF(K) expr(C) block(B) else(E). { A = ast_if(p, K, C, B, E); }
-if(A) ::= broken(A) block else.
+if(A) ::= broken(H) block(B) else(E).     { A = ast_broken_block(H, B, E); }
 else(A) ::= .              { A = NULL; }
 else(A) ::= ELSE block(B). { A = B; }
 else(A) ::= ELSE if(I).    { A = I; }

@@ -70,6 +70,7 @@ Node *ast_atomic(Token keyword, Node *assign);
 Node *ast_loop(Parser *parser, NodeKind kind, Token keyword, Nodes windows, Nodes clauses,
                Node *body);
 Node *ast_if(Parser *parser, Token keyword, Node *condition, Node *body, Node *otherwise);
+Node *ast_broken_block(Node *header, Node *body, Node *otherwise);
 Node *ast_effect(Parser *parser, Node *value);
 // A statement or declaration that has no name of its own.
 Node *ast_unnamed(Parser *parser, Token keyword, Token last, Node parts);

@@ -183,7 +183,7 @@ static bool braces_balance(Parser *parser) {
     return open == 0;
 }
 
-Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags) {
+static Nodes parse(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess) {
     Driver driver = {{arena, diags}};
     Parser *parser = &driver.parser;
     if (!parser_check_encoding(parser, source))
@@ -204,5 +204,33 @@ Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags) {
             give_up_statement(&driver);
         }
     }
-    return driver.in_doubt || !braces_balance(parser) ? (Nodes){0} : parser->declarations;
+    bool is_sure = !driver.in_doubt && braces_balance(parser);
+    return is_sure || may_guess ? parser->declarations : (Nodes){0};
+}
+
+Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags) {
+    return parse(arena, source, diags, false);
+}
+
+Nodes parse_half_typed(Arena *arena, const Source *source, Diagnostics *diags) {
+    return parse(arena, source, diags, true);
+}
+
+static LexemeKind lexeme_kind(int kind) {
+    if (kind == TOKEN_NUMBER || kind == TOKEN_STRING)
+        return kind == TOKEN_NUMBER ? LEXEME_NUMBER : LEXEME_STRING;
+    if (kind == TOKEN_AS || (kind >= TOKEN_KERNEL && kind <= TOKEN_MUT))
+        return LEXEME_KEYWORD;
+    return kind == TOKEN_NAME || (kind >= TOKEN_BY && kind <= TOKEN_WITH) ? LEXEME_NAME
+                                                                          : LEXEME_OTHER;
+}
+
+Lexemes parse_lexemes(Arena *arena, const Source *source) {
+    Parser parser = {arena};
+    lex_source(&parser, source);
+    Lexemes lexemes = {ARENA_ARRAY(arena, Lexeme, parser.tokens.count), parser.tokens.count - 1};
+    for (int i = 0; i < lexemes.count; i++)
+        lexemes.items[i] =
+            (Lexeme){lexeme_kind(parser.tokens.items[i].kind), parser.tokens.items[i].span};
+    return lexemes;
 }

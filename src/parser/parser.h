@@ -8,3 +8,23 @@
 // declaration with a mistake becomes a NODE_BROKEN. Where the file's structure is in doubt, as when
 // its braces do not balance, the result is empty.
 Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags);
+// The same, but where the structure is in doubt it gives its best guess, for an editor.
+Nodes parse_half_typed(Arena *arena, const Source *source, Diagnostics *diags);
+
+typedef enum LexemeKind {
+    LEXEME_NAME, // also a word such as `with`, which is a keyword only where a name could not be
+    LEXEME_KEYWORD,
+    LEXEME_NUMBER,
+    LEXEME_STRING,
+    LEXEME_OTHER,
+} LexemeKind;
+
+typedef struct Lexeme {
+    LexemeKind kind;
+    Span span;
+} Lexeme;
+
+typedef Vec(Lexeme) Lexemes;
+
+// The file's tokens, without comments.
+Lexemes parse_lexemes(Arena *arena, const Source *source);

@@ -79,9 +79,10 @@ const Op *index_value(Sema *sema, Value index) {
         return NULL;
     if (format_is_integer(index.op->type.element))
         return check_arithmetic(sema, index) ? op_saturate_i32(sema, index.op, index.span) : NULL;
-    diag_help(sema_error(sema, DIAG_TYPE_MISMATCH, index.span, "an index is an integer, not %s",
-                         index.op->type.element->name),
-              "convert it with `as i32`");
+    Diagnostic *error = sema_error(sema, DIAG_TYPE_MISMATCH, index.span,
+                                   "an index is an integer, not %s", index.op->type.element->name);
+    diag_help(error, "convert it with `as i32`");
+    fix_convert(sema, error, index.span, FORMAT(I32));
     return NULL;
 }
 
@@ -238,13 +239,13 @@ static int find_plane(Sema *sema, const TensorType *type, const Node *field) {
         is_plane_name |= is_named;
         if (index >= 0)
             present[count++] = arena_printf(sema->arena, ".%s", plane_names[role]);
-        suggestion_consider(&suggestion, plane_names[role]);
+        suggestion_consider_word(&suggestion, plane_names[role]);
     }
-    suggestion_consider(&suggestion, "T");
+    suggestion_consider_word(&suggestion, "T");
     Diagnostic *error =
         sema_error(sema, is_plane_name ? DIAG_NO_SUCH_PLANE : DIAG_UNKNOWN_NAME, field->name_span,
                    "`%s` has no `.%s`", tensor_type_string(sema->arena, type), field->name);
-    if (is_plane_name || !suggestion_offer(&suggestion, error))
+    if (is_plane_name || !suggestion_offer(&suggestion, error, field->name_span))
         diag_help(error, "write %s", sema_word_list(sema, present, count));
     return -1;
 }

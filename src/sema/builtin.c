@@ -120,33 +120,70 @@ static Value check_stray_quantize(Sema *sema, const Node *call) {
 }
 
 static const struct {
-    const char *name;
+    Builtin function;
     Value (*check)(Sema *sema, const Node *call);
     Value (*check_with)(Sema *sema, const Node *call, Math math); // for a family of functions
     Math math;
 } builtins[] = {
-    {"sum", NULL, check_reduction, MATH_ADD},
-    {"min", NULL, check_reduction, MATH_MIN},
-    {"max", NULL, check_reduction, MATH_MAX},
-    {"any", NULL, check_reduction, MATH_OR},
-    {"all", NULL, check_reduction, MATH_AND},
-    {"argmin", NULL, check_arg_extreme, MATH_MIN},
-    {"argmax", NULL, check_arg_extreme, MATH_MAX},
-    {"cumsum", check_cumsum},
-    {"reshape", check_reshape},
-    {"split", check_split},
-    {"halves", check_halves},
-    {"join", check_join},
-    {"concat", check_concat},
-    {"index", check_index},
-    {"dim", check_dim},
-    {"widen", check_widen},
-    {"matmul", check_matmul_call},
-    {"transfer", check_transfer},
-    {"quantize", check_stray_quantize},
-    {"print", check_print},
-    {"assert", check_assert},
+    {{"sum", "x, over: axis", "Sums along an axis, a list of axes, or without `over` all of them."},
+     NULL,
+     check_reduction,
+     MATH_ADD},
+    {{"min", "x, over: axis", "The least along an axis, ignoring NaN."},
+     NULL,
+     check_reduction,
+     MATH_MIN},
+    {{"max", "x, over: axis", "The greatest along an axis, ignoring NaN."},
+     NULL,
+     check_reduction,
+     MATH_MAX},
+    {{"any", "x, over: axis", "Whether any live position is true."},
+     NULL,
+     check_reduction,
+     MATH_OR},
+    {{"all", "x, over: axis", "Whether every live position is true."},
+     NULL,
+     check_reduction,
+     MATH_AND},
+    {{"argmin", "x, over: axis", "The index of the first least value."},
+     NULL,
+     check_arg_extreme,
+     MATH_MIN},
+    {{"argmax", "x, over: axis", "The index of the first greatest value."},
+     NULL,
+     check_arg_extreme,
+     MATH_MAX},
+    {{"cumsum", "x, over: axis", "The inclusive running sum within the tile."}, check_cumsum},
+    {{"reshape", "x, from: axes, to: axes", "Splits one axis in two, or merges two."},
+     check_reshape},
+    {{"split", "x, over: axis", "The even and the odd positions."}, check_split},
+    {{"halves", "x, over: axis", "The two halves of a `:` axis."}, check_halves},
+    {{"join", "a, b, into: axis", "Interleaves two tiles."}, check_join},
+    {{"concat", "a, b, into: axis", "Puts two tiles end to end."}, check_concat},
+    {{"index", "window", "The i32 tile of a window's positions."}, check_index},
+    {{"dim", "tensor, number", "A tensor's dimension; -1 is the last."}, check_dim},
+    {{"widen", "x", "f16 and bf16 as f32; f32 and f64 as they are."}, check_widen},
+    {{"matmul", "a, b", "`a @ b`: contracts a's last axis with b's first."}, check_matmul_call},
+    {{"transfer", "x, shared", "The same tile, held in shared memory."}, check_transfer},
+    {{"quantize", "x, recipe: name, scale: tile",
+      "Computes the scales and the values of the store's destination."},
+     check_stray_quantize},
+    {{"print", "text, x", "Prints each live element."}, check_print},
+    {{"assert", "condition, text", "Stops the kernel unless every live element is true."},
+     check_assert},
 };
+
+const Builtin *builtin_at(int index) {
+    int count = COUNT_OF(builtins);
+    return index < count ? &builtins[index].function : math_function_at(index - count);
+}
+
+const Builtin *builtin_named(const char *name) {
+    for (int i = 0; builtin_at(i); i++)
+        if (builtin_at(i)->name[0] == name[0] && strcmp(builtin_at(i)->name, name) == 0)
+            return builtin_at(i);
+    return NULL;
+}
 
 static void report_unknown_function(Sema *sema, const Node *call) {
     Diagnostic *error =
@@ -154,36 +191,45 @@ static void report_unknown_function(Sema *sema, const Node *call) {
     if (sema->diags->dropped_count > 0)
         return;
     Suggestion suggestion = {call->name};
-    for (size_t i = 0; i < COUNT_OF(builtins); i++)
-        suggestion_consider(&suggestion, builtins[i].name);
-    suggest_math_functions(&suggestion);
+    for (int i = 0; builtin_at(i); i++)
+        suggestion_consider_word(&suggestion, builtin_at(i)->name);
     scope_suggest(module_of(sema, call), NODE_FN, &suggestion);
-    scope_suggest(module_standard(sema, "math"), NODE_FN, &suggestion);
-    const Format *format = format_spelled_elsewhere(call->name);
+    scope_suggest(module_of(sema, call), NODE_KERNEL, &suggestion);
+    VEC_FOR (binding, &module_standard(sema, "math")->declarations)
+        suggestion_consider_word(&suggestion, (*binding)->name);
+    const char *format = format_spelled_elsewhere(call->name);
     if (format)
-        diag_help(error, "a conversion is written `x as %s`", format->name);
+        diag_help(error, "a conversion is written `x as %s`", format);
     else
-        suggestion_offer(&suggestion, error);
+        suggestion_offer(&suggestion, error, call->name_span);
+}
+
+const Node *find_callee(Sema *sema, const Node *call) {
+    const Node *function = scope_find_function(sema, call);
+    if (function || builtin_named(call->name))
+        return function;
+    const Binding *named = scope_find(sema, call);
+    if (named && named->node->kind == NODE_BROKEN)
+        return NULL;
+    const Binding *standard = scope_find_in(sema, module_standard(sema, "math"), call->name, NULL);
+    if (standard && standard->node->kind == NODE_FN)
+        return standard->node;
+    const Binding *kernel = scope_find_in(sema, module_of(sema, call), call->name, call);
+    return kernel && kernel->node->kind == NODE_KERNEL ? kernel->node : NULL;
 }
 
 Value check_call(Sema *sema, const Node *call) {
-    const Node *function = scope_find_function(sema, call);
-    if (function)
-        return inline_function(sema, function, call);
+    const Node *callee = find_callee(sema, call);
+    if (callee)
+        return inline_function(sema, callee, call);
     for (size_t i = 0; i < COUNT_OF(builtins); i++)
-        if (strcmp(builtins[i].name, call->name) == 0)
+        if (strcmp(builtins[i].function.name, call->name) == 0)
             return builtins[i].check ? builtins[i].check(sema, call)
                                      : builtins[i].check_with(sema, call, builtins[i].math);
     Value result = POISON;
     const Binding *named = scope_find(sema, call);
     if (check_math_call(sema, call, &result) || (named && named->node->kind == NODE_BROKEN))
         return result;
-    const Binding *standard = scope_find_in(sema, module_standard(sema, "math"), call->name, NULL);
-    if (standard && standard->node->kind == NODE_FN)
-        return inline_function(sema, standard->node, call);
-    const Binding *kernel = scope_find_in(sema, module_of(sema, call), call->name, call);
-    if (kernel && kernel->node->kind == NODE_KERNEL)
-        return inline_function(sema, kernel->node, call);
     if (named)
         return FAIL(sema, DIAG_WRONG_KIND, call->name_span, "`%s` is not a function", call->name);
     if (!module_of(sema, call)->lacks_import)

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "sema/sema.h"
-#include "syntax/ast.h"
+#include "syntax/suggestion.h"
 
 enum { MAX_TILE_LENGTH = 1 << 24, MAX_STAGES = 16, MAX_GRID_WINDOWS = 8 };
 
@@ -93,8 +93,9 @@ struct Binding {
     const Node *node; // the declaration
     Value value;
     enum { BINDING_DONE, BINDING_WAITING, BINDING_RESOLVING } state;
-    Binding *outer; // the local that was declared before it
-    int depth;      // counts the locals in scope
+    Binding *outer;       // the local that was declared before it
+    int depth;            // counts the locals in scope
+    uint64_t fingerprint; // of a top-level one, as for a Kernel
 };
 
 typedef struct Module {
@@ -139,6 +140,7 @@ typedef struct Context {
     const Op *grid;     // the enclosing one
     const Op *stand_in; // the `grid` of a function that is checked without a caller
     Reach pinned;       // the grid's windows that an enclosing `if` has narrowed to one step
+    Span assigned;      // the left side of a `+=`, which no fix may convert
     Vec(Reach) op_reach, variable_reach; // by id
     Vec(WindowInfo) windows;             // by id
     Vec(const Axis *) static_axes;
@@ -189,18 +191,18 @@ void sema_limit(Sema *sema, Span span, const char *subject, int most, const char
 bool sema_enter(Sema *sema, Span span);
 void sema_leave(Sema *sema);
 
-// suggest.c
+// fixes.c. None offers to edit the standard library or the text of a -D.
 
-typedef struct Suggestion {
-    const char *written, *best;
-    int distance;
-} Suggestion;
+void sema_fix(Sema *sema, Diagnostic *error, Span span, const char *replacement, const char *title);
+void fix_write(Sema *sema, Diagnostic *error, Span span, const char *replacement);
+void fix_convert(Sema *sema, Diagnostic *error, Span operand, const Format *format);
+void fix_transpose(Sema *sema, Diagnostic *error, Span operand);
+void fix_import_formats(Sema *sema, Diagnostic *error, const Module *module);
 
-void suggestion_consider(Suggestion *suggestion, const char *candidate);
-// Adds "did you mean" if a candidate was near enough.
-bool suggestion_offer(const Suggestion *suggestion, Diagnostic *diagnostic);
-// The format that other tools spell this way, or NULL.
-const Format *format_spelled_elsewhere(const char *name);
+// insight.c
+
+void insight_record(Sema *sema, const Node *declaration, Value value);
+void insight_finish(Sema *sema);
 
 // options.c
 
@@ -217,12 +219,15 @@ int read_option_word(Sema *sema, const Node *option, const char *const *words, i
 void modules_load(Sema *sema, const Source *source);
 // The file that the node is written in.
 Module *module_of(Sema *sema, const Node *node);
+// The file that an `import` names, or NULL.
+Module *module_imported(Sema *sema, const Node *import);
 // `std.name`, or NULL.
 Module *module_standard(Sema *sema, const char *name);
 
 // scope.c
 
 void scope_declare_all(Sema *sema, Module *module);
+bool scope_is_exported(const Binding *binding);
 // What the file declares or imports. An ambiguous name is reported if there is a `use`.
 Binding *scope_find_in(Sema *sema, const Module *module, const char *name, const Node *use);
 // What the node's name means where it is written.
@@ -238,10 +243,12 @@ Value scope_resolve(Sema *sema, Binding *binding, Span use);
 Value check_name(Sema *sema, const Node *node, const char *noun);
 // Starts a fresh kernel with no locals, and returns the context to go back to.
 Context *context_enter(Sema *sema, const Node *declaration);
+// Adds a declaration's text to the fingerprint of the kernel being built.
+void context_use(Sema *sema, const Node *declaration);
 
 // sema.c, kernel.c, memory.c
 
-Value check_declaration(Sema *sema, const Node *node);
+void check_declaration(Sema *sema, Binding *binding);
 // The last -D for that name, or NULL.
 const Define *find_define(Sema *sema, const char *name);
 void check_kernel(Sema *sema, const Node *node);
@@ -383,7 +390,9 @@ Value apply_operator(Sema *sema, const Node *node, Value left, Value right);
 bool check_alike(Sema *sema, const Node *call, Value values[2], TileType *axes);
 // False if no elementwise function has the call's name.
 bool check_math_call(Sema *sema, const Node *call, Value *result);
-void suggest_math_functions(Suggestion *suggestion);
+const Builtin *math_function_at(int index);
+// The function or the kernel that a call inlines, or NULL.
+const Node *find_callee(Sema *sema, const Node *call);
 Value check_call(Sema *sema, const Node *call);
 // Splits a call's arguments into `count` plain ones and the labeled ones after them. Where
 // `labeled` is NULL there may be none.

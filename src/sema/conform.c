@@ -85,13 +85,18 @@ static void report_mismatch(Sema *sema, Value value, const Type *declared) {
         Diagnostic *error =
             sema_error(sema, DIAG_TYPE_MISMATCH, value.span, "expected %s, found %s",
                        want->element->name, have->element->name);
-        if (value.kind == VALUE_TILE && want->element->role != ROLE_SCALE_ONLY)
+        if (value.kind == VALUE_TILE && want->element->role != ROLE_SCALE_ONLY) {
             diag_help(error, "nothing converts by itself: add `as %s`", want->element->name);
+            fix_convert(sema, error, value.span, want->element);
+        }
         return;
     }
     Diagnostic *error =
         sema_error(sema, DIAG_STORED_AS_SERVED, value.span, "`%s` cannot be viewed as `%s`",
                    type_text(sema, &found), type_text(sema, declared));
+    if (value.kind == VALUE_TILE && want->scale_count == 0 &&
+        want->element->role == ROLE_COMPUTATIONAL)
+        fix_convert(sema, error, value.span, want->element);
     if (have->scale_count == 0)
         diag_help(error, "scales come only from loading a scaled tensor");
     else if (want->scale_count == 0)

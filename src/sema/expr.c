@@ -107,7 +107,24 @@ static Value transpose(Sema *sema, Value value, const Node *node) {
     return operand_guard(sema, value, (Nodes){0});
 }
 
+// `x as torch.float16` reads as a field of a conversion.
+static bool refuse_foreign_format(Sema *sema, const Node *field) {
+    const Node *type = field->left->kind == NODE_CAST ? field->left->type : NULL;
+    if (!type || type->span.end != field->left->span.end || scope_find(sema, type) ||
+        format_named(type->name, strlen(type->name)))
+        return false;
+    Suggestion suggestion = {.best = format_spelled_elsewhere(field->name)};
+    Span span = span_join(type->span, field->name_span);
+    return suggestion.best &&
+           suggestion_offer(&suggestion,
+                            sema_error(sema, DIAG_UNKNOWN_NAME, span, "unknown format `%s.%s`",
+                                       type->name, field->name),
+                            span);
+}
+
 static Value check_field(Sema *sema, const Node *node) {
+    if (refuse_foreign_format(sema, node))
+        return POISON;
     Value value = check_expr(sema, node->left);
     if (value.kind == VALUE_ERROR)
         return POISON;
@@ -115,9 +132,16 @@ static Value check_field(Sema *sema, const Node *node) {
         return strcmp(node->name, "T") == 0 ? transpose(sema, value, node)
                                             : check_plane(sema, value, node);
     bool is_start = strcmp(node->name, "start") == 0;
-    if (!is_start && strcmp(node->name, "end") != 0)
-        return FAIL(sema, DIAG_UNKNOWN_NAME, node->name_span,
-                    "a window has `.start` and `.end`, but no `.%s`", node->name);
+    if (!is_start && strcmp(node->name, "end") != 0) {
+        Suggestion suggestion = {node->name};
+        suggestion_consider_word(&suggestion, "start");
+        suggestion_consider_word(&suggestion, "end");
+        suggestion_offer(&suggestion,
+                         sema_error(sema, DIAG_UNKNOWN_NAME, node->name_span,
+                                    "a window has `.start` and `.end`, but no `.%s`", node->name),
+                         node->name_span);
+        return POISON;
+    }
     OpKind kind = is_start ? OP_WINDOW_START : OP_WINDOW_END;
     return tile_value(op_window_bound(sema, kind, value.window, node->span), node->span);
 }

@@ -135,6 +135,7 @@ static void infer_generics(Sema *sema, const Node *function, const Value *argume
 
 static Value expand(Sema *sema, const Node *function, const Value *arguments) {
     int failures = sema->failures;
+    context_use(sema, function);
     for (int i = 0; i < function->generics.count; i++) {
         Binding *generic = scope_bind(sema, function->generics.items[i], POISON);
         generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
@@ -150,6 +151,8 @@ static Value expand(Sema *sema, const Node *function, const Value *arguments) {
         check_fact(sema, function->clauses.items[i]);
     if (sema->failures != failures)
         return POISON;
+    for (const Binding *generic = generics; generic; generic = generic->outer)
+        insight_record(sema, generic->node, generic->value);
     return forget_names(sema, check_body(sema, function), generics);
 }
 

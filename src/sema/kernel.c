@@ -106,8 +106,12 @@ void check_fact(Sema *sema, const Node *node) {
                node->right->kind == NODE_NUMBER && strcmp(node->right->name, "0") == 0) {
         check_divisibility(sema, node);
     } else {
-        sema_error(sema, DIAG_BAD_FACT, node->span,
-                   "a fact is `aligned`, or has the form `K %% 32 == 0`");
+        Suggestion suggestion = {node->kind == NODE_NAME ? node->name : ""};
+        suggestion_consider(&suggestion, "aligned");
+        suggestion_offer(&suggestion,
+                         sema_error(sema, DIAG_BAD_FACT, node->span,
+                                    "a fact is `aligned`, or has the form `K %% 32 == 0`"),
+                         node->span);
     }
 }
 

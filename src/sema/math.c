@@ -19,7 +19,7 @@ typedef struct MathRow {
     Math math;
     int arity;
     Domain domain;
-    const char *name; // of a function
+    Builtin function;
 } MathRow;
 
 static const MathRow operators[OPERATOR_COUNT] = {
@@ -36,33 +36,54 @@ static const MathRow operators[OPERATOR_COUNT] = {
 };
 
 static const MathRow functions[] = {
-    {MATH_ABS, 1, ON_NUMBERS, "abs"},  {MATH_MIN, 2, ON_NUMBERS, "min"},
-    {MATH_MAX, 2, ON_NUMBERS, "max"},  {MATH_SELECT, 3, ON_ALL, "select"},
-    {MATH_EXP, 1, ON_FLOATS, "exp"},   {MATH_EXP2, 1, ON_FLOATS, "exp2"},
-    {MATH_LOG, 1, ON_FLOATS, "log"},   {MATH_LOG2, 1, ON_FLOATS, "log2"},
-    {MATH_SQRT, 1, ON_FLOATS, "sqrt"}, {MATH_RSQRT, 1, ON_FLOATS, "rsqrt"},
-    {MATH_TANH, 1, ON_FLOATS, "tanh"}, {MATH_SIN, 1, ON_FLOATS, "sin"},
-    {MATH_COS, 1, ON_FLOATS, "cos"},   {MATH_FLOOR, 1, ON_FLOATS, "floor"},
-    {MATH_CEIL, 1, ON_FLOATS, "ceil"}, {MATH_ROUND, 1, ON_FLOATS, "round"},
+    {MATH_ABS, 1, ON_NUMBERS, {"abs", "x", "The magnitude."}},
+    {MATH_MIN,
+     2,
+     ON_NUMBERS,
+     {"min", "a, b", "The lesser at each position. A NaN operand is ignored."}},
+    {MATH_MAX,
+     2,
+     ON_NUMBERS,
+     {"max", "a, b", "The greater at each position. A NaN operand is ignored."}},
+    {MATH_SELECT,
+     3,
+     ON_ALL,
+     {"select", "condition, a, b", "`a` where the condition holds, else `b`."}},
+    {MATH_EXP, 1, ON_FLOATS, {"exp", "x", "e to the power x."}},
+    {MATH_EXP2, 1, ON_FLOATS, {"exp2", "x", "2 to the power x."}},
+    {MATH_LOG, 1, ON_FLOATS, {"log", "x", "The natural logarithm."}},
+    {MATH_LOG2, 1, ON_FLOATS, {"log2", "x", "The logarithm to base 2."}},
+    {MATH_SQRT, 1, ON_FLOATS, {"sqrt", "x", "The square root."}},
+    {MATH_RSQRT, 1, ON_FLOATS, {"rsqrt", "x", "1 / sqrt(x)."}},
+    {MATH_TANH, 1, ON_FLOATS, {"tanh", "x", "The hyperbolic tangent."}},
+    {MATH_SIN, 1, ON_FLOATS, {"sin", "x", "The sine, of radians."}},
+    {MATH_COS, 1, ON_FLOATS, {"cos", "x", "The cosine, of radians."}},
+    {MATH_FLOOR, 1, ON_FLOATS, {"floor", "x", "Rounds down."}},
+    {MATH_CEIL, 1, ON_FLOATS, {"ceil", "x", "Rounds up."}},
+    {MATH_ROUND, 1, ON_FLOATS, {"round", "x", "Rounds to nearest, with ties to even."}},
 };
 
 bool check_arithmetic(Sema *sema, Value tile) {
     if (tile.kind == VALUE_ERROR)
         return false;
     const Format *format = tile.op->type.element;
-    if (format->role == ROLE_SCALE_ONLY)
-        diag_help(sema_error(sema, DIAG_SCALE_AS_DATA, tile.span,
-                             "'%s' is a scale format and has no arithmetic", format->name),
-                  "convert it with `as f32`");
-    else if (op_is_quantized(tile.op))
-        diag_help(sema_error(sema, DIAG_STORAGE_ARITHMETIC, tile.span,
-                             format->role == ROLE_STORAGE
-                                 ? "'%s' is a storage format and has no scalar arithmetic"
-                                 : "scaled '%s' is quantized and has no scalar arithmetic",
-                             format->name),
+    Diagnostic *error;
+    if (format->role == ROLE_SCALE_ONLY) {
+        error = sema_error(sema, DIAG_SCALE_AS_DATA, tile.span,
+                           "'%s' is a scale format and has no arithmetic", format->name);
+        diag_help(error, "convert it with `as f32`");
+    } else if (op_is_quantized(tile.op)) {
+        error = sema_error(sema, DIAG_STORAGE_ARITHMETIC, tile.span,
+                           format->role == ROLE_STORAGE
+                               ? "'%s' is a storage format and has no scalar arithmetic"
+                               : "scaled '%s' is quantized and has no scalar arithmetic",
+                           format->name);
+        diag_help(error,
                   "convert to a computational type (`as f32`), or feed both operands to a matmul");
-    else
+    } else {
         return true;
+    }
+    fix_convert(sema, error, tile.span, FORMAT(F32));
     return false;
 }
 
@@ -78,9 +99,12 @@ static void report_formats(Sema *sema, const Node *node, Value left, Value right
                                    "`%s` needs one format on both sides, but has %s and %s",
                                    node->name, a->name, b->name);
     bool widen_left =
-        format_is_float(a) == format_is_float(b) ? format_holds(b, a) : format_is_float(b);
+        node->kind != NODE_ASSIGN &&
+        (format_is_float(a) == format_is_float(b) ? format_holds(b, a) : format_is_float(b));
+    Span operand = widen_left ? left.span : right.span;
     diag_help(error, "nothing converts by itself: convert `%s` with `as %s`",
-              sema_excerpt(sema, widen_left ? left.span : right.span), (widen_left ? b : a)->name);
+              sema_excerpt(sema, operand), (widen_left ? b : a)->name);
+    fix_convert(sema, error, operand, widen_left ? b : a);
 }
 
 // Makes tiles of one or two operands, and returns the format that they share.
@@ -111,6 +135,8 @@ static const Format *share_format(Sema *sema, const MathRow *row, const Node *no
             diag_help(error, "compare first, as in `x != 0`");
         else
             diag_help(error, "convert with `as %s`", row->domain == ON_FLOATS ? "f32" : "i32");
+        if (row->domain == ON_FLOATS)
+            fix_convert(sema, error, values[0].span, FORMAT(F32));
         return NULL;
     }
     for (int i = 0; i < count; i++) {
@@ -170,6 +196,7 @@ Value value_to_condition(Sema *sema, Value value) {
 }
 
 Value apply_operator(Sema *sema, const Node *node, Value left, Value right) {
+    sema->at->assigned = node->kind == NODE_ASSIGN ? left.span : (Span){0};
     return apply(sema, &operators[node->op], node, (Value[3]){left, right});
 }
 
@@ -186,7 +213,7 @@ bool check_alike(Sema *sema, const Node *call, Value values[2], TileType *axes) 
 
 bool check_math_call(Sema *sema, const Node *call, Value *result) {
     const MathRow *row = functions;
-    while (row < functions + COUNT_OF(functions) && strcmp(row->name, call->name) != 0)
+    while (row < functions + COUNT_OF(functions) && strcmp(row->function.name, call->name) != 0)
         row++;
     if (row == functions + COUNT_OF(functions))
         return false;
@@ -201,7 +228,6 @@ bool check_math_call(Sema *sema, const Node *call, Value *result) {
     return true;
 }
 
-void suggest_math_functions(Suggestion *suggestion) {
-    for (size_t i = 0; i < COUNT_OF(functions); i++)
-        suggestion_consider(suggestion, functions[i].name);
+const Builtin *math_function_at(int index) {
+    return index < (int)COUNT_OF(functions) ? &functions[index].function : NULL;
 }

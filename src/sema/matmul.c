@@ -35,12 +35,15 @@ static void report_contraction(Sema *sema, const Value *values, const Node *node
                    "`%s` and `%s`",
                    axis_text(sema, last), axis_text(sema, first));
     diag_note(error, "lhs has axes %s, and rhs has %s", axes_text(sema, a), axes_text(sema, b));
-    if (b->rank == 2 && b->axes[1] == last)
+    if (b->rank == 2 && b->axes[1] == last) {
         diag_help(error, "transpose the right operand with `.T`");
-    else if (a->rank >= 2 && a->axes[a->rank - 2] == first)
+        fix_transpose(sema, error, values[1].span);
+    } else if (a->rank >= 2 && a->axes[a->rank - 2] == first) {
         diag_help(error, "transpose the left operand with `.T`");
-    else if (last->length == first->length)
+        fix_transpose(sema, error, values[0].span);
+    } else if (last->length == first->length) {
         diag_note(error, "axes match by name, even when their lengths are equal");
+    }
 }
 
 // Gives both operands one contracted axis, and keeps their other unnamed axes apart.
@@ -119,6 +122,9 @@ static bool check_scaling(Sema *sema, const Value *values, const Axis *contracte
         diag_note(error, "lhs is %s, rhs is %s", scaling_text(sema, values[0].op, a),
                   scaling_text(sema, values[1].op, b));
         diag_help(error, "to mix them on purpose, convert one with `as bf16`");
+        for (int i = 0; i < 2; i++)
+            if (values[0].clauses.until != UNTIL_MMA && values[1].clauses.until != UNTIL_MMA)
+                fix_convert(sema, error, values[i].span, FORMAT(BF16));
         return false;
     }
     for (int i = 0; i < 2; i++)

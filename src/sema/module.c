@@ -6,8 +6,6 @@
 #include "parser/parser.h"
 #include "support/file.h"
 
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -36,7 +34,9 @@ static Module *find_module(Sema *sema, const char *identity) {
 static Module *add_module(Sema *sema, const Source *source, const char *identity) {
     Module *module = ARENA_NEW(sema->arena, Module);
     int errors = sema->diags->error_count;
-    *module = (Module){source, identity, parse_source(sema->arena, source, sema->diags)};
+    *module = (Module){source, identity,
+                       sema->options->insight ? parse_half_typed(sema->arena, source, sema->diags)
+                                              : parse_source(sema->arena, source, sema->diags)};
     module->is_lost = module->nodes.count == 0 && sema->diags->error_count > errors;
     VEC_PUSH(sema->arena, &sema->modules, module);
     scope_declare_all(sema, module);
@@ -66,49 +66,77 @@ Module *module_standard(Sema *sema, const char *name) {
     return NULL;
 }
 
+const char *standard_library_at(int index) {
+    return index < (int)COUNT_OF(standard_files) ? standard_files[index].name : NULL;
+}
+
 static Module *import_standard(Sema *sema, const Node *field) {
     Module *module = strcmp(field->left->name, "std") ? NULL : module_standard(sema, field->name);
     if (module)
         return module;
     const char *names[COUNT_OF(standard_files)];
-    for (size_t i = 0; i < COUNT_OF(names); i++)
+    Suggestion suggestion = {arena_printf(sema->arena, "%s.%s", field->left->name, field->name)};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         names[i] = arena_printf(sema->arena, "std.%s", standard_files[i].name);
-    diag_help(sema_error(sema, DIAG_BAD_IMPORT, field->span, "there is no library `%s.%s`",
-                         field->left->name, field->name),
-              "import %s, or a path in quotes", sema_word_list(sema, names, COUNT_OF(names)));
+        suggestion_consider(&suggestion, names[i]);
+    }
+    Diagnostic *error = sema_error(sema, DIAG_BAD_IMPORT, field->span, "there is no library `%s`",
+                                   suggestion.written);
+    suggestion_offer(&suggestion, error, field->span);
+    diag_help(error, "import %s, or a path in quotes",
+              sema_word_list(sema, names, COUNT_OF(names)));
     return NULL;
 }
 
-// NULL if there is no such file.
-static const char *real_path(Sema *sema, const char *path) {
-    char resolved[PATH_MAX];
-    return realpath(path, resolved) ? arena_printf(sema->arena, "%s", resolved) : NULL;
+static const char *read_file(Sema *sema, const char *path, const char *identity, size_t *length,
+                             const char **error) {
+    const SemaOptions *options = sema->options;
+    for (int i = 0; i < options->unsaved_count; i++) {
+        if (strcmp(options->unsaved[i].identity, identity) == 0) {
+            *length = options->unsaved[i].length;
+            return options->unsaved[i].text;
+        }
+    }
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return file_read(sema->arena, path, MAX_SOURCE_BYTES, length, error);
+    // Reading a pipe or a terminal could wait for ever.
+    *error = arena_printf(sema->arena, "cannot read '%s': it is not a file", path);
+    return NULL;
+}
+
+static const char *imported_path(Sema *sema, const Node *string) {
+    const char *from = string->span.source->path, *slash = strrchr(from, '/');
+    int folder = slash && string->name[0] != '/' ? (int)(slash + 1 - from) : 0;
+    return arena_printf(sema->arena, "%.*s%s", folder, from, string->name);
 }
 
 static Module *import_file(Sema *sema, const Node *string) {
-    const char *from = string->span.source->path, *slash = strrchr(from, '/');
-    int folder = slash && string->name[0] != '/' ? (int)(slash + 1 - from) : 0;
-    const char *path = arena_printf(sema->arena, "%.*s%s", folder, from, string->name);
-    const char *identity = real_path(sema, path), *error = NULL, *text = NULL;
-    Module *known = identity ? find_module(sema, identity) : NULL;
+    const char *path = imported_path(sema, string), *identity = file_identity(sema->arena, path);
+    Module *known = find_module(sema, identity);
     if (known)
         return known;
     if (sema->modules.count >= MAX_FILES) {
         sema_limit(sema, string->span, "a program has", MAX_FILES, "files");
         return NULL;
     }
-    struct stat status;
     size_t length = 0;
-    // Reading a pipe or a terminal could wait for ever.
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        error = arena_printf(sema->arena, "cannot read '%s': it is not a file", path);
-    else
-        text = file_read(sema->arena, path, MAX_SOURCE_BYTES, &length, &error);
-    if (text)
-        return add_file(sema, source_new(sema->arena, path, text, length), identity);
-    diag_note(sema_error(sema, DIAG_BAD_IMPORT, string->span, "%s", error),
-              "a path starts from the folder of the file that imports it");
-    return NULL;
+    const char *error = NULL, *text = read_file(sema, path, identity, &length, &error);
+    if (!text) {
+        diag_note(sema_error(sema, DIAG_BAD_IMPORT, string->span, "%s", error),
+                  "a path starts from the folder of the file that imports it");
+        return NULL;
+    }
+    Source source = *source_new(sema->arena, path, text, length);
+    source.imported_at = &string->span;
+    return add_file(sema, arena_copy(sema->arena, &source, sizeof(source)), identity);
+}
+
+Module *module_imported(Sema *sema, const Node *import) {
+    const Node *name = import->value;
+    if (name->kind == NODE_STRING)
+        return import_file(sema, name);
+    return name->kind == NODE_FIELD ? import_standard(sema, name) : NULL;
 }
 
 static void add_import(Sema *sema, Module *module, Module *imported) {
@@ -121,17 +149,9 @@ static void add_import(Sema *sema, Module *module, Module *imported) {
 }
 
 static void read_imports(Sema *sema, Module *module) {
-    VEC_FOR (node, &module->nodes) {
-        if ((*node)->kind != NODE_IMPORT)
-            continue;
-        const Node *name = (*node)->value;
-        Module *imported = NULL;
-        if (name->kind == NODE_STRING)
-            imported = import_file(sema, name);
-        else if (name->kind == NODE_FIELD)
-            imported = import_standard(sema, name);
-        add_import(sema, module, imported);
-    }
+    VEC_FOR (node, &module->nodes)
+        if ((*node)->kind == NODE_IMPORT)
+            add_import(sema, module, module_imported(sema, *node));
 }
 
 // A bare name takes the alias's parameters: as its own if it is an alias, and as the shape if it is
@@ -172,7 +192,7 @@ static void override_alias(Sema *sema, Module *home, Binding *binding, const Def
 }
 
 void modules_load(Sema *sema, const Source *source) {
-    add_file(sema, source, real_path(sema, source->path));
+    add_file(sema, source, file_identity(sema->arena, source->path));
     for (int i = 0; i < sema->modules.count; i++)
         read_imports(sema, sema->modules.items[i]);
     for (int i = 0, count = sema->modules.count; i < count; i++) {

@@ -86,10 +86,14 @@ static unsigned features_of(Delivery delivery, Leaf leaf) {
     return (delivery == DELIVERY_TMA ? FEATURE_TMA : 0) | of_leaf[leaf];
 }
 
+static bool has_instruction(Sema *sema, const TensorType *type) {
+    const Native *native = native_row(type);
+    return native && target_has(sema->program->target, native->features);
+}
+
 // Lists the cells that this operand could use on this target, a row to a note.
 static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *type) {
-    const Native *native = native_row(type);
-    bool has_mma = native && target_has(sema->program->target, native->features);
+    bool has_mma = has_instruction(sema, type);
     for (const Capability *row = operand_capabilities;
          row < operand_capabilities + CAPABILITY_COUNT; row++) {
         const char *untils[UNTIL_MMA];
@@ -122,6 +126,24 @@ static Diagnostic *report_at_door(Sema *sema, const Clauses *clauses, Span door,
     return error;
 }
 
+// Offers each change of one clause that opens the cell.
+static void offer_open_cells(Sema *sema, Diagnostic *error, const TensorType *type,
+                             const Clauses *clauses) {
+    if (!tensor_is_quantized(type))
+        return;
+    operand_offer_untils(error, clauses, has_instruction(sema, type));
+    if (clauses->until == UNTIL_MMA && !has_instruction(sema, type))
+        return;
+    Clauses manual = *clauses, strided = *clauses;
+    manual.leaf = LEAF_MMA;
+    manual.load = LOAD_MANUAL;
+    strided.delivery = DELIVERY_STRIDED;
+    if (is_open_somewhere(&manual, clauses->until ? clauses->until : UNTIL_READ))
+        fix_write(sema, error, clauses->leaf_span, "leaf: mma(manual)");
+    if (is_open_somewhere(&strided, clauses->until ? clauses->until : UNTIL_LOAD))
+        fix_write(sema, error, clauses->delivery_span, "delivery: strided");
+}
+
 static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
     const char *leaf = operand_leaf_name(clauses->leaf, clauses->load);
     static const char *const reasons[] = {
@@ -141,7 +163,9 @@ static void report_closed(Sema *sema, const TensorType *type, const Clauses *cla
     const char *message =
         arena_printf(sema->arena, "`%s` cannot serve %s: %s", text_string(&stated) + 2,
                      type->element->name, reasons[clauses->until]);
-    list_open_cells(sema, report_at_door(sema, clauses, door, message), type);
+    Diagnostic *error = report_at_door(sema, clauses, door, message);
+    list_open_cells(sema, error, type);
+    offer_open_cells(sema, error, type, clauses);
 }
 
 static bool check_table(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
@@ -155,7 +179,7 @@ static bool check_table(Sema *sema, const TensorType *type, const Clauses *claus
                 "remove `until: %s`", operand_until_names[clauses->until]);
         return !clauses->until;
     }
-    bool has_mma = native && target_has(sema->program->target, native->features);
+    bool has_mma = has_instruction(sema, type);
     for (int i = 0; i < CAPABILITY_COUNT; i++) {
         for (Until until = UNTIL_LOAD; until <= UNTIL_MMA; until++) {
             bool is_wanted =
@@ -181,8 +205,7 @@ void note_targets(Sema *sema, Diagnostic *error, unsigned features) {
 static bool check_instruction(Sema *sema, const TensorType *type, const Clauses *clauses) {
     const Target *target = sema->program->target;
     const Native *native = native_row(type);
-    bool has_mma = native && target_has(target, native->features);
-    if (clauses->until != UNTIL_MMA || has_mma)
+    if (clauses->until != UNTIL_MMA || has_instruction(sema, type))
         return true;
     Diagnostic *error =
         sema_error(sema, DIAG_TARGET_LACKS, clauses->until_span,
@@ -193,6 +216,7 @@ static bool check_instruction(Sema *sema, const TensorType *type, const Clauses 
     if (native)
         note_targets(sema, error, native->features);
     list_open_cells(sema, error, type);
+    offer_open_cells(sema, error, type, clauses);
     return false;
 }
 
@@ -206,12 +230,14 @@ static bool check_target(Sema *sema, const Clauses *clauses) {
             "`delivery: tma` needs a tensor memory accelerator, which %s lacks", target->name);
         note_targets(sema, error, of_delivery);
         diag_help(error, "write `delivery: strided`, or leave it out");
+        fix_write(sema, error, clauses->delivery_span, "delivery: strided");
     } else if (!target_has(target, of_leaf)) {
         Diagnostic *error =
             sema_error(sema, DIAG_TARGET_LACKS, clauses->leaf_span, "%s has no %s instruction",
                        target->name, operand_leaf_name(clauses->leaf, LOAD_ANY));
         note_targets(sema, error, of_leaf);
         diag_help(error, "write `leaf: mma`, or leave it out");
+        fix_write(sema, error, clauses->leaf_span, "leaf: mma");
     } else {
         return true;
     }
@@ -258,6 +284,7 @@ bool accumulator_check(Sema *sema, const Clauses *clauses) {
                                        "%s has no stmatrix instruction", target->name);
         note_targets(sema, error, FEATURE_STMATRIX);
         diag_help(error, "write `store: manual`, or leave it out");
+        fix_write(sema, error, clauses->store_span, "store: manual");
     } else {
         return check_target(sema, clauses);
     }

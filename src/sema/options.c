@@ -10,12 +10,12 @@ static int word_index(const char *word, const char *const *words, int count) {
     return -1;
 }
 
-static void offer_words(Sema *sema, Diagnostic *error, const char *written,
+static void offer_words(Sema *sema, Diagnostic *error, const char *written, Span place,
                         const char *const *words, int count) {
     Suggestion suggestion = {written};
     for (int i = 0; i < count; i++)
-        suggestion_consider(&suggestion, words[i]);
-    if (!suggestion_offer(&suggestion, error) && count > 0)
+        suggestion_consider_word(&suggestion, words[i]);
+    if (!suggestion_offer(&suggestion, error, place) && count > 0)
         diag_help(error, "expected %s", sema_word_list(sema, words, count));
 }
 
@@ -33,7 +33,7 @@ bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, 
         if (node->kind != NODE_LABELED && !(allow_bare && node->kind == NODE_NAME)) {
             offer_words(sema,
                         sema_error(sema, DIAG_BAD_CLAUSE, node->span, "expected `name: value`"), "",
-                        names, count);
+                        node->span, names, count);
             continue;
         }
         int index = word_index(node->name, names, count);
@@ -41,7 +41,7 @@ bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, 
             offer_words(sema,
                         sema_error(sema, DIAG_BAD_CLAUSE, node->name_span,
                                    "`%s` cannot be stated here", node->name),
-                        node->name, names, count);
+                        node->name, node->name_span, names, count);
         else if (found[index])
             sema_error(sema, DIAG_DUPLICATE, node->name_span, "`%s` is stated twice", node->name);
         else
@@ -58,7 +58,7 @@ int read_option_word(Sema *sema, const Node *option, const char *const *words, i
         offer_words(sema,
                     sema_error(sema, DIAG_BAD_CLAUSE, value->span, "`%s` is not a choice for `%s`",
                                written, option->name),
-                    written, words, count);
+                    written, value->span, words, count);
     return index;
 }
 

@@ -171,7 +171,12 @@ static bool check_facet_forms(Sema *sema, const Node *const *facets) {
 
 bool check_scale(Sema *sema, const Node *node, Type *type, bool has_shape) {
     if (node->kind != NODE_GENERIC || strcmp(node->name, "Scale") != 0) {
-        sema_error(sema, DIAG_BAD_TYPE, node->span, "expected `Scale<...>` after a tensor's shape");
+        Suggestion suggestion = {node->kind == NODE_GENERIC ? node->name : ""};
+        suggestion_consider(&suggestion, "Scale");
+        suggestion_offer(&suggestion,
+                         sema_error(sema, DIAG_BAD_TYPE, node->span,
+                                    "expected `Scale<...>` after a tensor's shape"),
+                         node->name_span);
         return false;
     }
     TensorType *tensor = &type->tensor;

@@ -2,6 +2,8 @@
 // in any order: each is checked when it is first used.
 #include "sema/checker.h"
 
+#include "support/hash.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,7 +65,7 @@ static Binding *find_own(const Module *module, const char *name) {
     return found ? *found : NULL;
 }
 
-static bool is_exported(const Binding *binding) {
+bool scope_is_exported(const Binding *binding) {
     return binding->node->kind != NODE_LET;
 }
 
@@ -72,7 +74,7 @@ static Binding *find_imported(Sema *sema, const Module *module, const char *name
     Binding *found = NULL, *standard = NULL;
     VEC_FOR (imported, &module->imports) {
         Binding *binding = find_own(*imported, name);
-        if (!binding || !is_exported(binding))
+        if (!binding || !scope_is_exported(binding))
             continue;
         if ((*imported)->is_standard) {
             standard = binding;
@@ -108,7 +110,7 @@ const Node *scope_find_function(Sema *sema, const Node *call) {
 void scope_suggest(const Module *module, NodeKind kind, Suggestion *suggestion) {
     for (int i = -1; i < module->imports.count; i++)
         VEC_FOR (binding, &(i < 0 ? module : module->imports.items[i])->declarations)
-            if ((i < 0 || is_exported(*binding)) &&
+            if ((i < 0 || scope_is_exported(*binding)) &&
                 (kind == NODE_BROKEN || (*binding)->node->kind == kind))
                 suggestion_consider(suggestion, (*binding)->name);
 }
@@ -136,6 +138,7 @@ Binding *scope_bind(Sema *sema, const Node *node, Value value) {
         return binding;
     }
     sema->at->scope = binding;
+    insight_record(sema, node, value);
     return binding;
 }
 
@@ -166,6 +169,13 @@ Context *context_enter(Sema *sema, const Node *declaration) {
     return outer;
 }
 
+void context_use(Sema *sema, const Node *declaration) {
+    Span text = declaration->span;
+    Kernel *user = sema->at->kernel;
+    user->fingerprint =
+        hash_bytes(user->fingerprint, text.source->text + text.start, text.end - text.start);
+}
+
 Value scope_resolve(Sema *sema, Binding *binding, Span use) {
     if (binding->state == BINDING_RESOLVING)
         return FAIL(sema, DIAG_CYCLE, use, "`%s` is defined in terms of itself", binding->name);
@@ -175,11 +185,13 @@ Value scope_resolve(Sema *sema, Binding *binding, Span use) {
         sema->argument = NULL;
         sema->is_quiet = false;
         binding->state = BINDING_RESOLVING;
-        binding->value = check_declaration(sema, binding->node);
+        check_declaration(sema, binding);
         binding->state = BINDING_DONE;
         sema->argument = argument;
         sema->is_quiet = was_quiet;
     }
+    Kernel *user = sema->at->kernel;
+    user->fingerprint = hash_word(user->fingerprint, binding->fingerprint);
     Value value = binding->value;
     if (value.kind == VALUE_UNINFERRED)
         value = value.generic->value;
@@ -198,21 +210,25 @@ static void report_unknown(Sema *sema, const Node *node, const char *noun) {
     const Module *library = module_standard(sema, "formats");
     if (find_own(library, node->name)) {
         diag_help(error, "add `import std.formats;`");
+        fix_import_formats(sema, error, module);
         return;
     }
-    const Format *format = format_spelled_elsewhere(node->name);
-    Suggestion suggestion = {node->name, format ? format->name : NULL};
+    // With arguments it is no format: `nvfp4<N, K>` is the alias.
+    bool has_arguments = node->kind == NODE_GENERIC;
+    Suggestion suggestion = {node->name,
+                             has_arguments ? NULL : format_spelled_elsewhere(node->name)};
     for (const Binding *local = sema->at->scope; local; local = local->outer)
         suggestion_consider(&suggestion, local->name);
     scope_suggest(module->host ? module->host : module, NODE_BROKEN, &suggestion);
-    if (module->host)
+    if (module->host || has_arguments)
         scope_suggest(library, NODE_ALIAS, &suggestion);
     for (size_t i = 0; i < COUNT_OF(named_numbers); i++)
-        suggestion_consider(&suggestion, named_numbers[i].name);
-    for (int id = 0; id < FORMAT_COUNT && strcmp(noun, "name") != 0; id++)
+        suggestion_consider_word(&suggestion, named_numbers[i].name);
+    for (int id = 0; id < FORMAT_COUNT && strcmp(noun, "name") != 0 && !has_arguments; id++)
         suggestion_consider(&suggestion, formats[id].name);
     suggestion_consider(&suggestion, "Tensor");
-    suggestion_offer(&suggestion, error);
+    suggestion_consider(&suggestion, "Window");
+    suggestion_offer(&suggestion, error, node->name_span);
 }
 
 static Value use_binding(Sema *sema, Binding *binding, const Node *node) {

@@ -75,8 +75,10 @@ static Value check_alias_declaration(Sema *sema, const Node *node) {
     return sema->diags->error_count == errors ? (Value){VALUE_NOTHING} : POISON;
 }
 
-Value check_declaration(Sema *sema, const Node *node) {
+void check_declaration(Sema *sema, Binding *binding) {
+    const Node *node = binding->node;
     Context *outer = context_enter(sema, node);
+    context_use(sema, node);
     int failures = sema->failures;
     Value value = POISON;
     if (node->kind == NODE_CONST)
@@ -91,8 +93,10 @@ Value check_declaration(Sema *sema, const Node *node) {
         check_kernel(sema, node);
     // Whoever asked fails only if the value is an error.
     sema->failures = failures;
+    binding->value = value;
+    binding->fingerprint = sema->at->kernel->fingerprint;
+    insight_record(sema, node, value);
     sema->at = outer;
-    return value;
 }
 
 // Gives 0 if the clause is absent or wrong.
@@ -129,11 +133,14 @@ static const Target *read_target_name(Sema *sema, const Node *node) {
     Diagnostic *error =
         sema_error(sema, DIAG_UNKNOWN_TARGET, node->name_span, "unknown target `%s`", node->name);
     const char *names[TARGET_COUNT];
-    for (int i = 0; i < TARGET_COUNT; i++)
+    Suggestion suggestion = {node->name};
+    for (int i = 0; i < TARGET_COUNT; i++) {
         names[i] = targets[i].name;
-    target = target_named(arena_printf(sema->arena, "%sa", node->name));
-    if (target)
-        diag_help(error, "did you mean `%s`?", target->name);
+        suggestion_consider_word(&suggestion, names[i]);
+    }
+    // A near number is another GPU, and not a slip.
+    if (suggestion.distance == 0 && suggestion_offer(&suggestion, error, node->name_span))
+        target = target_named(suggestion.best);
     else
         diag_help(error, "expected %s", sema_word_list(sema, names, TARGET_COUNT));
     // Checking goes on for the likeliest target, or the ablest, so that nothing more is refused.
@@ -201,5 +208,6 @@ const Program *sema_check(Arena *arena, const Source *source, const SemaOptions 
     for (int i = 0; i < sema.modules.count; i++)
         check_module(&sema, sema.modules.items[i]);
     check_global_bytes(&sema);
+    insight_finish(&sema);
     return sema.program;
 }

@@ -2,7 +2,7 @@
 // and bytes.
 #pragma once
 
-#include "sema/tile.h"
+#include "sema/insight.h"
 #include "syntax/diag.h"
 
 // -D NAME=VALUE
@@ -11,13 +11,23 @@ typedef struct Define {
     bool used; // set when the file has such a const, type or extent
 } Define;
 
-// What the command line says. Zero leaves each to the file, and then to the default.
+// An editor's text for a file, which may differ from what is on the disk.
+typedef struct Unsaved {
+    const char *identity; // from file_identity()
+    const char *text;
+    size_t length;
+} Unsaved;
+
+// What the command line or the editor says. Zero leaves each to the file, and then to the default.
 typedef struct SemaOptions {
     const Target *target;
     int64_t global_capacity, shared_capacity;
     bool aligned;
     Define *defines;
     int define_count;
+    const Unsaved *unsaved; // an import reads the first that matches, before it tries the disk
+    int unsaved_count;
+    Insight *insight; // to be filled; then files whose blocks are in doubt are checked too
 } SemaOptions;
 
 // Never returns NULL. Mistakes go to `diags`.

@@ -6,6 +6,14 @@
 static const FormatId atomic_formats[] = {FMT_F32, FMT_F64, FMT_F16, FMT_I32,
                                           FMT_U32, FMT_I64, FMT_U64};
 
+static const Node *declaration_of(Sema *sema, const Param *param) {
+    for (const Binding *local = sema->at->scope; local; local = local->outer)
+        if (local->node->kind == NODE_PARAM && local->value.kind == VALUE_TENSOR &&
+            local->value.param == param)
+            return local->node;
+    return NULL;
+}
+
 bool check_writable(Sema *sema, Value tensor) {
     const Node *read_only = tensor.read_only;
     if (tensor.param->is_mut && !read_only)
@@ -15,6 +23,12 @@ bool check_writable(Sema *sema, Value tensor) {
                                    "cannot write to `%s`, which is not `mut`", name);
     diag_note_at(error, read_only ? read_only->name_span : tensor.param->span, "declared here");
     diag_help(error, "declare it as `%s: mut ...`", name);
+    const Node *param = read_only ? read_only : declaration_of(sema, tensor.param);
+    if (param) {
+        Span type = param->type->span;
+        sema_fix(sema, error, (Span){type.source, type.start, type.start}, "mut ",
+                 arena_printf(sema->arena, "Make `%s` `mut`", name));
+    }
     return false;
 }
 
@@ -224,6 +238,10 @@ static void report_unassignable(Sema *sema, const Node *left) {
     if (binding && binding->node->kind == NODE_LET) {
         diag_note_at(error, binding->node->name_span, "it is declared with `let`");
         diag_help(error, "declare it with `var`");
+        Span keyword = binding->node->span;
+        keyword.end = keyword.start + strlen("let");
+        sema_fix(sema, error, keyword, "var",
+                 arena_printf(sema->arena, "Declare `%s` with `var`", binding->name));
     } else {
         diag_note(error, "only a `var` and the elements of a `mut` tensor can change");
     }

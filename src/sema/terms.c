@@ -73,8 +73,10 @@ static bool contract(Sema *sema, Term *term) {
                                        "right's first, but the shapes are %s and %s",
                                        shape_text(sema, a), shape_text(sema, b));
         if (a->rank && b->rank == 2 &&
-            is_same_dimension(a->dimensions[a->rank - 1], b->dimensions[1]))
+            is_same_dimension(a->dimensions[a->rank - 1], b->dimensions[1])) {
             diag_help(error, "transpose the right operand with `.T`");
+            fix_transpose(sema, error, term->parts.items[1]->node->span);
+        }
         return false;
     }
     term->shape = *a;

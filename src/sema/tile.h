@@ -253,6 +253,9 @@ typedef struct Kernel {
     // OP_GRIDs, run in order, and the scalar operations that they use. Those read no memory, so a
     // launcher can size the grids.
     Block body;
+    // A hash of the text of every declaration that went into it. Under the same options, kernels
+    // with the same fingerprint differ only in their spans and in the names of written windows.
+    uint64_t fingerprint;
     int op_count, axis_count, window_count, variable_count;
 } Kernel;
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,16 @@ char *file_read(Arena *arena, const char *path, size_t limit, size_t *length, co
     }
     *length = contents.length;
     return contents.data ? contents.data : arena_alloc(arena, 1, 1);
+}
+
+const char *file_identity(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved))
+        return arena_printf(arena, "%s", resolved);
+    const char *slash = strrchr(path, '/');
+    if (!realpath(slash ? arena_strndup(arena, path, slash + 1 - path) : ".", resolved))
+        return path;
+    return arena_printf(arena, "%s/%s", resolved[1] ? resolved : "", slash ? slash + 1 : path);
 }
 
 static int write_all(int fd, const char *data, size_t length) {

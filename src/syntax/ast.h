@@ -5,7 +5,9 @@
 #include "syntax/source.h"
 
 typedef enum NodeKind {
-    NODE_BROKEN, // text with a syntax error, already reported: [name] that it declares
+    // Text with a syntax error, already reported: [name] that it declares, and unchecked, the
+    // [body] and the `else` [right] that follow it.
+    NODE_BROKEN,
 
     NODE_IMPORT, // value: a string, or a field such as `std.math`
     NODE_TARGET, // name, clauses

@@ -35,20 +35,31 @@ static bool already_said(Diagnostics *diags, const Diagnostic *diagnostic) {
     return false;
 }
 
+static void add(Diagnostics *diags, Diagnostic *diagnostic) {
+    bool is_error = !diag_is_warning(diagnostic->code);
+    diags->error_count += is_error;
+    if (already_said(diags, diagnostic))
+        diags->repeated_errors += is_error;
+    else if (diags->all.count < MAX_DIAGNOSTICS)
+        VEC_PUSH(diags->arena, &diags->all, diagnostic);
+    else
+        diags->dropped_count++;
+}
+
 Diagnostic *diag_report(Diagnostics *diags, DiagCode code, Span span, const char *format, ...) {
     va_list args;
     va_start(args, format);
     Diagnostic *diagnostic = ARENA_NEW(diags->arena, Diagnostic);
     *diagnostic = (Diagnostic){diags->arena, code, span, arena_vprintf(diags->arena, format, args)};
     va_end(args);
-    if (already_said(diags, diagnostic))
-        return diagnostic;
-    diags->error_count += !diag_is_warning(code);
-    if (diags->all.count < MAX_DIAGNOSTICS)
-        VEC_PUSH(diags->arena, &diags->all, diagnostic);
-    else
-        diags->dropped_count++;
+    add(diags, diagnostic);
     return diagnostic;
+}
+
+void diag_merge(Diagnostics *diags, const Diagnostics *more) {
+    VEC_FOR (diagnostic, &more->all)
+        add(diags, *diagnostic);
+    diags->dropped_count += more->dropped_count;
 }
 
 PRINTF_LIKE(4, 0)
@@ -79,8 +90,18 @@ void diag_help(Diagnostic *diagnostic, const char *format, ...) {
     va_end(args);
 }
 
+static bool is_utf8(const char *text) {
+    uint32_t c;
+    for (int length; *text; text += length) {
+        length = utf8_decode(text, &c);
+        if (length == 0)
+            return false;
+    }
+    return true;
+}
+
 void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const char *format, ...) {
-    if (!span.source)
+    if (!span.source || !is_utf8(replacement))
         return;
     va_list args;
     va_start(args, format);
@@ -217,11 +238,15 @@ void diag_render_text(const Diagnostics *diags, bool color, Text *out) {
         text_printf(out, "and %d more, not shown\n", diags->dropped_count);
 }
 
-// JSON takes only UTF-8, and a path or a -D value may be any bytes.
-static json_t *json_text(Arena *arena, const char *text) {
+const char *diag_printable(Arena *arena, const char *text) {
     Text clean = {arena};
     print_source(&clean, text, 0, strlen(text));
-    return json_string(text_string(&clean));
+    return text_string(&clean);
+}
+
+// JSON takes only UTF-8, and a path or a -D value may be any bytes.
+static json_t *json_text(Arena *arena, const char *text) {
+    return json_string(diag_printable(arena, text));
 }
 
 static json_t *with_place(Arena *arena, json_t *object, Span span) {
@@ -265,7 +290,8 @@ void diag_render_json(const Diagnostics *diags, Text *out) {
     json_t *list = json_array();
     for (Diagnostic **next = diag_in_source_order(diags); *next; next++)
         json_array_append_new(list, diagnostic_json(diags->arena, *next));
-    json_t *root = json_pack("{so si}", "diagnostics", list, "errors", diags->error_count);
+    json_t *root = json_pack("{so si}", "diagnostics", list, "errors",
+                             diags->error_count - diags->repeated_errors);
     char *text = json_dumps(root, JSON_INDENT(2));
     text_printf(out, "%s\n", text ? text : "");
     free(text);

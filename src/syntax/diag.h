@@ -42,13 +42,16 @@ typedef struct Diagnostic {
 typedef struct Diagnostics {
     Arena *arena;
     Vec(Diagnostic *) all;
-    int error_count;
+    int error_count;     // every report of one, so that a pass can tell whether it has failed
+    int repeated_errors; // those among them that had been said already
     int dropped_count;
 } Diagnostics;
 
 // Reports at `span`. Saying the same thing at the same place again adds nothing.
 Diagnostic *diag_report(Diagnostics *diags, DiagCode code, Span span, const char *format, ...)
     PRINTF_LIKE(4, 5);
+// Reports what `more` holds. Its arena must last as long.
+void diag_merge(Diagnostics *diags, const Diagnostics *more);
 void diag_note(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3);
 // A note that shows another place in the source.
 void diag_note_at(Diagnostic *diagnostic, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -59,6 +62,9 @@ void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const 
 
 // Ends with NULL.
 Diagnostic **diag_in_source_order(const Diagnostics *diags);
+
+// One line of UTF-8: U+FFFD stands for control characters and for bytes that are not UTF-8.
+const char *diag_printable(Arena *arena, const char *text);
 
 // Both render in source order. The JSON is {"diagnostics": [...], "errors": N}.
 void diag_render_text(const Diagnostics *diags, bool color, Text *out);

@@ -200,7 +200,7 @@ static void only_sound_kernels_are_handed_on(void **state) {
         check_text("const BAD = 1 / 0; fn f(x: f32) -> f32 { return y; }"
                    "kernel a() { let v = BAD; } kernel b() { let v = f(1); }"
                    "kernel good() { } kernel c() { let v = f(1); } kernel d() { 1 +; }");
-    assert_int_equal(checked.diags.error_count, 3);
+    assert_int_equal(checked.diags.all.count, 3);
     assert_int_equal(checked.program->kernels.count, 1);
     assert_string_equal(checked.program->kernels.items[0]->name, "good");
 }
