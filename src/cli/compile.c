@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/terminal.h"
 
+#include "report/report.h"
 #include "support/file.h"
 
 #include <ctype.h>
@@ -106,13 +107,14 @@ static Names kernel_names(Arena *arena, const Program *program) {
 static Status print_diagnostics(const Request *request, const Diagnostics *diags) {
     Text text = {request->arena};
     Status status = diags->error_count ? STATUS_FAULT : STATUS_SUCCESS;
-    if (request->format == FORMAT_JSON &&
-        (diags->error_count || request->command->bit == COMMAND_CHECK)) {
+    bool is_check = request->command->bit == COMMAND_CHECK;
+    if (request->format == FORMAT_JSON && (is_check || diags->error_count))
         diag_render_json(diags, &text);
-        return deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
-    }
-    show_diagnostics(diags);
-    return status;
+    else if (request->format == FORMAT_SARIF && is_check)
+        report_sarif(diags, &text);
+    else
+        show_diagnostics(diags);
+    return text.length == 0 || deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
 }
 
 static Status check_source(const Request *request, const Source *source, const SemaOptions *options,

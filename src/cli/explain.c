@@ -3,10 +3,15 @@
 #include "cli/terminal.h"
 
 #include "plan/explain.h"
+#include "report/report.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <unistd.h>
+
+static void (*const writers[])(const Program *, const Plan *const *, int, Text *) = {
+    explain_text, [FORMAT_TEXT] = explain_text, [FORMAT_JSON] = explain_json,
+    [FORMAT_HTML] = report_html};
 
 static const char *destination(const Request *request) {
     return request->output ? request->output : "-";
@@ -61,7 +66,7 @@ Status command_explain(Request *request) {
     if (status != STATUS_SUCCESS)
         return status;
     Text text = {request->arena};
-    (request->format == FORMAT_JSON ? explain_json : explain_text)(
-        compilation.program, compilation.plans.items, compilation.plans.count, &text);
+    writers[request->format](compilation.program, compilation.plans.items, compilation.plans.count,
+                             &text);
     return deliver(destination(request), &text);
 }

@@ -1,0 +1,179 @@
+// Walks the program once. Each window stands at its average step, which is exact where a range is
+// linear in the windows around it, as a causal loop's is. An `if` counts as taken.
+#include "report/cost.h"
+
+#include <math.h>
+
+typedef struct AverageStep {
+    double start, live;
+} AverageStep;
+
+typedef struct Walk {
+    const GridPlan *grid;
+    const Target *target;
+    const int64_t *extents;
+    double *values;         // by operation: an integer scalar, or NaN if it is not known
+    AverageStep *steps;     // by window
+    double *read, *written; // bytes, by parameter
+    double elementwise;
+    Cost cost;
+} Walk;
+
+static AverageStep step_of(const Walk *walk, const Window *window) {
+    if (!window->parent)
+        return walk->steps[window->id];
+    AverageStep whole = step_of(walk, window->parent);
+    return (AverageStep){whole.start / window->divisor, whole.live / window->divisor};
+}
+
+static double live_length(const Walk *walk, const Axis *axis) {
+    return axis->window ? step_of(walk, axis->window).live : axis->length;
+}
+
+static double live_elements(const Walk *walk, const TileType *type) {
+    double count = 1;
+    for (int i = 0; i < type->rank; i++)
+        count *= live_length(walk, type->axes[i]);
+    return count;
+}
+
+static double math_value(Math math, double a, double b) {
+    switch (math) {
+    case MATH_ADD:
+        return a + b;
+    case MATH_SUB:
+        return a - b;
+    case MATH_MUL:
+        return a * b;
+    case MATH_DIV:
+        return b == 0 ? 0 : trunc(a / b);
+    case MATH_REM:
+        return b == 0 ? 0 : fmod(a, b);
+    case MATH_MIN:
+        return a < b || isnan(a) ? a : b;
+    case MATH_MAX:
+        return a > b || isnan(a) ? a : b;
+    default:
+        return NAN;
+    }
+}
+
+static double scalar_value(const Walk *walk, const Op *op) {
+    if (op->type.rank > 0 || !op->type.element || !format_is_integer(op->type.element))
+        return NAN;
+    if (op->kind == OP_CONSTANT)
+        return (double)op->integer;
+    if (op->kind == OP_EXTENT)
+        return (double)extent_value(op->extent, walk->extents);
+    if (op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END) {
+        AverageStep step = step_of(walk, op->window);
+        return step.start + (op->kind == OP_WINDOW_END ? step.live : 0);
+    }
+    if (op->kind == OP_MATH && op->operand_count == 2)
+        return math_value(op->math, walk->values[op->operands[0]->id],
+                          walk->values[op->operands[1]->id]);
+    return NAN;
+}
+
+// Returns the count of its steps.
+static double open_window(Walk *walk, const Window *window) {
+    double begin = walk->values[window->begin->id];
+    double range = walk->values[window->end->id] - begin;
+    if (isnan(range)) {
+        walk->cost.assumes_range = true;
+        range = ASSUMED_RANGE;
+    }
+    range = fmin(fmax(range, 0), INT32_MAX);
+    double count = ceil(range / window->length), live = count > 0 ? range / count : 0;
+    walk->steps[window->id] = (AverageStep){begin + (range - live) / 2, live};
+    return count;
+}
+
+// How many of a tile's positions along one dimension share an entry of the plane.
+static double sharing(const Walk *walk, const Index *index, int64_t block) {
+    double positions = index->axis    ? live_length(walk, index->axis)
+                       : index->value ? live_elements(walk, &index->value->type)
+                                      : 1;
+    return fmax(1, block == BLOCK_WHOLE ? positions : fmin(positions, (double)block));
+}
+
+static double access_bytes(const Walk *walk, const Op *op) {
+    const Access *access = &op->access;
+    Plane planes[MAX_PLANES];
+    int count = tensor_planes(&access->param->type, planes);
+    double elements = live_elements(walk, &op->type), bits = 0;
+    if (access->plane != ALL_PLANES)
+        return elements * planes[access->plane].format->bits / 8;
+    for (const Plane *plane = planes; plane < planes + count; plane++) {
+        double entries = plane->role == PLANE_VALUES || plane->rank > 0 ? elements : 0;
+        for (int d = 0; d < plane->rank; d++)
+            entries /= sharing(walk, &access->indices[d], plane->block[d]);
+        bits += entries * plane->format->bits;
+    }
+    return bits / 8;
+}
+
+static void count_matmul(Walk *walk, const Op *op, double times) {
+    VEC_FOR (route, &walk->grid->routes)
+        if ((*route)->op == op) {
+            walk->cost.operations[unit_of((*route)->instruction, walk->target)] +=
+                2 * times * live_elements(walk, &op->type) * live_length(walk, op->contracted);
+            return;
+        }
+}
+
+static void walk_block(Walk *walk, const Block *block, double times) {
+    VEC_FOR (item, block) {
+        const Op *op = *item;
+        walk->values[op->id] = scalar_value(walk, op);
+        bool reduces = op->kind == OP_REDUCE || op->kind == OP_SCAN;
+        if (op->kind == OP_FOR)
+            walk_block(walk, &op->body, times * open_window(walk, op->window));
+        else if (op->kind == OP_IF)
+            walk_block(walk, &op->body, times);
+        else if (op->kind == OP_MATMUL)
+            count_matmul(walk, op, times);
+        else if (op->kind == OP_LOAD)
+            walk->read[op->access.param->index] += times * access_bytes(walk, op);
+        else if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
+            walk->written[op->access.param->index] += times * access_bytes(walk, op);
+        else if ((op->kind == OP_MATH || reduces) && format_is_float(op->type.element))
+            walk->elementwise +=
+                times * live_elements(walk, reduces ? &op->operands[0]->type : &op->type);
+    }
+}
+
+static double tensor_bytes(const TensorType *type, const int64_t *extents) {
+    int64_t shape[MAX_RANK];
+    for (int d = 0; d < type->rank; d++)
+        shape[d] = max_i64(extent_value(type->shape[d], extents), 0);
+    Plane planes[MAX_PLANES];
+    double bytes = 0;
+    for (int p = tensor_planes(type, planes) - 1; p >= 0; p--)
+        bytes += (double)plane_bytes(&planes[p], shape);
+    return bytes;
+}
+
+Cost cost_of(Arena *arena, const GridPlan *grid, const Target *target, const int64_t *extents) {
+    const Kernel *kernel = grid->kernel;
+    Walk walk = {grid,
+                 target,
+                 extents,
+                 ARENA_ARRAY(arena, double, kernel->op_count),
+                 ARENA_ARRAY(arena, AverageStep, kernel->window_count),
+                 ARENA_ARRAY(arena, double, kernel->params.count),
+                 ARENA_ARRAY(arena, double, kernel->params.count)};
+    walk_block(&walk, &kernel->body, 0); // for the scalars outside the grids
+    double blocks = 1;
+    VEC_FOR (window, &grid->op->windows)
+        blocks *= open_window(&walk, *window);
+    walk_block(&walk, &grid->op->body, blocks);
+    if (grid->routes.count == 0)
+        walk.cost.operations[UNIT_F32] = walk.elementwise;
+    for (int i = 0; i < kernel->params.count; i++) {
+        double whole = tensor_bytes(&kernel->params.items[i]->type, extents);
+        walk.cost.moved_bytes += walk.read[i] + walk.written[i];
+        walk.cost.least_bytes += fmin(walk.read[i], whole) + fmin(walk.written[i], whole);
+    }
+    return walk.cost;
+}
