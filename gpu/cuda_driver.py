@@ -24,6 +24,7 @@ CU_JIT_ERROR_LOG_BUFFER = 5
 CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6
 CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4
 MAP_TYPES = {"UINT8": 0, "UINT16": 1, "UINT32": 2, "UINT64": 4}
+MAP_TYPES |= {"16U4_ALIGN16B": 14, "16U6_ALIGN16B": 15}
 # By the key of case.json that holds them, in the order that cuTensorMapEncodeTiled takes them.
 MAP_MODES = {
     "interleave": {"NONE": 0},

@@ -19,7 +19,7 @@ from cuda_driver import DriverError, Gpu
 from saved_call import Json, LoadedCall, SavedCall, check
 
 HERE = Path(__file__).resolve().parent
-STAND_IN = "not a GPU"  # in the name of the tests' device
+STAND_IN = "not a GPU"  # in the name of the stand-in's devices
 LIBRARIES = {"cublas": "cuBLAS", "triton": "Triton"}
 # Shares of the time limit. What the kernels leave goes to the peers.
 ONE_KERNEL, ALL_KERNELS = 0.1, 0.7

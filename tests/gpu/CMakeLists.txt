@@ -1,9 +1,4 @@
-# A libcuda.so.1 in a folder of its own, which the tests put on LD_LIBRARY_PATH.
-add_library(stand_in SHARED stand_in.c)
-target_link_libraries(stand_in PRIVATE tensorc_sim)
-set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
-                                          LIBRARY_OUTPUT_DIRECTORY stand_in)
-set(environment STAND_IN=$<TARGET_FILE_DIR:stand_in>)
+set(environment STAND_IN=$<TARGET_FILE_DIR:tensorc_stand_in>)
 if(TENSORC_SANITIZE) # Python can load the library only after the sanitizer's runtime
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)

@@ -49,15 +49,15 @@ def test_an_empty_plane_needs_no_map(folder, options):
 
 @pytest.mark.parametrize(
     ("device", "target"),
-    [("80", "sm_80"), ("87", "sm_86"), ("100", "sm_100a"), ("120", "sm_120a"), ("121", "sm_89")],
+    [(80, "sm_80"), (87, "sm_86"), (100, "sm_100a"), (120, "sm_120a"), (121, "sm_89")],
 )
 def test_the_device_picks_the_target(folder, monkeypatch, device, target):
-    monkeypatch.setenv("STAND_IN_DEVICE", device)
+    monkeypatch.setenv("TENSORC_DEVICES", f"sm_{device}")
     assert f"for {target}\n" in folder.tensorc("run", *SOFTMAX, "--on", "gpu").stdout
 
 
 def test_an_older_target_runs_if_its_shared_memory_fits(folder, monkeypatch):
-    monkeypatch.setenv("STAND_IN_DEVICE", "86")
+    monkeypatch.setenv("TENSORC_DEVICES", "sm_86")
     command = ["run", "examples/gemm.tsr", "--random", "--on", "gpu", "--target", "sm_80"]
     folder.tensorc(*command, "--verify")
     assert "gives a block 101376" in folder.refuses(*command, "-D", "BK=64")
@@ -67,14 +67,14 @@ def test_an_older_target_runs_if_its_shared_memory_fits(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("device", "options", "message"),
     [
-        ("0", [], "there is no GPU"),
-        ("75", [], "is sm_75, and tensorc needs sm_80 or later"),
-        ("86", ["--target", "sm_89"], "is sm_86, and cannot run code for sm_89"),
-        ("100", ["--target", "sm_90a"], "is sm_100, and cannot run code for sm_90a"),
+        ("none", [], "there is no GPU"),
+        ("sm_75", [], "is sm_75, and tensorc needs sm_80 or later"),
+        ("sm_86", ["--target", "sm_89"], "is sm_86, and cannot run code for sm_89"),
+        ("sm_100", ["--target", "sm_90a"], "is sm_100, and cannot run code for sm_90a"),
     ],
 )
 def test_a_wrong_device_is_refused(folder, monkeypatch, command, device, options, message):
-    monkeypatch.setenv("STAND_IN_DEVICE", device)
+    monkeypatch.setenv("TENSORC_DEVICES", device)
     assert message in folder.refuses(*command, *SOFTMAX, *options)
 
 
@@ -99,7 +99,7 @@ def test_bench_times_every_launch_after_a_flush(folder):
     assert [line.split()[0] for line in traced(done) if not line.startswith("map")] == (
         3 * both + 4 * ["fill", "event", *both, "event"]
     )
-    assert "fill of 4 caches" in traced(done)
+    assert "fill of 262144 bytes" in traced(done)  # four times the cache
     assert "timed on the simulator (not a GPU)" in done.stdout
     # The stand-in's clock counts instructions.
     stats = folder.tensorc("run", *GEMV, "--target", "sm_90a", "--stats").stdout

@@ -1,5 +1,5 @@
-// Compares run/driver.h with NVIDIA's header, and is skipped where CUDA is not installed.
-#include "run/driver.h"
+// Compares run/driver.h and stand_in/api.h with NVIDIA's header, and is skipped without CUDA.
+#include "stand_in/api.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -11,10 +11,13 @@
 #include <cuda.h>
 
 #define SAME_VALUE(ours, theirs, value) assert_int_equal(ours, theirs);
+#define SAME_ERROR(name, value) assert_int_equal(name, CUDA_ERROR_##name);
 
 static void constants_agree(void **state) {
     (void)state;
     CUDA_CONSTANTS(SAME_VALUE)
+    STAND_IN_CONSTANTS(SAME_VALUE)
+    STAND_IN_ERRORS(SAME_ERROR)
 }
 
 static void layouts_agree(void **state) {
@@ -47,6 +50,7 @@ static void layouts_agree(void **state) {
 #define SAME_TYPE(name, version, ...)                                                              \
     _Static_assert(__builtin_types_compatible_p(__typeof__(name), CudaResult(__VA_ARGS__)), #name);
 CUDA_FUNCTIONS(SAME_TYPE)
+STAND_IN_FUNCTIONS(SAME_TYPE)
 
 // cuda.h renames a function to its current version with a macro. Drivers before CUDA 12.8 lack the
 // second version of this one, which takes the same arguments.
@@ -57,6 +61,7 @@ CUDA_FUNCTIONS(SAME_TYPE)
 static void symbols_agree(void **state) {
     (void)state;
     CUDA_FUNCTIONS(SAME_SYMBOL)
+    STAND_IN_FUNCTIONS(SAME_SYMBOL)
 }
 
 int main(void) {

@@ -108,7 +108,7 @@ def test_maps_clusters_and_occupancy(folder):
     trace = traced(run_pack(pack))
     assert table(pack)["k"]["fast entry"] == "same bits" and "map of rank 2" in trace
     assert trace[-4:] == [
-        "fill of 4 caches",
+        "fill of 262144 bytes",
         "event",
         "launch of hopper_fast with 6 blocks",
         "event",
@@ -151,14 +151,14 @@ def test_written_padding_faults_and_hangs_are_reported(folder, monkeypatch):
         (pack / "k/fast/kernel.ptx").write_text(ptx.replace("ret;", ending))
         assert message in run_pack(pack, status=1).stdout
     (pack / "k/fast/kernel.ptx").write_text(ptx)
-    monkeypatch.setenv("STAND_IN_HANG", "1")
+    monkeypatch.setenv("TENSORC_STAND_IN_HANG", "1")
     assert "no result after" in run_pack(pack, "--seconds", "5", status=1).stdout
 
 
 def test_a_wrong_device_is_refused(folder, monkeypatch, request):
     pack = pack_of_case(folder, "examples/softmax.tsr", "--random")
-    for device, message in [("0", "there is no GPU"), ("89", "was packed for sm_90a")]:
-        monkeypatch.setenv("STAND_IN_DEVICE", device)
+    for device, message in [("none", "there is no GPU"), ("sm_89", "was packed for sm_90a")]:
+        monkeypatch.setenv("TENSORC_DEVICES", device)
         assert message in run_pack(pack, status=1).stderr
     request.getfixturevalue("broken_driver")
     assert "there is no CUDA driver" in run_pack(pack, status=1).stderr
