@@ -6,6 +6,7 @@
 // silence, so that nothing cascades. NULL and false results mean the same.
 #pragma once
 
+#include "sema/insight.h"
 #include "sema/sema.h"
 #include "syntax/suggestion.h"
 

@@ -2,7 +2,7 @@
 // and bytes.
 #pragma once
 
-#include "sema/insight.h"
+#include "sema/tile.h"
 #include "syntax/diag.h"
 
 // -D NAME=VALUE
@@ -27,7 +27,8 @@ typedef struct SemaOptions {
     int define_count;
     const Unsaved *unsaved; // an import reads the first that matches, before it tries the disk
     int unsaved_count;
-    Insight *insight; // to be filled; then files whose blocks are in doubt are checked too
+    // To be filled, if it is given. Files whose blocks are in doubt are then checked too.
+    struct Insight *insight;
 } SemaOptions;
 
 // Never returns NULL. Mistakes go to `diags`.

@@ -57,8 +57,16 @@ Diagnostic *diag_report(Diagnostics *diags, DiagCode code, Span span, const char
 }
 
 void diag_merge(Diagnostics *diags, const Diagnostics *more) {
-    VEC_FOR (diagnostic, &more->all)
-        add(diags, *diagnostic);
+    VEC_FOR (each, &more->all) {
+        Diagnostic *copy = diag_report(diags, (*each)->code, (*each)->span, "%s", (*each)->message);
+        VEC_FOR (note, &(*each)->notes)
+            VEC_PUSH(
+                diags->arena, &copy->notes,
+                (Note){note->is_help, note->span, arena_printf(diags->arena, "%s", note->message)});
+        VEC_FOR (fix, &(*each)->fixes)
+            diag_fix(copy, fix->span, arena_printf(diags->arena, "%s", fix->replacement), "%s",
+                     fix->title);
+    }
     diags->dropped_count += more->dropped_count;
 }
 

@@ -50,7 +50,7 @@ typedef struct Diagnostics {
 // Reports at `span`. Saying the same thing at the same place again adds nothing.
 Diagnostic *diag_report(Diagnostics *diags, DiagCode code, Span span, const char *format, ...)
     PRINTF_LIKE(4, 5);
-// Reports what `more` holds. Its arena must last as long.
+// Reports a copy of all that `more` holds.
 void diag_merge(Diagnostics *diags, const Diagnostics *more);
 void diag_note(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3);
 // A note that shows another place in the source.

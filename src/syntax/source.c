@@ -31,7 +31,7 @@ const Source *source_new(Arena *arena, const char *path, const char *text, size_
     return source;
 }
 
-Position source_position(const Source *source, uint32_t offset) {
+int source_line_of(const Source *source, uint32_t offset) {
     int low = 0, high = source->line_count - 1;
     while (low < high) {
         int middle = (low + high + 1) / 2;
@@ -40,8 +40,13 @@ Position source_position(const Source *source, uint32_t offset) {
         else
             high = middle - 1;
     }
-    Position position = {low + 1, 1};
-    for (uint32_t at = source->line_starts[low]; at < offset && at < source->length; at++)
+    return low + 1;
+}
+
+Position source_position(const Source *source, uint32_t offset) {
+    Position position = {source_line_of(source, offset), 1};
+    for (uint32_t at = source->line_starts[position.line - 1]; at < offset && at < source->length;
+         at++)
         position.column += !is_utf8_continuation(source->text[at]);
     return position;
 }

@@ -30,6 +30,8 @@ typedef struct Position {
 
 const Source *source_new(Arena *arena, const char *path, const char *text, size_t length);
 Position source_position(const Source *source, uint32_t offset);
+// The line alone, from 1.
+int source_line_of(const Source *source, uint32_t offset);
 // The text of a line, counted from 1, without its ending.
 Span source_line(const Source *source, int line);
 
@@ -41,6 +43,11 @@ static inline Span span_join(Span first, Span last) {
 // The empty span just after `span`, where text may be inserted.
 static inline Span span_after(Span span) {
     return (Span){span.source, span.end, span.end};
+}
+
+// Whether they overlap or touch.
+static inline bool spans_meet(Span a, Span b) {
+    return a.source == b.source && a.start <= b.end && b.start <= a.end;
 }
 
 static inline bool is_utf8_continuation(char byte) {
