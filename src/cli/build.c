@@ -2,7 +2,9 @@
 #include "cli/cli.h"
 
 #include "ship/assemble.h"
+#include "ship/c_text.h"
 #include "ship/depfile.h"
+#include "ship/header.h"
 #include "ship/manifest.h"
 
 #include <stdio.h>
@@ -72,6 +74,30 @@ static bool make_manifest(Build *build, const Compilation *compilations, int cou
     return true;
 }
 
+static const char *file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+// Each kernel gets code of its own, so that a program loads only those that it uses.
+static bool make_header(Build *build, const Compilation *compilations, int count, Text *out) {
+    const Request *request = build->request;
+    Shipments shipments = {0};
+    if (!gather(build, compilations, count, &shipments))
+        return false;
+    for (int k = 0; k < shipments.count; k++)
+        for (int i = 0; i < count; i++) {
+            Variant *variant = &shipments.items[k].variants.items[i];
+            TargetCode code = {variant->target, &variant->ptx};
+            if (!emit_ptx(build, &compilations[i].plans.items[k], 1, &variant->ptx) ||
+                (request->assemble && !assemble_fatbin(assembler_of(request), &code, 1,
+                                                       &variant->fatbin, &build->error)))
+                return false;
+        }
+    header_write(&shipments, file_name(request->file), request->prefix ? request->prefix : "", out);
+    return true;
+}
+
 typedef struct OutputKind {
     const char *extension;
     Maker *make;
@@ -85,12 +111,8 @@ static const OutputKind kinds[] = {
     [OUTPUT_CUBIN] = {"cubin", make_binary},
     [OUTPUT_FATBIN] = {"fatbin", make_binary, true},
     [OUTPUT_MANIFEST] = {"json", make_manifest, true},
+    [OUTPUT_HEADER] = {"h", make_header, true},
 };
-
-static const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
 
 // From the last dot of the file's name, or else the path's end.
 static const char *extension_of(const char *path) {
@@ -140,6 +162,9 @@ static Status check_options(const Request *request, bool has_several_files) {
     if (kind != OUTPUT_HEADER && (request->prefix || request->assemble))
         return misuse(request, "%s is for --emit header",
                       request->prefix ? "--prefix" : "--assemble");
+    if (request->prefix && !c_is_identifier(request->prefix))
+        return misuse(request, "--prefix takes the start of a C name, such as my_, not '%s'",
+                      request->prefix);
     if (request->ptxas && !assembles)
         return misuse(request, "--ptxas is for --emit cubin, --emit fatbin and --assemble");
     if (request->line_info && (kind == OUTPUT_MLIR || kind == OUTPUT_LLVM))

@@ -39,7 +39,7 @@ static const Option options[] = {
     {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_EXPLAIN, "where to (default: standard output)"},
     {"--check",    NULL,                   FIELD(FLAG, check),           COMMAND_FMT,   "change nothing, and fail if a file is not in the style"},
     {"--stdio",    NULL,                   FIELD(FLAG, stdio),           COMMAND_LSP,   "accepted for clients that pass it; there is no other channel"},
-    {"--emit",     "ptx|mlir|llvm|cubin|fatbin|manifest", FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
+    {"--emit",     "ptx|mlir|llvm|cubin|fatbin|manifest|header", FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
     {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_BUILD, "where to; - is standard output (default: FILE's stem, here)"},
     {"--target",   "GPU,...",              FIELD(LIST, targets),         COMMAND_BUILD, "such as sm_89,sm_90a, or all (default: the file's, or sm_80)"},
     {"--depfile",  "FILE",                 FIELD(STRING, depfile),       COMMAND_BUILD, "also write a Make rule that lists the imported files"},

@@ -120,12 +120,11 @@ static int64_t window_steps(const Job *job, const Op *grid, int window) {
 }
 
 static int64_t count_blocks(const Job *job, const Op *grid, int cluster) {
-    int64_t blocks = 1;
-    assert(cluster == 1 || grid->windows.count > 1);
+    int64_t steps[TSR_MAX_WINDOWS] = {0};
+    assert((cluster == 1 || grid->windows.count > 1) && grid->windows.count <= TSR_MAX_WINDOWS);
     for (int i = 0; i < grid->windows.count; i++)
-        blocks = size_mul(blocks, round_up(window_steps(job, grid, i),
-                                           i == grid->windows.count - 2 ? cluster : 1));
-    return blocks;
+        steps[i] = window_steps(job, grid, i);
+    return tsr_count_blocks(steps, grid->windows.count, cluster);
 }
 
 bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, const char **error) {
@@ -147,10 +146,9 @@ bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, cons
 }
 
 void dispatch_fit(Dispatch *dispatch, int64_t resident_blocks) {
-    int cluster = dispatch->entry->cluster;
     if (dispatch->entry->persistent)
         dispatch->blocks =
-            min_i64(dispatch->blocks, max_i64(resident_blocks / cluster, 1) * cluster);
+            tsr_fit_blocks(dispatch->blocks, resident_blocks, dispatch->entry->cluster);
 }
 
 bool job_collect(const Job *job, const char **error) {

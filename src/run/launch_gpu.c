@@ -4,16 +4,12 @@
 #include "support/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 // Writing several caches' worth also keeps the GPU busy while the host queues the launches.
 enum { JIT_LOG_BYTES = 4096, WARM_UP_RUNS = 3, CACHES_PER_FLUSH = 4 };
 
 bool gpu_runs(const Gpu *gpu, const Target *target) {
-    char *suffix;
-    long wanted = strtol(target->name + strlen("sm_"), &suffix, 10);
-    long capability = gpu->major * 10 + gpu->minor;
-    return *suffix == 'a' ? capability == wanted : capability >= wanted;
+    return tsr_device_runs(gpu->major * 10 + gpu->minor, target->name);
 }
 
 const Target *gpu_target(const Gpu *gpu) {
@@ -48,14 +44,14 @@ static bool upload(Gpu *gpu, Placement *placement) {
 
 static bool encode_map(Gpu *gpu, const MapDescription *description, CudaMap *encoded) {
     const TensorMap *map = description->map;
-    uint32_t box[TENSOR_MAP_MAX_RANK], element_strides[TENSOR_MAP_MAX_RANK];
-    for (int i = 0; i < TENSOR_MAP_MAX_RANK; i++) {
+    uint32_t box[TSR_MAP_RANK], element_strides[TSR_MAP_RANK];
+    for (int i = 0; i < TSR_MAP_RANK; i++) {
         box[i] = map->box[i];
         element_strides[i] = 1;
     }
     return GPU_CALL(gpu, cuTensorMapEncodeTiled, encoded, map_data_type(map), map->rank,
-                    as_pointer(description->placement->address), description->dimensions,
-                    description->strides, box, element_strides, CUDA_MAP_NOT_INTERLEAVED,
+                    as_pointer(description->placement->address), description->shape.dimensions,
+                    description->shape.strides, box, element_strides, CUDA_MAP_NOT_INTERLEAVED,
                     map_swizzle(map), CUDA_MAP_PROMOTE_128B, CUDA_MAP_FILL_ZERO);
 }
 

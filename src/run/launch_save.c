@@ -69,11 +69,13 @@ static json_t *map_json(Saver *saver, const MapDescription *description) {
     json_t *dimensions = json_array(), *strides = json_array(), *box = json_array(),
            *ones = json_array();
     for (int i = 0; i < map->rank; i++) {
-        json_array_append_new(dimensions, json_integer((json_int_t)description->dimensions[i]));
+        json_array_append_new(dimensions,
+                              json_integer((json_int_t)description->shape.dimensions[i]));
         json_array_append_new(box, json_integer(map->box[i]));
         json_array_append_new(ones, json_integer(1));
         if (i > 0)
-            json_array_append_new(strides, json_integer((json_int_t)description->strides[i - 1]));
+            json_array_append_new(strides,
+                                  json_integer((json_int_t)description->shape.strides[i - 1]));
     }
     return json_pack(
         "{ss ss ss ss si so so so so ss ss ss ss}", "name", name, "kind", "tensor_map", "buffer",

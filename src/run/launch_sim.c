@@ -11,8 +11,8 @@ static bool encode_map(const MapDescription *description, void *bytes, const cha
     const TensorMap *map = description->map;
     SimTensorMap arguments = {map_data_type(map), map->rank, description->placement->address,
                               .swizzle = map_swizzle(map)};
-    memcpy(arguments.dims, description->dimensions, sizeof arguments.dims);
-    memcpy(arguments.strides, description->strides, sizeof arguments.strides);
+    memcpy(arguments.dims, description->shape.dimensions, sizeof arguments.dims);
+    memcpy(arguments.strides, description->shape.strides, sizeof arguments.strides);
     for (int i = 0; i < map->rank; i++) {
         arguments.box[i] = map->box[i];
         arguments.element_strides[i] = 1;

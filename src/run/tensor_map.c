@@ -6,12 +6,10 @@
 #include <assert.h>
 
 enum { MAX_BOX = 256, SPACED_ROW = 128 };
-#define MAX_DIMENSION (INT64_C(1) << 32)
-#define STRIDE_LIMIT (INT64_C(1) << 40)
 
 static const char *check_box(Arena *arena, const TensorMap *map) {
     int row_bytes = map->box[0] * map->element_bytes, swizzle = map->swizzle_bytes;
-    if (map->rank < 1 || map->rank > TENSOR_MAP_MAX_RANK)
+    if (map->rank < 1 || map->rank > TSR_MAP_RANK)
         return arena_printf(arena, "its rank must be 1 to 5, and is %d", map->rank);
     if (!is_power_of_two(map->element_bytes) || map->element_bytes > 8)
         return arena_printf(arena, "its elements must have 1, 2, 4 or 8 bytes, and have %d",
@@ -34,27 +32,14 @@ static const char *check_box(Arena *arena, const TensorMap *map) {
     return NULL;
 }
 
-static const char *check_plane(Arena *arena, const MapDescription *description) {
-    int alignment = map_alignment(description->map);
-    if (description->placement->address % alignment)
-        return arena_printf(arena, "its address must be a multiple of %d bytes", alignment);
-    if (description->map->packed_bits && description->dimensions[0] % SPACED_ROW)
-        return "its rows must be a multiple of 128 values long";
-    for (int i = 0; i < description->map->rank; i++) {
-        long long dimension = (long long)description->dimensions[i];
-        long long stride = i ? (long long)description->strides[i - 1] : 0;
-        if (dimension > MAX_DIMENSION)
-            return arena_printf(arena, "each dimension must be at most 2^32, and one is %lld",
-                                dimension);
-        if (stride >= STRIDE_LIMIT)
-            return arena_printf(arena, "each stride must be below 2^40 bytes, and one is %lld",
-                                stride);
-        if (stride % alignment)
-            return arena_printf(arena,
-                                "each stride must be a multiple of %d bytes, and one is %lld",
-                                alignment, stride);
+static tsr_view view_of(const Placement *placement) {
+    tsr_view view = {placement->address, placement->outer_rank,
+                     .row_entries = array_columns(placement->array), placement->row_bytes};
+    for (int d = 0; d < view.rank; d++) {
+        view.sizes[d] = placement->array->shape[d];
+        view.strides[d] = placement_stride(placement, d);
     }
-    return NULL;
+    return view;
 }
 
 const char *map_describe(Arena *arena, const TensorMap *map, const Placement *placement,
@@ -64,14 +49,14 @@ const char *map_describe(Arena *arena, const TensorMap *map, const Placement *pl
     if (broken || placement->size == 0)
         return broken;
     assert(map->rank == placement->outer_rank + 1);
-    description->dimensions[0] = map->packed_bits
-                                     ? placement->array->shape[placement->outer_rank]
-                                     : ceil_div(placement->row_bytes, map->element_bytes);
-    for (int i = 1; i < map->rank; i++) {
-        description->dimensions[i] = placement->array->shape[placement->outer_rank - i];
-        description->strides[i - 1] = placement_stride(placement, placement->outer_rank - i);
-    }
-    return check_plane(arena, description);
+    tsr_view view = view_of(placement);
+    tsr_breach breach = tsr_shape_map(&view, map_element_bits(map), &description->shape);
+    return breach.rule ? arena_printf(arena, "%s %lld", breach.rule, (long long)breach.number)
+                       : NULL;
+}
+
+int map_element_bits(const TensorMap *map) {
+    return map->packed_bits ? map->packed_bits : 8 * map->element_bytes;
 }
 
 int map_alignment(const TensorMap *map) {

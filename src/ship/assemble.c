@@ -112,14 +112,18 @@ static bool run_tool(Workshop *shop, Words words, Text *log) {
     return status == 0;
 }
 
-// The PTX opens with a comment that ends in what it needs.
+// The comment that opens the PTX says so.
+const char *ptx_oldest_cuda(const Text *ptx) {
+    const char *release = strstr(text_string(ptx), "CUDA ") + strlen("CUDA ");
+    return arena_strndup(ptx->arena, release, strcspn(release, " "));
+}
+
 static bool explain_refusal(Workshop *shop, const char *ptxas, TargetCode code, const char *log) {
-    const char *need = strstr(text_string(code.ptx), "CUDA ");
-    if (need && (strstr(log, "Unsupported .version") || strstr(log, "option 'gpu-name'")))
+    if (strstr(log, "Unsupported .version") || strstr(log, "option 'gpu-name'"))
         return FAIL(shop->arena, shop->error,
-                    "'%s' is too old for this %s code, which needs %.*s\n"
+                    "'%s' is too old for this %s code, which needs CUDA %s or later\n"
                     "  help: name a newer one with --ptxas",
-                    ptxas, code.target->name, (int)strcspn(need, "\n") - 1, need);
+                    ptxas, code.target->name, ptx_oldest_cuda(code.ptx));
     return FAIL(shop->arena, shop->error, "'%s' did not assemble the %s code:\n%s", ptxas,
                 code.target->name, log);
 }

@@ -98,9 +98,8 @@ static json_t *describe_map(const Shipment *shipment, const TensorMap *map) {
     for (int i = 0; i < map->rank; i++)
         json_array_append_new(box, json_integer(map->box[i]));
     return json_pack("{ss si si so si}", "plane", plane_name(shipment, map->param, map->plane),
-                     "data_type", map_data_type(map), "element_bits",
-                     map->packed_bits ? map->packed_bits : 8 * map->element_bytes, "box", box,
-                     "swizzle", map_swizzle(map));
+                     "data_type", map_data_type(map), "element_bits", map_element_bits(map), "box",
+                     box, "swizzle", map_swizzle(map));
 }
 
 static json_t *describe_entry(const Shipment *shipment, const Entry *entry) {

@@ -58,3 +58,10 @@ int shipment_plane(const Shipment *shipment, const Param *param, int plane) {
         index++;
     return index + plane;
 }
+
+const char *shipment_target_names(Arena *arena, const Shipment *shipment) {
+    Text names = {arena};
+    VEC_FOR (variant, &shipment->variants)
+        text_printf(&names, "%s%s", names.length ? ", " : "", variant->target->name);
+    return text_string(&names);
+}

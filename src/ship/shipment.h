@@ -45,3 +45,5 @@ bool shipment_add(Arena *arena, Shipment *shipment, const Target *target,
 
 // The index among the shipment's planes.
 int shipment_plane(const Shipment *shipment, const Param *param, int plane);
+// "sm_80, sm_90a"
+const char *shipment_target_names(Arena *arena, const Shipment *shipment);

@@ -162,8 +162,8 @@ static void a_map_describes_its_plane_innermost_first(void **state) {
     mapped_start(&mapped, (int64_t[]){2, 5, 8, 11}, ROWS_ALIGNED);
     assert_string_equal(mapped_outcome(&mapped), "fast");
     const MapDescription *map = mapped.dispatch.maps.items;
-    assert_memory_equal(map->dimensions, ((uint64_t[]){11, 5, 2}), 3 * sizeof(uint64_t));
-    assert_memory_equal(map->strides, ((uint64_t[]){32, 160}), 2 * sizeof(uint64_t));
+    assert_memory_equal(map->shape.dimensions, ((uint64_t[]){11, 5, 2}), 3 * sizeof(uint64_t));
+    assert_memory_equal(map->shape.strides, ((uint64_t[]){32, 160}), 2 * sizeof(uint64_t));
     arena_free(&mapped.arena);
 }
 

@@ -1,0 +1,7 @@
+// `--emit header`: the launcher in runtime/, then each kernel's structures and functions.
+#pragma once
+
+#include "ship/shipment.h"
+
+// Each variant needs its code. `prefix` is empty or an identifier.
+void header_write(const Shipments *shipments, const char *file_name, const char *prefix, Text *out);

@@ -1,0 +1,159 @@
+// What a program passes, and the tables that describe a kernel.
+#pragma once
+
+#include "run/launch_rules.h"
+
+#include <cuda.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#if CUDA_VERSION < 12000
+#error "tensorc's headers need the cuda.h of CUDA 12.0 or later"
+#endif
+
+// One array in device memory. `strides` are in bytes, for each dimension but the last, outermost
+// first. A stride of 0 means dense, and TSR_BROADCAST repeats one slice along its dimension.
+typedef struct tsr_plane {
+    CUdeviceptr data;
+    int64_t strides[TSR_MAX_STRIDES];
+} tsr_plane;
+
+#define TSR_BROADCAST INT64_MIN
+
+// Written only by a call that fails. Wherever one is asked for, NULL will do.
+typedef struct tsr_error {
+    char message[512];
+} tsr_error;
+
+// clang-format off
+typedef enum tsr_operation {
+    TSR_ADD, TSR_SUB, TSR_MUL, TSR_DIV, TSR_REM, TSR_NEG, TSR_ABS, TSR_MIN, TSR_MAX, TSR_AND, TSR_OR,
+    TSR_XOR, TSR_NOT, TSR_SHL, TSR_SHR, TSR_EQ, TSR_NE, TSR_LT, TSR_LE, TSR_GT, TSR_GE, TSR_SELECT,
+    TSR_CONVERT
+} tsr_operation;
+// clang-format on
+
+// Below, a `value` is a place in the call's list of extents, scalars, constants and results.
+typedef struct tsr_formula {
+    int value;
+    tsr_operation operation;
+    int bits; // 1 for a bool
+    bool is_signed;
+    int operands[3];
+} tsr_formula;
+
+typedef struct tsr_precondition {
+    const char *text;
+    int value;
+    int64_t minimum, maximum, multiple;
+} tsr_precondition;
+
+typedef struct tsr_plane_type {
+    const char *name;
+    int bits, rank;
+    bool is_swizzled, is_written;
+    int shape[TSR_MAX_STRIDES + 1];     // values: the tensor's dimensions
+    int64_t block[TSR_MAX_STRIDES + 1]; // positions to an entry; 0 for all of them
+} tsr_plane_type;
+
+// What the fast entries need, in bytes.
+typedef struct tsr_alignment {
+    int data, strides[TSR_MAX_STRIDES];
+} tsr_alignment;
+
+typedef struct tsr_map {
+    int plane, data_type, element_bits, swizzle;
+    cuuint32_t box[TSR_MAP_RANK];
+} tsr_map;
+
+typedef struct tsr_entry {
+    const char *name; // NULL if the entry does not exist
+    int threads, shared_bytes, cluster;
+    bool is_persistent;
+    int map_count;
+    const tsr_map *maps;
+} tsr_entry;
+
+typedef struct tsr_window {
+    int begin, end; // values
+    int length;
+} tsr_window;
+
+enum { TSR_FAST, TSR_GENERAL, TSR_ENTRIES };
+
+typedef struct tsr_grid {
+    int window_count;
+    const tsr_window *windows;
+    tsr_entry entries[TSR_ENTRIES];
+} tsr_grid;
+
+typedef struct tsr_target {
+    const char *name, *oldest_cuda;
+    const void *code;
+    const tsr_alignment *alignments; // for each plane
+    int grid_count;
+    const tsr_grid *grids;
+} tsr_target;
+
+typedef struct tsr_signature {
+    const char *name, *target_names;
+    int argument_count, formula_count, precondition_count, plane_count, target_count;
+    const tsr_formula *formulas;
+    const tsr_precondition *preconditions;
+    const tsr_plane_type *planes;
+    const tsr_target *targets; // oldest first
+} tsr_signature;
+
+typedef struct tsr_function {
+    CUfunction handle;
+    int64_t resident_blocks; // of a persistent entry
+} tsr_function;
+
+// A kernel's code in one context. Launching only reads it.
+typedef struct tsr_module {
+    const tsr_signature *signature;
+    const tsr_target *target;
+    CUcontext context;
+    CUmodule handle;
+} tsr_module;
+
+// Where the errors of one kernel go.
+typedef struct tsr_report {
+    const char *kernel;
+    tsr_error *error;
+} tsr_report;
+
+#ifdef __GNUC__
+__attribute__((format(printf, 2, 3), cold))
+#endif
+static inline void tsr_explain(tsr_report report, const char *format, ...) {
+    if (!report.error)
+        return;
+    char *message = report.error->message;
+    int length = snprintf(message, sizeof report.error->message, "%.200s: ", report.kernel);
+    va_list numbers;
+    va_start(numbers, format);
+    vsnprintf(message + length, sizeof report.error->message - (size_t)length, format, numbers);
+    va_end(numbers);
+}
+
+#define TSR_REFUSE(report, ...) (tsr_explain(report, __VA_ARGS__), CUDA_ERROR_INVALID_VALUE)
+
+// Passes the driver's result on, and explains it if it is a failure.
+static inline CUresult tsr_driver(tsr_report report, const char *call, CUresult result) {
+    const char *name = NULL;
+    if (result != CUDA_SUCCESS)
+        tsr_explain(report, "%s failed with %s (%d)", call,
+                    cuGetErrorName(result, &name) == CUDA_SUCCESS ? name : "an unknown error",
+                    (int)result);
+    return result;
+}
+
+#define TSR_CALL(report, function, ...) tsr_driver(report, #function, function(__VA_ARGS__))
+#define TSR_TRY(step)                                                                              \
+    do {                                                                                           \
+        CUresult tsr_result = (step);                                                              \
+        if (tsr_result != CUDA_SUCCESS)                                                            \
+            return tsr_result;                                                                     \
+    } while (0)
