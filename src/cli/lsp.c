@@ -1,6 +1,34 @@
 // The lsp command.
+#include "lsp/lsp.h"
 #include "cli/cli.h"
 
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+// Each edit frees what the last one built. If that went back to the system, faulting it in again
+// would take as long as checking does.
+static void keep_freed_memory(void) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
 Status command_lsp(Request *request) {
-    return fault("`tensorc %s` is not written yet", request->command->name);
+    LspOptions options = {STDIN_FILENO, STDOUT_FILENO,
+                          request->target ? target_named(request->target) : NULL, TENSORC_VERSION};
+    if (request->target && !options.target) {
+        Names names = {0};
+        for (int i = 0; i < TARGET_COUNT; i++)
+            VEC_PUSH(request->arena, &names, targets[i].name);
+        return misuse(request, "there is no target '%s'%s", request->target,
+                      suggestion(request->arena, "", &names));
+    }
+    if (isatty(STDIN_FILENO))
+        fputs("tensorc: waiting for an editor's messages; see docs/editor.md\n", stderr);
+    signal(SIGPIPE, SIG_IGN);
+    keep_freed_memory();
+    return lsp_serve(&options) ? STATUS_SUCCESS : STATUS_FAULT;
 }

@@ -125,20 +125,20 @@ const Node *insight_find_callee(const Insight *insight, const Source *file, cons
     return callee && callee->kind == NODE_BROKEN ? callee : NULL;
 }
 
-static void add_visible(Sema *sema, const Module *module, Nodes *visible) {
+static void add_visible(Sema *sema, Arena *arena, const Module *module, Nodes *visible) {
     VEC_FOR (binding, &module->declarations)
         if (module == sema->modules.items[0] || scope_is_exported(*binding))
-            VEC_PUSH(sema->arena, visible, (Node *)(*binding)->node);
+            VEC_PUSH(arena, visible, (Node *)(*binding)->node);
 }
 
-Nodes insight_visible(const Insight *insight) {
+Nodes insight_visible(const Insight *insight, Arena *arena) {
     Sema *sema = insight->sema;
     const Module *home = sema->modules.items[0];
     Nodes visible = {0};
-    add_visible(sema, home, &visible);
+    add_visible(sema, arena, home, &visible);
     VEC_FOR (imported, &home->imports)
-        add_visible(sema, *imported, &visible);
-    add_visible(sema, module_standard(sema, "math"), &visible);
+        add_visible(sema, arena, *imported, &visible);
+    add_visible(sema, arena, module_standard(sema, "math"), &visible);
     return visible;
 }
 

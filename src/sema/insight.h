@@ -36,7 +36,7 @@ const Node *insight_find(const Insight *insight, const Source *file, const char 
 // Likewise where it is called. NULL for a built-in function.
 const Node *insight_find_callee(const Insight *insight, const Source *file, const char *name);
 // All that the checked file can name: its own declarations, then imported ones, then std.math's.
-Nodes insight_visible(const Insight *insight);
+Nodes insight_visible(const Insight *insight, Arena *arena);
 // The file that an `import` of the checked file names, or NULL.
 const Source *insight_imported(const Insight *insight, const Node *import);
 bool insight_is_standard(const Insight *insight, const Source *file);

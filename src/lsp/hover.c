@@ -1,0 +1,95 @@
+// Hover: what a word is, then what the plans did with it.
+#include "lsp/server.h"
+
+#include "lsp/vocabulary.h"
+
+#include <string.h>
+
+// A function that is called many times has as many remarks.
+enum { MAX_HOVER_BYTES = 8192 };
+
+static void add_paragraph(Text *out, const char *text) {
+    if (text && text[0] && out->length < MAX_HOVER_BYTES && !strstr(text_string(out), text))
+        text_printf(out, "%s%s%s", out->length ? "\n" : "", text,
+                    text[strlen(text) - 1] == '\n' ? "" : "\n");
+}
+
+// The code is one line, so no backtick in it can close the fence.
+static void add_code(Text *out, const char *code) {
+    add_paragraph(out, arena_printf(out->arena, "```tsr\n%s\n```", code));
+}
+
+static void add_remarks(Text *out, Model *model, Span place, bool of_operand) {
+    remarks_cover(&model->remarks, place);
+    VEC_FOR (remark, &model->remarks.all)
+        if (remark->span.source == place.source && remark->span.start == place.start &&
+            (remark->kind == REMARK_OPERAND) == of_operand)
+            add_paragraph(out, remark->details);
+}
+
+static void add_meaning(Text *out, Model *model, const Meaning *meaning) {
+    const Window *window = meaning->window;
+    if (meaning->type && meaning->kind != MEANING_TILE) {
+        Text planes = {out->arena};
+        describe_planes(&planes, meaning->type);
+        add_paragraph(out, planes.data);
+    }
+    if (window && window->axis)
+        add_paragraph(out, arena_printf(out->arena, "A window of %d positions.", window->length));
+    else if (window)
+        add_paragraph(out, "A window of one position, which is also an integer.");
+    if (meaning->param)
+        add_remarks(out, model, meaning->param->span, true);
+}
+
+static void add_declared(Text *out, Model *model, const Word *word) {
+    const Node *node = word->declaration;
+    add_code(out, describe_declaration(out->arena, model, node, word->role));
+    add_paragraph(out, describe_comment(out->arena, node));
+    int count;
+    const Meaning *meanings = insight_meanings(&model->insight, node, &count);
+    for (int i = 0; i < count && out->length < MAX_HOVER_BYTES; i++)
+        add_meaning(out, model, &meanings[i]);
+    if (word->role == WORD_GENERIC && count > 0 && strcmp(meanings->text, node->name) == 0 &&
+        meanings->kind == MEANING_EXTENT)
+        add_paragraph(out, "An extent that is known at run time.");
+}
+
+static void add_builtin(Text *out, const char *name) {
+    for (int i = 0; builtin_at(i); i++) {
+        const Builtin *builtin = builtin_at(i);
+        if (strcmp(builtin->name, name) != 0)
+            continue;
+        add_code(out, arena_printf(out->arena, "fn %s(%s)", name, builtin->parameters));
+        add_paragraph(out, builtin->summary);
+    }
+}
+
+static void add_word(Text *out, Model *model, const Word *word) {
+    const char *name = word_text(out->arena, word);
+    if (role_is_declared(word->role)) {
+        add_declared(out, model, word);
+    } else if (word->role == WORD_BUILTIN) {
+        add_builtin(out, name);
+    } else if (word->role == WORD_FORMAT) {
+        add_code(out, name);
+        add_paragraph(out, describe_format(out->arena, format_named(name, strlen(name))));
+    } else if (word->role == WORD_CHOICE && word_is(word - 1, ":")) {
+        add_paragraph(out, vocabulary_value_summary(word_text(out->arena, word - 2), name));
+    } else if (word->role != WORD_PLAIN || word->kind == LEXEME_KEYWORD) {
+        add_paragraph(out, vocabulary_summary(name));
+    }
+}
+
+json_t *on_hover(const Query *query) {
+    const Word *word = word_at(query->model, query->span.start);
+    if (!word)
+        return NULL;
+    Text text = {query->arena};
+    add_word(&text, query->model, word);
+    add_remarks(&text, query->model, word->span, false);
+    if (text.length == 0)
+        return NULL;
+    return json_pack("{so so}", "contents", markdown_json(query->server, text.data), "range",
+                     range_json(query->server, word->span));
+}

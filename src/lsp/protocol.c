@@ -1,0 +1,179 @@
+// Between the compiler's terms and the protocol's: paths and URIs, byte offsets and UTF-16
+// positions.
+#include "lsp/server.h"
+
+#include "support/file.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+json_t *json_at(const json_t *value, const char *path) {
+    for (;;) {
+        size_t length = strcspn(path, ".");
+        json_t *member = json_object_getn(value, path, length);
+        if (!path[length])
+            return member;
+        value = member;
+        path += length + 1;
+    }
+}
+
+const char *uri_path(Arena *arena, const char *uri) {
+    if (strncasecmp(uri, "file:", strlen("file:")) != 0)
+        return NULL;
+    uri += strlen("file:");
+    if (strncmp(uri, "//", 2) == 0)
+        uri += 2 + strcspn(uri + 2, "/");
+    char *path = arena_alloc(arena, strlen(uri) + 1, 1), *end = path;
+    for (; *uri; uri++) {
+        bool is_escape =
+            *uri == '%' && isxdigit((unsigned char)uri[1]) && isxdigit((unsigned char)uri[2]);
+        *end++ = is_escape ? (char)strtol((char[]){uri[1], uri[2], 0}, NULL, 16) : *uri;
+        uri += is_escape ? 2 : 0;
+    }
+    return path[0] == '/' ? path : NULL;
+}
+
+static const char *path_uri(Arena *arena, const char *path) {
+    Text uri = {arena};
+    text_printf(&uri, "file://");
+    for (const unsigned char *c = (const unsigned char *)path; *c; c++)
+        text_printf(&uri, isalnum(*c) || strchr("/-._~", *c) ? "%c" : "%%%02X", *c);
+    return text_string(&uri);
+}
+
+static const Document *document_of(const Server *server, const Source *source) {
+    for (const Document *document = server->documents; document; document = document->next)
+        if (strcmp(document->path, source->path) == 0)
+            return document;
+    if (!source->imported_at && source->path[0] != '/')
+        return NULL;
+    return document_with_identity(server, file_identity(server->scratch, source->path));
+}
+
+bool source_is_file(const Server *server, const Source *source) {
+    return source->imported_at || source->path[0] == '/' || document_of(server, source);
+}
+
+static void make_parents(Arena *arena, const char *path) {
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+        mkdir(arena_strndup(arena, path, slash - path), 0700);
+}
+
+// The standard library is inside the executable, so editors get a copy in the user's cache.
+static const char *standard_copy(Server *server, const Source *source) {
+    Arena *arena = server->scratch;
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (!cache || cache[0] != '/')
+        cache = home && home[0] == '/' ? arena_printf(arena, "%s/.cache", home) : NULL;
+    if (!cache || strncmp(source->path, "std/", strlen("std/")) != 0)
+        return NULL;
+    const char *error, *path = arena_printf(arena, "%s/tensorc/%s/%s", cache,
+                                            server->options->version, source->path);
+    size_t length;
+    const char *kept = file_read(arena, path, source->length, &length, &error);
+    if (kept && strcmp(kept, source->text) == 0)
+        return path;
+    make_parents(arena, path);
+    if (!file_write(arena, path, source->text, source->length, &error))
+        return NULL;
+    chmod(path, 0444);
+    return path;
+}
+
+const char *source_uri(Server *server, const Source *source) {
+    const Document *document = document_of(server, source);
+    if (document)
+        return document->uri;
+    const char *path =
+        source_is_file(server, source) ? source->path : standard_copy(server, source);
+    if (path && (path[0] != '/' || strstr(path, "/./") || strstr(path, "/../")))
+        path = file_identity(server->scratch, path);
+    return path ? path_uri(server->scratch, path) : NULL;
+}
+
+// Steps over one character, and returns its UTF-16 code units. A stray byte is one.
+static int step(const char *text, size_t *offset) {
+    uint32_t c;
+    int bytes = utf8_decode(text + *offset, &c);
+    *offset += bytes ? bytes : 1;
+    return bytes == 4 ? 2 : 1;
+}
+
+bool offset_of_position(const char *text, size_t length, const json_t *position, size_t *offset) {
+    const json_t *line = json_at(position, "line"), *character = json_at(position, "character");
+    double lines = json_number_value(line), units = json_number_value(character);
+    if (!json_is_number(line) || !json_is_number(character) || lines < 0 || units < 0)
+        return false;
+    size_t at = 0;
+    for (size_t left = lines < (double)length ? (size_t)lines : length; left && at < length; at++)
+        left -= text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n');
+    while (at < length && text[at] != '\n' && text[at] != '\r') {
+        size_t next = at;
+        units -= step(text, &next);
+        if (units < 0)
+            break;
+        at = next;
+    }
+    *offset = at;
+    return true;
+}
+
+bool offsets_of_range(const char *text, size_t length, const json_t *range, size_t offsets[2]) {
+    return offset_of_position(text, length, json_at(range, "start"), &offsets[0]) &&
+           offset_of_position(text, length, json_at(range, "end"), &offsets[1]) &&
+           offsets[0] <= offsets[1];
+}
+
+// An editor drops a file's byte order mark, but counts one that it has sent.
+static Cursor line_start(const Server *server, const Source *source, uint32_t offset) {
+    int line = source_line_of(source, offset) - 1;
+    bool counts_mark = line == 0 && source->line_starts[0] > 0 && document_of(server, source);
+    return (Cursor){source, counts_mark ? 0 : source->line_starts[line], line};
+}
+
+Cursor cursor_at(Server *server, const Source *source, uint32_t offset) {
+    Cursor *cursor = &server->cursor, start = line_start(server, source, offset);
+    if (cursor->source != source || cursor->line != start.line || cursor->offset > offset)
+        *cursor = start;
+    size_t at = cursor->offset;
+    while (at < offset && at < source->length)
+        cursor->character += step(source->text, &at);
+    cursor->offset = at;
+    return *cursor;
+}
+
+void release_sources(Server *server, Arena *arena) {
+    server->cursor = (Cursor){0};
+    arena_free(arena);
+}
+
+json_t *position_json(Server *server, const Source *source, uint32_t offset) {
+    Cursor cursor = cursor_at(server, source, offset);
+    return json_pack("{si si}", "line", cursor.line, "character", cursor.character);
+}
+
+json_t *range_json(Server *server, Span span) {
+    json_t *start = position_json(server, span.source, span.start);
+    Cursor at_start = server->cursor;
+    json_t *end = position_json(server, span.source, span.end);
+    server->cursor = at_start;
+    return json_pack("{so so}", "start", start, "end", end);
+}
+
+json_t *location_json(Server *server, Span span) {
+    const char *uri = source_uri(server, span.source);
+    return uri ? json_pack("{ss so}", "uri", uri, "range", range_json(server, span)) : NULL;
+}
+
+json_t *edit_json(Server *server, Span span, const char *replacement) {
+    return json_pack("{so so}", "range", range_json(server, span), "newText",
+                     json_of_text(server->scratch, replacement));
+}
+
+json_t *markdown_json(Server *server, const char *text) {
+    return json_pack("{ss so}", "kind", "markdown", "value", json_of_text(server->scratch, text));
+}

@@ -1,0 +1,25 @@
+// Messages as they travel: a Content-Length header, a blank line, and that many bytes of JSON.
+#pragma once
+
+#include "support/arena.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+typedef struct Transport {
+    int input, output;
+    bool is_closed;    // either way
+    size_t start, end; // the unread part of the buffer
+    char buffer[64 * 1024];
+} Transport;
+
+// The next message, which the caller releases. If it is malformed, gives NULL and sets `*error`.
+// At the end of the input, gives NULL alone.
+json_t *transport_read(Transport *transport, Arena *arena, const char **error);
+// Whether more input has arrived already.
+bool transport_is_busy(const Transport *transport);
+// Sends the message and releases it.
+void transport_write(Transport *transport, Arena *arena, json_t *message);
+
+// A JSON string of any bytes. U+FFFD stands for those that are not UTF-8.
+json_t *json_of_text(Arena *arena, const char *text);
