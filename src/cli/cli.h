@@ -22,6 +22,7 @@ typedef enum CommandBit {
     COMMAND_BENCH = 1 << 6,
     COMMAND_FMT = 1 << 7,
     COMMAND_LSP = 1 << 8,
+    COMMAND_GENERATE = 1 << 9,
 } CommandBit;
 
 // NAME=VALUE
@@ -83,8 +84,6 @@ const char *suggestion(Arena *arena, const char *name, const Names *candidates);
 
 // options.c
 Status options_parse(Request *request, int count, char *const *arguments);
-// Lists the options that any of `commands` takes.
-void options_describe(unsigned commands, Text *out);
 // The value of the setting, or NULL.
 const char *setting_named(const Settings *settings, const char *name);
 // Reads a whole decimal number of at most `limit`.

@@ -1,14 +1,34 @@
-// The table of commands, and the help that is made from it.
-#include "cli/cli.h"
+// The table of commands, and the way to the one that is asked for.
+#include "cli/tables.h"
 
 #include <string.h>
 #include <unistd.h>
 
-static const Command commands[] = {
+static Status command_generate(Request *request) {
+    static void (*const writers[])(Text *) = {help_man_page, complete_for_bash, complete_for_zsh,
+                                              complete_for_fish};
+    int choice;
+    Status status =
+        choose(request, "what to generate", request->command->operand, request->file, &choice);
+    if (status != STATUS_SUCCESS)
+        return status;
+    Text text = {request->arena};
+    writers[choice - 1](&text);
+    return deliver(request->output ? request->output : "-", &text);
+}
+
+const Command commands[] = {
     {"check", COMMAND_CHECK, "FILE", "report a file's mistakes, and build nothing",
-     "  tensorc check linear.tsr --target sm_86\n", command_check},
-    {"build", COMMAND_BUILD, "FILE", "compile to PTX; `tensorc FILE` does the same",
-     "  tensorc build linear.tsr --target sm_89 -D K=4096 -o linear.ptx\n", command_build},
+     "  tensorc check linear.tsr --target sm_86\n"
+     "  tensorc check linear.tsr --format json\n",
+     command_check},
+    {"build", COMMAND_BUILD, "FILE",
+     "compile to PTX, machine code, a C header or a manifest; `tensorc FILE` does the same",
+     "  tensorc build linear.tsr --target sm_89 -D K=4096 -o linear.ptx\n"
+     "  tensorc build linear.tsr --target sm_89,sm_90a,sm_100a --emit header\n"
+     "  tensorc build linear.tsr --target all --emit fatbin --line-info\n"
+     "  tensorc build linear.tsr --target all --emit manifest --depfile linear.d\n",
+     command_build},
     {"run", COMMAND_RUN, "FILE", "run a kernel in the simulator or on a GPU, and check its results",
      "  tensorc run linear.tsr --random --extent M=129 --verify\n"
      "  tensorc run linear.tsr --in x=x.npy --in w=model.safetensors:layer.0.proj --out y=y.npy\n",
@@ -19,9 +39,11 @@ static const Command commands[] = {
     {"explain", COMMAND_EXPLAIN, "FILE|CODE",
      "show each memory's bytes and each operand's path, or a diagnostic's page",
      "  tensorc explain linear.tsr\n"
+     "  tensorc explain linear.tsr --target sm_90a --format html -o linear.html\n"
      "  tensorc explain E6009\n",
      command_explain},
-    {"fmt", COMMAND_FMT, "FILE...", "rewrite files in the one style; - filters standard input",
+    {"fmt", COMMAND_FMT, "FILE...",
+     "rewrite files or folders in the one style; - filters standard input",
      "  tensorc fmt linear.tsr\n"
      "  tensorc fmt --check kernels/*.tsr\n",
      command_fmt},
@@ -32,37 +54,28 @@ static const Command commands[] = {
      command_convert},
     {"sim", COMMAND_SIM, "CASE", "run any PTX from a launch description, and compare",
      "  tensorc sim case.json --stats\n", command_sim},
+    {"generate", COMMAND_GENERATE, "man|bash|zsh|fish",
+     "print the man page, or a shell's completions",
+     "  tensorc generate bash -o tensorc.bash\n"
+     "  tensorc generate man -o tensorc.1\n",
+     command_generate},
+    {NULL},
 };
 
 static const Command *command_named(const char *name) {
-    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+    COMMAND_FOR (command)
         if (strcmp(command->name, name) == 0)
             return command;
     return NULL;
 }
 
-static Status print_overview(Arena *arena) {
+// The overview, for NULL.
+static Status print_help(Arena *arena, const Command *command) {
     Text text = {arena};
-    text_printf(&text, "tensorc compiles quantized tile kernels (.tsr) to NVIDIA PTX.\n\n"
-                       "Usage: tensorc COMMAND FILE [OPTION]...\n\nCommands:\n");
-    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
-        text_printf(&text, "  %-9s%s\n", command->name, command->summary);
-    text_printf(&text, "\nExamples:\n");
-    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
-        text_printf(&text, "%s", command->examples);
-    text_printf(&text,
-                "\n`tensorc COMMAND --help` lists a command's options, and `tensorc --version` "
-                "gives the version.\nThe exit status is 0 for success, 1 for a fault in the "
-                "program, data or result, and 2 for wrong usage.\n");
-    return deliver("-", &text);
-}
-
-static Status print_command_help(Arena *arena, const Command *command) {
-    Text text = {arena};
-    text_printf(&text, "Usage: tensorc %s %s [OPTION]...\n  %s\n\nOptions:\n", command->name,
-                command->operand, command->summary);
-    options_describe(command->bit, &text);
-    text_printf(&text, "\nExamples:\n%s", command->examples);
+    if (command)
+        help_command(command, &text);
+    else
+        help_overview(&text);
     return deliver("-", &text);
 }
 
@@ -78,7 +91,7 @@ static bool is_any_of(const char *word, const char *first, const char *second) {
 
 static Status unknown_command(const Request *request, const char *name) {
     Names names = {0};
-    for (const Command *command = commands; command < commands + COUNT_OF(commands); command++)
+    COMMAND_FOR (command)
         VEC_PUSH(request->arena, &names, command->name);
     return misuse(request, "'%s' is neither a command nor a file%s", name,
                   suggestion(request->arena, name, &names));
@@ -89,10 +102,8 @@ static Status dispatch(Arena *arena, int count, char *const *arguments) {
     if (count == 0)
         return misuse(&request, "no command or file was given");
     const char *first = arguments[0];
-    if (is_any_of(first, "--help", "-h") || strcmp(first, "help") == 0) {
-        const Command *command = count > 1 ? command_named(arguments[1]) : NULL;
-        return command ? print_command_help(arena, command) : print_overview(arena);
-    }
+    if (is_any_of(first, "--help", "-h") || strcmp(first, "help") == 0)
+        return print_help(arena, count > 1 ? command_named(arguments[1]) : NULL);
     if (is_any_of(first, "--version", "-V"))
         return print_version(arena);
     request.command = command_named(first);
@@ -104,8 +115,7 @@ static Status dispatch(Arena *arena, int count, char *const *arguments) {
     Status status = options_parse(&request, count - skipped, arguments + skipped);
     if (status != STATUS_SUCCESS)
         return status;
-    return request.help ? print_command_help(arena, request.command)
-                        : request.command->run(&request);
+    return request.help ? print_help(arena, request.command) : request.command->run(&request);
 }
 
 int main(int count, char **arguments) {

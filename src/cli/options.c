@@ -1,26 +1,9 @@
-// The table of options, which drives both parsing and help.
-#include "cli/cli.h"
+// The table of options, and the parser that it drives.
+#include "cli/tables.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-// The type of the option's field in Request.
-typedef enum OptionKind {
-    OPTION_FLAG,    // bool
-    OPTION_STRING,  // const char *
-    OPTION_CHOICE,  // int: which of the words of `value`, from 1
-    OPTION_SETTING, // Settings
-    OPTION_LIST,    // Names: the option may be repeated, and commas part its words
-} OptionKind;
-
-typedef struct Option {
-    const char *name, *value;
-    OptionKind kind;
-    size_t field;
-    unsigned commands;
-    const char *help;
-} Option;
 
 enum {
     CHECKING = COMMAND_CHECK | COMMAND_EXPLAIN,
@@ -33,10 +16,11 @@ enum {
 
 // A choice's words follow the order of Choice, RowLayout and Recipe.
 // clang-format off
-static const Option options[] = {
+const Option options[] = {
     {"--format",   "text|json|sarif",      FIELD(CHOICE, format),        COMMAND_CHECK, "how to print (default: text)"},
     {"--format",   "text|json|html",       FIELD(CHOICE, format),        COMMAND_EXPLAIN, "how to print (default: text)"},
-    {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_EXPLAIN, "where to (default: standard output)"},
+    {"-o",         "OUT",                  FIELD(STRING, output),        COMMAND_EXPLAIN | COMMAND_GENERATE, "where to (default: standard output)"},
+    {"--assemble", NULL,                   FIELD(FLAG, assemble),        COMMAND_EXPLAIN, "with --format html: ask ptxas how many registers a thread takes"},
     {"--check",    NULL,                   FIELD(FLAG, check),           COMMAND_FMT,   "change nothing, and fail if a file is not in the style"},
     {"--stdio",    NULL,                   FIELD(FLAG, stdio),           COMMAND_LSP,   "accepted for clients that pass it; there is no other channel"},
     {"--emit",     "ptx|mlir|llvm|cubin|fatbin|manifest|header", FIELD(CHOICE, emit),          COMMAND_BUILD, "what to write (default: ptx)"},
@@ -46,7 +30,7 @@ static const Option options[] = {
     {"--line-info", NULL,                  FIELD(FLAG, line_info),       COMMAND_BUILD, "let profilers show the .tsr lines"},
     {"--prefix",   "WORD",                 FIELD(STRING, prefix),        COMMAND_BUILD, "put this before each name in a header"},
     {"--assemble", NULL,                   FIELD(FLAG, assemble),        COMMAND_BUILD, "embed machine code in a header, beside the PTX"},
-    {"--ptxas",    "FILE",                 FIELD(STRING, ptxas),         COMMAND_BUILD, "the assembler (default: from PATH or the CUDA toolkit)"},
+    {"--ptxas",    "FILE",                 FIELD(STRING, ptxas),         COMMAND_BUILD | COMMAND_EXPLAIN, "the assembler (default: from PATH or the CUDA toolkit)"},
     {"--in",       "NAME=SOURCE",          FIELD(SETTING, inputs),       LOADING,       "a number, FILE.npy, or FILE.safetensors[:LAYER]"},
     {"--out",      "NAME=FILE",            FIELD(SETTING, outputs),      COMMAND_RUN | COMMAND_CONVERT, "write a tensor to FILE.npy or FILE.safetensors"},
     {"--random",   NULL,                   FIELD(FLAG, random),          RUNNING,       "fill the inputs that are not given"},
@@ -67,16 +51,24 @@ static const Option options[] = {
     {"--capacity", "MEMORY=BYTES",         FIELD(SETTING, capacities),   COMPILING,     "such as global=8MiB or shared=65536"},
     {"--aligned",  NULL,                   FIELD(FLAG, aligned),         COMPILING,     "promise aligned inputs, and drop the general entry"},
     {"--help",     NULL,                   FIELD(FLAG, help),            ~0U,           "print this"},
+    {NULL},
 };
 // clang-format on
 
-void options_describe(unsigned commands, Text *out) {
-    for (const Option *option = options; option < options + COUNT_OF(options); option++)
-        if (option->commands & commands)
-            text_printf(
-                out, "  %-31s%s\n",
-                arena_printf(out->arena, "%s %s", option->name, option->value ? option->value : ""),
-                option->help);
+const Option *option_from(const Option *option, const Command *command) {
+    while (option->name && !(option->commands & command->bit))
+        option++;
+    return option;
+}
+
+Names choice_words(Arena *arena, const char *choices) {
+    Names words = {0};
+    for (const char *at = choices; *at; at += *at == '|') {
+        size_t length = strcspn(at, "|");
+        VEC_PUSH(arena, &words, arena_strndup(arena, at, length));
+        at += length;
+    }
+    return words;
 }
 
 const char *setting_named(const Settings *settings, const char *name) {
@@ -92,18 +84,13 @@ bool parse_count(const char *text, uint64_t limit, uint64_t *count) {
     return *text && text[strspn(text, "0123456789")] == '\0' && errno == 0 && *count <= limit;
 }
 
-static Status choose(const Request *request, const Option *option, const char *value, int *choice) {
-    Names words = {0};
-    for (const char *at = option->value; *at; at += *at == '|') {
-        size_t length = strcspn(at, "|");
-        VEC_PUSH(request->arena, &words, arena_strndup(request->arena, at, length));
-        at += length;
-        if (strcmp(words.items[words.count - 1], value) == 0) {
-            *choice = words.count;
+Status choose(const Request *request, const char *what, const char *choices, const char *value,
+              int *choice) {
+    Names words = choice_words(request->arena, choices);
+    for (*choice = 1; *choice <= words.count; ++*choice)
+        if (strcmp(words.items[*choice - 1], value) == 0)
             return STATUS_SUCCESS;
-        }
-    }
-    return misuse(request, "%s cannot be '%s'%s", option->name, value,
+    return misuse(request, "%s cannot be '%s'%s", what, value,
                   suggestion(request->arena, value, &words));
 }
 
@@ -142,7 +129,7 @@ static Status apply(Request *request, const Option *option, const char *value) {
     if (!value || !*value)
         return misuse(request, "%s needs a value: %s", option->name, option->value);
     if (option->kind == OPTION_CHOICE)
-        return choose(request, option, value, field);
+        return choose(request, option->name, option->value, value, field);
     if (option->kind == OPTION_SETTING)
         return add_setting(request, option, value, field);
     if (option->kind == OPTION_LIST)
@@ -155,7 +142,7 @@ static Status apply(Request *request, const Option *option, const char *value) {
 // Of the rows with one name, it takes the command's own.
 static const Option *match_option(CommandBit command, const char *argument, const char **value) {
     const Option *found = NULL;
-    for (const Option *option = options; option < options + COUNT_OF(options); option++) {
+    for (const Option *option = options; option->name; option++) {
         size_t length = strlen(option->name);
         bool is_long = option->name[1] == '-';
         if (strncmp(argument, option->name, length) != 0)
@@ -172,9 +159,8 @@ static const Option *match_option(CommandBit command, const char *argument, cons
 
 static Status unknown_option(const Request *request, const char *argument) {
     Names names = {0};
-    for (const Option *option = options; option < options + COUNT_OF(options); option++)
-        if (option->commands & request->command->bit)
-            VEC_PUSH(request->arena, &names, option->name);
+    OPTION_FOR (option, request->command)
+        VEC_PUSH(request->arena, &names, option->name);
     const char *name = arena_strndup(request->arena, argument, strcspn(argument, "="));
     return misuse(request, "there is no option %s%s", name,
                   suggestion(request->arena, name, &names));

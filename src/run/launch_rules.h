@@ -15,6 +15,7 @@ typedef struct tsr_view {
     int64_t sizes[TSR_MAX_STRIDES], strides[TSR_MAX_STRIDES];
     int64_t row_entries, row_bytes;
     bool is_empty;
+    uint64_t solid_end; // all from `address` up to here is the plane's own
 } tsr_view;
 
 // As cuTensorMapEncodeTiled takes them: innermost first, and strides from dimension 1 on.

@@ -107,7 +107,7 @@ static bool run_tool(Workshop *shop, Words words, Text *log) {
     while (!failure && waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     read_into(shop, "log", log);
-    if (failure || log->length == 0)
+    if (status != 0 && log->length == 0)
         text_printf(log, "%s", failure ? strerror(failure) : "it gave no reason");
     return status == 0;
 }
@@ -136,11 +136,18 @@ static bool make_cubin(Workshop *shop, const char *ptxas, TargetCode code) {
     if (!file_write(arena, path_of(shop, ptx), code.ptx->data, code.ptx->length, shop->error))
         return false;
     path_of(shop, cubin);
-    const char *words[] = {ptxas, "--gpu-name", name, ptx, "-o", cubin, "--generate-line-info"};
-    int count = (int)COUNT_OF(words) - !shop->assembler.line_info;
+    const char *start[] = {ptxas, "--gpu-name", name, ptx, "-o", cubin};
+    Words words = {start, COUNT_OF(start), COUNT_OF(start)};
+    if (shop->assembler.line_info)
+        VEC_PUSH(arena, &words, "--generate-line-info");
+    if (shop->assembler.usage)
+        VEC_PUSH(arena, &words, "-v");
     Text log = {arena};
-    return run_tool(shop, (Words){words, count, count}, &log) ||
-           explain_refusal(shop, ptxas, code, text_string(&log));
+    if (!run_tool(shop, words, &log))
+        return explain_refusal(shop, ptxas, code, text_string(&log));
+    if (shop->assembler.usage)
+        text_append(shop->assembler.usage, text_string(&log), log.length);
+    return true;
 }
 
 static bool make_fatbin(Workshop *shop, const char *ptxas, const TargetCode *codes, int count) {

@@ -7,6 +7,7 @@
 typedef struct Assembler {
     const char *ptxas; // as the user named it, or NULL to search
     bool line_info;
+    Text *usage; // if set, ptxas runs with -v, and what it prints is appended here
 } Assembler;
 
 typedef struct TargetCode {

@@ -36,7 +36,8 @@ def test_examples_run(folder, name):
 
 
 def test_every_option_is_documented(folder):
-    for command in ["check", "build", "run", "bench", "explain", "convert", "sim"]:
+    for command in re.findall(r"^  (\w+)  ", folder.tensorc("--help").stdout, re.M):
+        assert f"`tensorc {command}" in page("command-line.md")
         for option in re.findall(r"^  (-[-\w]+)", folder.tensorc(command, "--help").stdout, re.M):
             assert f"`{option}" in page("command-line.md")
 

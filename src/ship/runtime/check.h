@@ -74,7 +74,7 @@ static inline void tsr_measure(const tsr_plane_type *type, const int64_t *values
         view->sizes[d] = entries[d];
         view->strides[d] = 0;
     }
-    view->address = 0;
+    view->address = view->solid_end = 0;
     view->row_entries = entries[last];
     view->row_bytes = (entries[last] * type->bits + 7) / 8;
     if (type->is_swizzled) {
@@ -84,12 +84,11 @@ static inline void tsr_measure(const tsr_plane_type *type, const int64_t *values
     }
 }
 
-// The bytes from a plane's start to its end, counting only the strides below that of `dimension`;
-// all of them for -1.
+// The bytes from a plane's start to its end, counting only the strides below that of `dimension`.
 static inline int64_t tsr_reach(const tsr_view *view, int dimension) {
     int64_t reach = view->row_bytes;
     for (int d = 0; d < view->rank; d++)
-        if (dimension < 0 || view->strides[d] < view->strides[dimension] ||
+        if (view->strides[d] < view->strides[dimension] ||
             (view->strides[d] == view->strides[dimension] && d > dimension))
             reach += (view->sizes[d] - 1) * view->strides[d];
     return reach;
@@ -104,7 +103,7 @@ static inline CUresult tsr_place(tsr_report report, const tsr_plane_type *type,
         return TSR_REFUSE(report, "%s.data is null", name);
     if (plane->data & (CUdeviceptr)(element_bytes - 1))
         return TSR_REFUSE(report, "%s.data must be a multiple of %d bytes", name, element_bytes);
-    int64_t dense = view->row_bytes;
+    int64_t dense = view->row_bytes, solid = dense;
     for (int d = view->rank - 1; d >= 0; d--) {
         int64_t given = plane->strides[d], stride = given == TSR_BROADCAST ? 0
                                                     : given                ? given
@@ -120,8 +119,10 @@ static inline CUresult tsr_place(tsr_report report, const tsr_plane_type *type,
         if ((double)stride * (double)view->sizes[d] >= (double)(INT64_C(1) << 56))
             return TSR_REFUSE(report, "%s would span 2^56 bytes or more", name);
         view->strides[d] = stride;
+        solid *= stride == solid ? view->sizes[d] : 1;
         dense = stride * view->sizes[d] > dense ? stride * view->sizes[d] : dense;
     }
+    view->solid_end = view->address + (uint64_t)solid;
     for (int d = 0; type->is_written && d < view->rank; d++)
         if (view->sizes[d] > 1 && view->strides[d] < tsr_reach(view, d))
             return TSR_REFUSE(
@@ -132,20 +133,12 @@ static inline CUresult tsr_place(tsr_report report, const tsr_plane_type *type,
     return CUDA_SUCCESS;
 }
 
-// The bytes from a plane's start that surely belong to it. Planes may lie in each other's gaps.
-static inline uint64_t tsr_solid_bytes(const tsr_view *view) {
-    int64_t solid = view->row_bytes;
-    for (int d = view->rank - 1; d >= 0; d--)
-        solid *= view->strides[d] == solid ? view->sizes[d] : 1;
-    return (uint64_t)solid;
-}
-
+// Planes may lie in each other's gaps, so only their solid starts are compared.
 static inline CUresult tsr_check_apart(tsr_report report, const tsr_signature *signature,
                                        const tsr_view *views, int written) {
-    uint64_t start = views[written].address, end = start + tsr_solid_bytes(&views[written]);
+    uint64_t start = views[written].address, end = views[written].solid_end;
     for (int p = 0; p < signature->plane_count; p++)
-        if (p != written && !views[p].is_empty && views[p].address < end &&
-            start < views[p].address + tsr_solid_bytes(&views[p]))
+        if (views[p].address < end && start < views[p].solid_end && p != written)
             return TSR_REFUSE(report, "%s is written, so it must not overlap %s",
                               signature->planes[written].name, signature->planes[p].name);
     return CUDA_SUCCESS;

@@ -72,10 +72,9 @@ static inline CUresult tsr_check_alignment(tsr_report report, const tsr_module *
 }
 
 // An empty plane has no map. That counts against the fast entry only if there is another.
-static inline CUresult tsr_check_fast(tsr_report report, const tsr_module *module,
+static inline CUresult tsr_check_maps(tsr_report report, const tsr_module *module,
                                       const tsr_grid *grid, const tsr_view *views) {
     const tsr_entry *entry = &grid->entries[TSR_FAST];
-    TSR_TRY(tsr_check_alignment(report, module, views));
     for (int i = 0; i < entry->map_count; i++) {
         const tsr_map *map = &entry->maps[i];
         const tsr_view *view = &views[map->plane];
@@ -92,19 +91,28 @@ static inline CUresult tsr_check_fast(tsr_report report, const tsr_module *modul
     return CUDA_SUCCESS;
 }
 
-static inline CUresult tsr_choose(tsr_report report, const tsr_module *module, const tsr_grid *grid,
-                                  const tsr_view *views, tsr_choice *choice) {
+// What bars the fast entry is an error only where there is no general one.
+static inline CUresult tsr_choose_entries(tsr_report report, const tsr_module *module,
+                                          const tsr_call *call) {
     tsr_report silent = {report.kernel, NULL};
-    choice->entry = TSR_FAST;
-    if (!grid->entries[TSR_GENERAL].name)
-        TSR_TRY(tsr_check_fast(report, module, grid, views));
-    else if (tsr_check_fast(silent, module, grid, views) != CUDA_SUCCESS)
-        choice->entry = TSR_GENERAL;
-    choice->blocks =
-        tsr_count_blocks(choice->steps, grid->window_count, grid->entries[choice->entry].cluster);
-    if (choice->blocks > INT32_MAX)
-        return TSR_REFUSE(report,
-                          "a grid has more than the 2147483647 blocks that a launch allows");
+    bool is_aligned = tsr_check_alignment(silent, module, call->views) == CUDA_SUCCESS;
+    for (int g = 0; g < module->target->grid_count; g++) {
+        const tsr_grid *grid = &module->target->grids[g];
+        tsr_choice *choice = &call->choices[g];
+        if (choice->blocks == 0)
+            continue;
+        bool is_fast =
+            is_aligned && tsr_check_maps(silent, module, grid, call->views) == CUDA_SUCCESS;
+        if (!is_fast && !grid->entries[TSR_GENERAL].name)
+            return is_aligned ? tsr_check_maps(report, module, grid, call->views)
+                              : tsr_check_alignment(report, module, call->views);
+        choice->entry = is_fast ? TSR_FAST : TSR_GENERAL;
+        choice->blocks = tsr_count_blocks(choice->steps, grid->window_count,
+                                          grid->entries[choice->entry].cluster);
+        if (choice->blocks > INT32_MAX)
+            return TSR_REFUSE(report,
+                              "a grid has more than the 2147483647 blocks that a launch allows");
+    }
     return CUDA_SUCCESS;
 }
 
@@ -155,9 +163,7 @@ static inline CUresult tsr_run(tsr_report report, const tsr_module *module,
     if (!tsr_size_grids(target, call))
         return CUDA_SUCCESS;
     TSR_TRY(tsr_check_planes(report, module->signature, call->values, call->planes, call->views));
-    for (int g = 0; g < target->grid_count; g++)
-        if (call->choices[g].blocks > 0)
-            TSR_TRY(tsr_choose(report, module, &target->grids[g], call->views, &call->choices[g]));
+    TSR_TRY(tsr_choose_entries(report, module, call));
     CUresult result = CUDA_SUCCESS;
     for (int g = 0; g < target->grid_count && result == CUDA_SUCCESS; g++) {
         const tsr_choice *choice = &call->choices[g];
