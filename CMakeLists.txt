@@ -15,16 +15,12 @@ include(cmake/Setup.cmake)
 # Each folder may use only those before it.
 foreach(folder support syntax parser fmt target sema plan report lsp codegen sim run ship stand_in
                cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 # What find_package(tensorc) gives, for the projects that include this one.
 add_executable(tensorc::tensorc ALIAS tensorc)
-if(TARGET tensorc_stand_in)
-  add_library(tensorc::stand_in ALIAS tensorc_stand_in)
-endif()
+add_library(tensorc::stand_in ALIAS tensorc_stand_in)
 include(cmake/AddKernels.cmake)
 
 if(TENSORC_INSTALL)

@@ -8,6 +8,11 @@ include(CMakePackageConfigHelpers)
 set(home lib/tensorc)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)
 install(TARGETS tensorc EXPORT tensorc DESTINATION ${home})
+install(TARGETS tensorc_simulator DESTINATION ${home})
+set_target_properties(tensorc_stand_in PROPERTIES EXPORT_NAME stand_in)
+install(TARGETS tensorc_stand_in EXPORT tensorc
+        LIBRARY DESTINATION ${home}/stand-in NAMELINK_COMPONENT shell)
+install(FILES docs/manifest.schema.json DESTINATION share/tensorc)
 install(FILES LICENSE DESTINATION share/doc/tensorc RENAME copyright)
 
 # Installs the licence of bundled code, from where its distributor keeps it.

@@ -1,0 +1,187 @@
+"""Matches a call to the parameters, finds the extents, and makes the outputs that are missing.
+
+torch.compile traces this file, so it uses only shapes, and those may be symbolic. The launcher
+checks the arrays.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+from ._errors import ArgumentError
+from ._formats import FLOATS
+from ._formulas import dimension, solve
+from ._signature import Parameter, Plane, Signature
+
+
+class Quantized(NamedTuple):
+    """The planes of a scaled tensor: PyTorch tensors or NumPy arrays, as far as its type has them.
+
+    `tensor_scale` may also be a number. In a `mut` tensor, the planes left out are allocated.
+    """
+
+    values: Any = None
+    scales: Any = None
+    zeros: Any = None
+    tensor_scale: Any = None
+
+
+class Call(NamedTuple):
+    """In the signature's order."""
+
+    planes: list[Any]
+    scalars: list[Any]
+    extents: list[int]
+
+
+class Library(Protocol):
+    """PyTorch or NumPy."""
+
+    def filled(self, plane: Plane, shape: list[int], value: float, like: Any) -> Any:
+        """A new array, where `like` lies."""
+
+    def presented(self, plane: Plane, array: Any) -> Any:
+        """An array from `filled`, as the caller should see it."""
+
+
+def is_array(value: object) -> bool:
+    return hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+def _by_name(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    names = [parameter.name for parameter in signature.parameters]
+    if len(args) > len(names):
+        raise ArgumentError(f"it takes {len(names)} arguments, and was given {len(args)}")
+    given = dict(zip(names, args, strict=False))
+    for name, value in kwargs.items():
+        if name in given:
+            raise ArgumentError(f"'{name}' is given twice")
+        if name not in names and name not in signature.extents:
+            raise ArgumentError(f"it has no parameter or run-time extent '{name}'")
+        given[name] = value
+    return given
+
+
+def _planes_of(parameter: Parameter, value: Any) -> list[Any]:
+    roles = [plane.role for plane in parameter.planes]
+    if not isinstance(value, Quantized):
+        if value is not None and len(roles) > 1:
+            fields = ", ".join([f"{role}=..." for role in roles])
+            raise ArgumentError(f"'{parameter.name}' must be a tensorc.Quantized({fields})")
+        value = Quantized(value)
+    for role, array in zip(Quantized._fields, value, strict=True):
+        if array is not None and role not in roles:
+            raise ArgumentError(f"'{parameter.name}' has no {role}, only {', '.join(roles)}")
+    return [_checked(plane, getattr(value, plane.role)) for plane in parameter.planes]
+
+
+def _checked(plane: Plane, array: Any) -> Any:
+    if array is None and not plane.is_mut:
+        raise ArgumentError(f"'{plane.name}' is missing")
+    is_number = isinstance(array, (int, float)) and plane.role == "tensor_scale"
+    if is_number and plane.format not in FLOATS:
+        raise ArgumentError(f"'{plane.name}' must be an array, because it is {plane.format}")
+    if array is not None and not is_number and not is_array(array):
+        raise ArgumentError(f"'{plane.name}' must be a tensor or an array, not a {_kind(array)}")
+    return array
+
+
+def _kind(value: object) -> str:
+    return type(value).__name__
+
+
+def _number(name: str, format: str, value: Any) -> Any:
+    wanted = float if format in FLOATS else bool if format == "bool" else int
+    if isinstance(value, (int, float) if wanted is float else wanted):
+        return value
+    if value is None:
+        raise ArgumentError(f"'{name}' is missing")
+    if hasattr(value, "node"):  # symbolic, under torch.export
+        return value
+    # Reading a PyTorch tensor would wait for the GPU.
+    if is_array(value) and value.shape == () and not hasattr(value, "data_ptr"):
+        return _number(name, format, value.item())
+    raise ArgumentError(f"'{name}' must be of type {wanted.__name__}, not {_kind(value)}")
+
+
+def _lengths(plane: Plane, array: Any) -> list[int]:
+    """The tensor's shape, if its packed rows fill their bytes."""
+    shape = list(array.shape)
+    if len(shape) != len(plane.tensor_shape):
+        wanted = len(plane.tensor_shape)
+        raise ArgumentError(f"'{plane.name}' must have {wanted} dimensions, and has {len(shape)}")
+    if shape and plane.bits < 8:
+        shape[-1] = shape[-1] * 8 // plane.bits
+    return shape
+
+
+def _find_extents(signature: Signature, planes: list[Any], extents: dict[str, int]) -> None:
+    clues = []
+    for plane, array in zip(signature.planes, planes, strict=True):
+        if plane.role == "values" and array is not None:
+            for d, length in enumerate(_lengths(plane, array)):
+                is_exact = plane.bits >= 8 or d + 1 < len(plane.tensor_shape)
+                clues.append((plane.tensor_shape[d], length, is_exact))
+    guess = False
+    while len(extents) < len(signature.extents):
+        count = len(extents)
+        for value, length, is_exact in clues:
+            # One guess may give exact clues, which then come before other guesses.
+            if (len(extents) == count) if guess else is_exact:
+                solve(signature.formulas, value, length, extents, guess)
+        if guess and len(extents) == count:
+            name = [name for name in signature.extents if name not in extents][0]
+            raise ArgumentError(f"the shapes do not give the extent {name}: pass {name}=...")
+        guess = len(extents) == count
+
+
+def bind(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    """A plane is None or a number where `complete` has to make it."""
+    given = _by_name(signature, args, kwargs)
+    planes = []
+    for parameter in signature.parameters:
+        if parameter.planes:
+            planes += _planes_of(parameter, given.get(parameter.name))
+    scalars = [_number(p.name, p.type, given.get(p.name)) for p in signature.scalars]
+    extents = {n: _number(n, "i32", given[n]) for n in signature.extents if n in given}
+    _find_extents(signature, planes, extents)
+    return Call(planes, scalars, [extents[name] for name in signature.extents])
+
+
+def _shape_of(signature: Signature, plane: Plane, call: Call) -> list[int]:
+    extents = dict(zip(signature.extents, call.extents, strict=True))
+    shape = []
+    for value in plane.tensor_shape:
+        length = dimension(signature.formulas, value, extents)
+        assert length is not None
+        if not 0 <= length < 2**31:
+            raise ArgumentError(
+                f"{signature.name}: a dimension of '{plane.name}' would be {length}"
+            )
+        shape.append(length)
+    return plane.stored_shape(shape)
+
+
+def complete(signature: Signature, call: Call, library: Library, like: Any) -> Call:
+    """A new tensor means zero, and has a tensor-level scale of 1."""
+    planes = []
+    for plane, array in zip(signature.planes, call.planes, strict=True):
+        if not is_array(array):
+            value = float(plane.role == "tensor_scale") if array is None else array
+            array = library.filled(plane, _shape_of(signature, plane, call), value, like)
+        planes.append(array)
+    return Call(planes, call.scalars, call.extents)
+
+
+def results(signature: Signature, given: Call, completed: Call, library: Library) -> Any:
+    """The `mut` tensors: None, the only one, or a tuple."""
+    arrays = {}
+    for plane, old, new in zip(signature.planes, given.planes, completed.planes, strict=True):
+        if plane.is_mut:
+            arrays[plane.name] = old if is_array(old) else library.presented(plane, new)
+    tensors = []
+    for parameter in signature.parameters:
+        if parameter.is_mut:
+            planes = {plane.role: arrays[plane.name] for plane in parameter.planes}
+            tensors.append(Quantized(**planes) if len(planes) > 1 else planes["values"])
+    if len(tensors) > 1:
+        return tuple(tensors)
+    return tensors[0] if tensors else None

@@ -1,0 +1,130 @@
+"""Finds and runs the tensorc executable."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from . import _cache
+from ._errors import CompileError, Diagnostic, Error
+
+MANIFEST_VERSION = 1
+PREFIX = Path(__file__).parent / "native"
+BUNDLED = PREFIX / "lib/tensorc/tensorc"
+
+
+def executable() -> Path:
+    """$TENSORC, or else the wheel's own, or else the one on PATH. Its libraries lie beside it."""
+    name = os.environ.get("TENSORC") or (BUNDLED if BUNDLED.exists() else "tensorc")
+    found = shutil.which(name)
+    if not found:
+        raise Error(f"cannot find the compiler '{name}': set TENSORC to its path")
+    return Path(found).resolve()
+
+
+def cmake_prefix() -> Path:
+    """What to put in CMAKE_PREFIX_PATH for `find_package(tensorc)` to find the wheel's compiler."""
+    return PREFIX
+
+
+def _run(*arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
+    command = [executable(), *arguments]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+
+
+def _diagnostic(item: dict[str, Any]) -> Diagnostic:
+    fields = {key: item[key] for key in ("severity", "code", "message", "file", "line", "column")}
+    notes = tuple(f"{note['kind']}: {note['message']}" for note in item["notes"])
+    return Diagnostic(**fields, notes=notes)
+
+
+def _build(path: Path, options: Sequence[str], *request: str | Path) -> tuple[bytes, str]:
+    """Returns the output and the warnings."""
+    done = _run("build", path, *options, *request)
+    messages = done.stderr.decode(errors="replace").rstrip()
+    if done.returncode == 0:
+        return done.stdout, messages
+    report = _run("check", path, *options, "--format=json").stdout
+    items = json.loads(report)["diagnostics"] if report else []
+    text = messages or f"tensorc ended with status {done.returncode} on {path}"
+    raise CompileError(text, [_diagnostic(item) for item in items])
+
+
+def _prerequisites(rule: str) -> list[Path]:
+    """Reads a depfile, which has each on a line of its own, escaped for Make."""
+
+    def unescape(match: re.Match[str]) -> str:
+        backslashes, blank = match.groups()
+        return match[0][-1] if blank is None else backslashes[: len(backslashes) // 2] + blank
+
+    lines = rule.removesuffix("\n").split(" \\\n  ")[1:]
+    return [Path(re.sub(r"(\\+)([ \t]|$)|\\#|\$\$", unescape, line)) for line in lines]
+
+
+class Source:
+    """A file with its imports and options, as they were when it was loaded."""
+
+    def __init__(
+        self, path: Path, options: Sequence[str], target: str | None, kernel: str | None
+    ) -> None:
+        self.path = path
+        self.options = tuple(options)
+        with tempfile.TemporaryDirectory() as folder:
+            output, depfile = Path(folder, "manifest"), Path(folder, "depfile")
+            request = ("--emit=manifest", "-o", output, "--depfile", depfile)
+            _, self.warnings = _build(path, self._options_for(target, kernel), *request)
+            self.kernels = self._kernels_of(output.read_bytes())
+            self.files = _prerequisites(os.fsdecode(depfile.read_bytes()))
+        self.digest = self._digest()
+
+    def _options_for(self, target: str | None, kernel: str | None) -> list[str]:
+        choices = {"target": target, "kernel": kernel}
+        return [*self.options, *[f"--{name}={value}" for name, value in choices.items() if value]]
+
+    @staticmethod
+    def _kernels_of(manifest: bytes) -> list[dict[str, Any]]:
+        document = json.loads(manifest)
+        if document["version"] != MANIFEST_VERSION:
+            raise Error(f"{executable()} is tensorc {document['compiler']}, of another release")
+        return list(document["kernels"])
+
+    def _digest(self) -> str:
+        contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in self.files]
+        return _digest_of(self.options, self.path.name, contents)
+
+    def _require_unchanged(self) -> None:
+        try:
+            unchanged = self._digest() == self.digest
+        except OSError:
+            unchanged = False
+        if not unchanged:
+            raise CompileError(f"{self.path} or an import has changed: load it again")
+
+    def build(self, kernel: str, target: str) -> tuple[dict[str, Any], bytes, str]:
+        """Returns one kernel's manifest, its PTX, and the warnings that loading did not give."""
+        self._require_unchanged()
+        options = self._options_for(target, kernel)
+        manifest, warnings = _build(self.path, options, "--emit=manifest", "-o", "-")
+        key = _digest_of(self.digest, options, _compiler_identity())
+        cached = _cache.read(key)
+        ptx = cached or _build(self.path, options, "--emit=ptx", "-o", "-")[0]
+        self._require_unchanged()
+        if not cached:
+            _cache.write(key, ptx)
+        return self._kernels_of(manifest)[0], ptx, "" if warnings in self.warnings else warnings
+
+
+def _digest_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _compiler_identity() -> list[tuple[int, int]]:
+    """Sizes and times stand for the contents, because the code generator is large."""
+    files = [executable(), executable().with_name("libtensorc_mlir.so")]
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]

@@ -1,0 +1,82 @@
+"""A kernel's parameters and planes, which are the same on every target."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ._formulas import Value, read_formulas
+
+SWIZZLE_ROWS, SWIZZLE_COLUMNS = 128, 4
+
+
+def ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One array of a tensor."""
+
+    name: str  # such as "w.scales"
+    role: str
+    format: str
+    bits: int
+    block: tuple[int | None, ...]
+    swizzled: bool
+    is_mut: bool
+    tensor_shape: tuple[Value, ...]
+
+    def entries(self, tensor_shape: list[int]) -> list[int]:
+        blocks = enumerate(self.block)
+        return [ceil_div(tensor_shape[d], block) if block else 1 for d, block in blocks]
+
+    def stored_shape(self, tensor_shape: list[int]) -> list[int]:
+        """The array's shape: padded if it is swizzled, and with packed rows counted in bytes."""
+        shape = self.entries(tensor_shape)
+        if self.swizzled:
+            shape[-2] = ceil_div(shape[-2], SWIZZLE_ROWS) * SWIZZLE_ROWS
+            shape[-1] = ceil_div(shape[-1], SWIZZLE_COLUMNS) * SWIZZLE_COLUMNS
+        if shape and self.bits < 8:
+            shape[-1] = ceil_div(shape[-1] * self.bits, 8)
+        return shape
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str  # as the source writes it
+    is_mut: bool
+    planes: tuple[Plane, ...]  # a scalar has none
+
+
+def _parameter(item: dict[str, Any]) -> Parameter:
+    is_mut, shape = item.get("mut", False), tuple(item.get("shape", ()))
+    planes = tuple(
+        Plane(
+            plane["name"],
+            plane["role"],
+            plane["format"],
+            plane["bits"],
+            tuple(plane["block"]),
+            plane["swizzled"],
+            is_mut,
+            shape,
+        )
+        for plane in item.get("planes", ())
+    )
+    return Parameter(item["name"], item["type"], is_mut, planes)
+
+
+class Signature:
+    def __init__(self, manifest: dict[str, Any]) -> None:
+        self.name: str = manifest["name"]
+        self.extents: tuple[str, ...] = tuple(manifest["extents"])
+        self.formulas = read_formulas(manifest["formulas"])
+        self.parameters = tuple(_parameter(item) for item in manifest["parameters"])
+        self.planes = tuple(plane for parameter in self.parameters for plane in parameter.planes)
+        self.written = tuple(i for i, plane in enumerate(self.planes) if plane.is_mut)
+        self.scalars = tuple(parameter for parameter in self.parameters if not parameter.planes)
+
+    def __str__(self) -> str:
+        extents = f"<{', '.join(self.extents)}>" if self.extents else ""
+        parameters = [f"{p.name}: {'mut ' * p.is_mut}{p.type}" for p in self.parameters]
+        return f"{self.name}{extents}({', '.join(parameters)})"

@@ -1,0 +1,119 @@
+"""What CUDA tensors go through, with the stand-in as libcuda.so.1 and tensors that claim a GPU."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from types import SimpleNamespace
+
+import pytest
+from sources import MATMUL
+
+import tensorc
+from tensorc import _compiler, _driver
+
+torch = pytest.importorskip("torch")
+
+
+class OnGpu(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @staticmethod
+    def holding(tensor, ordinal):
+        self = tensor.clone().as_subclass(OnGpu)
+        self.ordinal, self.address, self.gpu = ordinal, c_uint64(), _driver.gpu(ordinal)
+        with self.gpu:
+            self.gpu.call("cuMemAlloc_v2", byref(self.address), c_size_t(tensor.nbytes))
+        self.put(tensor)
+        return self
+
+    @property
+    def device(self):
+        return torch.device("cuda", self.ordinal)
+
+    def data_ptr(self):
+        return self.address.value
+
+    def put(self, tensor):
+        with self.gpu:
+            size = c_size_t(tensor.nbytes)
+            self.gpu.call("cuMemcpyHtoD_v2", self.address, c_void_p(tensor.data_ptr()), size)
+
+    def get(self):
+        tensor = torch.empty(self.shape, dtype=self.dtype)
+        with self.gpu:
+            size = c_size_t(tensor.nbytes)
+            self.gpu.call("cuMemcpyDtoH_v2", c_void_p(tensor.data_ptr()), self.address, size)
+        return tensor
+
+
+@pytest.fixture(scope="module")
+def driver():
+    """Once it is loaded, it is what the name libcuda.so.1 gives."""
+    library = ctypes.CDLL(str(_compiler.executable().with_name("stand-in") / "libcuda.so.1"))
+    assert library.tensorc_stand_in_configure(b"all") == 0
+    return library
+
+
+@pytest.fixture
+def streams(driver, monkeypatch):
+    """Each device's current stream."""
+    handles = dict.fromkeys(range(len(_driver.TARGETS)), 0)
+
+    def current_stream(device):
+        return SimpleNamespace(cuda_stream=handles[device.index])
+
+    monkeypatch.setattr(torch.cuda, "current_stream", current_stream)
+    return handles
+
+
+A, B = (torch.arange(rows * 64).reshape(rows, 64).remainder(7).half() for rows in (5, 8))
+PRODUCT = A.float() @ B.float().T
+
+
+def operands(ordinal):
+    return [OnGpu.holding(tensor, ordinal) for tensor in (A, B, torch.zeros(5, 8))]
+
+
+def test_each_gpu_gets_its_own_target_from_any_thread(load, driver, streams):
+    matmul = load("target sm_89;" + MATMUL)
+
+    def run(ordinal):
+        c, context = matmul(*operands(ordinal)), c_void_p(1)
+        driver.cuCtxGetCurrent(byref(context))
+        assert context.value is None
+        return c.get()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(torch.equal(c, PRODUCT) for c in pool.map(run, list(streams) * 2))
+    for ordinal, target in enumerate(_driver.TARGETS):
+        assert _driver.gpu(ordinal).loaded[matmul._program.identity].variant["target"] == target
+    assert torch.equal(matmul(A, B), PRODUCT)  # the simulator lives beside the driver
+
+
+def test_a_graph_captures_the_launch_on_the_current_stream(load, streams):
+    matmul, ordinal = load(MATMUL), _driver.TARGETS.index("sm_90a")
+    (a, b, c), gpu, graph = operands(ordinal), _driver.gpu(ordinal), c_void_p()
+    matmul(a, b, c)
+    with gpu:
+        stream = gpu.handle("cuStreamCreate", 0)
+        streams[ordinal] = stream.value
+        gpu.call("cuStreamBeginCapture_v2", stream, 0)
+        matmul(a, b, c)
+        gpu.call("cuStreamEndCapture", stream, byref(graph))
+        a.put(2 * A)
+        assert torch.equal(c.get(), PRODUCT)
+        gpu.call(
+            "cuGraphLaunch", gpu.handle("cuGraphInstantiateWithFlags", graph, c_uint64()), stream
+        )
+        gpu.call("cuStreamSynchronize", stream)
+    assert torch.equal(c.get(), 2 * PRODUCT)
+
+
+def test_wrong_devices(load, streams):
+    a, b, c = operands(0)
+    with pytest.raises(tensorc.LaunchError, match="compute capability 8.0 cannot run sm_90a"):
+        load(MATMUL, target="sm_90a")(a, b, c)
+    with pytest.raises(tensorc.ArgumentError, match="'a' is on cuda:0, and 'b' on cuda:1"):
+        load(MATMUL)(a, operands(1)[1], c)
+    with pytest.raises(tensorc.ArgumentError, match="'a' is on cuda:0, and 'b' on cpu"):
+        load(MATMUL)(a, B, c)

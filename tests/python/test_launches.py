@@ -1,0 +1,152 @@
+"""The launcher beside `tensorc run` and the kernel's own arithmetic."""
+
+import random
+
+import numpy as np
+import pytest
+from driver import ROOT, Folder, read_safetensors
+from sources import CONVERT, MATMUL
+
+import tensorc
+from tensorc import _driver
+from tensorc._formats import INTEGERS
+from tensorc._formulas import OPERATIONS, evaluate, look_up
+
+DTYPES = {"F32": "f4", "F16": "f2", "BF16": "u2", "I32": "i4", "I8": "i1"}
+SWIZZLED = "Tensor<f4e2m1, [R, C], Scale<f8e8m0, block: 32, layout: swizzled>>"
+SCALED = """
+type W<R, C> = Tensor<f16, [R, C]>;
+kernel scaled<M, N, K>(a: W<M, K>, b: W<N, K>, c: mut Tensor<f32, [M, N]>) { c = a @ b.T; }
+"""
+
+
+def arrays_of(path):
+    arrays = {}
+    for name, (dtype, shape, data) in read_safetensors(path)[0].items():
+        array = np.frombuffer(data, DTYPES.get(dtype, "u1"))
+        arrays[name] = array.reshape(*shape[:-1], -1) if shape else array.reshape(())
+    return arrays
+
+
+def tensor_of(arrays, name):
+    roles = tensorc.Quantized._fields
+    return arrays.get(name, tensorc.Quantized(*(arrays.get(f"{name}.{role}") for role in roles)))
+
+
+@pytest.mark.filterwarnings("ignore::tensorc.CompileWarning")
+@pytest.mark.parametrize(
+    ("file", "target", "defines", "extents"),
+    [
+        *[("linear.tsr", target, {}, {"M": 5, "N": 70, "K": 256}) for target in _driver.TARGETS],
+        ("linear.tsr", "sm_90a", {}, {"M": 5, "N": 9, "K": 37}),
+        ("attention.tsr", "sm_90a", {}, {"H": 2, "S": 33}),
+        ("w4a16.tsr", "sm_90a", {}, {"M": 3, "N": 70, "K": 256}),
+        ("block_fp8.tsr", "sm_100a", {}, {"M": 3, "N": 130, "K": 256}),
+        (None, "sm_120a", {"W": "MXFP6"}, {"M": 3, "N": 9, "K": 128}),
+        (None, "sm_100a", {"W": "MXFP6"}, {"M": 3, "N": 9, "K": 256}),
+        (None, "sm_100a", {"W": SWIZZLED}, {"M": 3, "N": 130, "K": 160}),
+        ("more/transpose_fp4.tsr", "sm_80", {}, {"M": 35, "N": 21}),
+    ],
+)
+def test_the_bits_are_those_of_tensorc_run(tmp_path, file, target, defines, extents):
+    (tmp_path / "scaled.tsr").write_text(SCALED)
+    path = ROOT / "examples" / file if file else tmp_path / "scaled.tsr"
+    kernel = tensorc.load(path, target=target, defines=defines)
+    parameters = kernel._signature.parameters
+    options = [f"-D{name}={value}" for name, value in defines.items()]
+    options += [f"--extent={name}={value}" for name, value in extents.items()]
+    options += [f"--out={parameter.name}=all.safetensors" for parameter in parameters]
+    Folder(tmp_path).tensorc("run", path, "--random", "--target", target, *options)
+    arrays = arrays_of(tmp_path / "all.safetensors")
+    written = [plane for plane in kernel._signature.planes if plane.is_mut]
+    blank = {p.name: np.zeros_like(arrays[p.name]) for p in written if p.role != "tensor_scale"}
+    kernel(*(tensor_of(arrays | blank, parameter.name) for parameter in parameters), **extents)
+    assert all(array.any() and array.tobytes() == arrays[n].tobytes() for n, array in blank.items())
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The entry and blocks of each launch, and whether it has tensor maps."""
+    seen, names, maps, call = [], {}, [], _driver.Device.call
+
+    def spy(device, function, *arguments):
+        call(device, function, *arguments)
+        if function == "cuModuleGetFunction":
+            names[arguments[0]._obj.value] = arguments[2].decode()
+        elif function == "cuTensorMapEncodeTiled":
+            maps.append(arguments)
+        elif function == "cuLaunchKernelEx":
+            seen.append((names[arguments[1].value], arguments[0]._obj.grid[0], bool(maps)))
+            maps.clear()
+
+    monkeypatch.setattr(_driver.Device, "call", spy)
+    return seen
+
+
+@pytest.mark.parametrize("cluster", [1, 2])
+def test_the_choice_of_entry_and_grid(load, launches, cluster):
+    matmul = load(MATMUL, target="sm_90a", defines={"CLUSTER": cluster})
+    whole = np.random.default_rng(0).integers(-3, 4, (700, 72)).astype(np.float16)
+    resident = 2 * _driver.simulator("sm_90a").multiprocessors
+    for a, b, expected in [
+        (whole[:9, :64], whole[:8, :64], [("fast", cluster, True)]),
+        (whole[9:18, 8:], whole[8:16, 8:], [("fast", cluster, True)]),  # alike, at other addresses
+        (whole[:9, 1:65], whole[:8, :64], [("general", 1, False)]),
+        (whole[:9, :7].copy(), whole[:8, :7], [("general", 1, False)]),
+        (np.broadcast_to(whole[0], (9, 72)), whole[:8], [("general", 1, False)]),
+        (whole[:9, :0], whole[:8, :0], [("general", 1, False)]),
+        (whole[:0], whole[:8], []),
+        (whole, whole[:8], [("fast", resident, True)]),
+    ]:
+        launches.clear()
+        c = matmul(a, b, np.full((len(a), len(b)), np.nan, np.float32))
+        assert np.array_equal(c, a.astype(np.float32) @ b.T.astype(np.float32))
+        assert launches == [(f"matmul_nt_{entry}", *rest) for entry, *rest in expected]
+
+
+def test_several_grids_sized_by_a_scalar(load, launches):
+    kernel = load("""
+        kernel marks<N>(count: i32, y: mut Tensor<i32, [N]>) {
+            grid n in N by 32 { y[n] = 1; }
+            grid n in 2..count by 4 { y[n] += count; }
+        }""")
+    for count, blocks in ((11, [1, 3]), (3, [1, 1]), (-9, [1])):
+        launches.clear()
+        assert kernel(count, N=12).tolist() == [1 + count * (2 <= n < count) for n in range(12)]
+        assert [launch[1] for launch in launches] == blocks
+
+
+def test_a_grid_that_is_too_large(load):
+    kernel = load("""kernel huge<N>(y: mut Tensor<i32, [1, 1]>) {
+        grid i in 0..N, j in 0..N { y[i, j] = 1; } }""")
+    with pytest.raises(tensorc.ArgumentError, match="4,294,967,296 blocks"):
+        kernel(N=65536)
+
+
+def test_rows_past_four_gibibytes(load):
+    whole = np.zeros((3, 2**29), np.float32)  # its pages are never touched
+    whole[:, :2] = [[1, 2], [3, 4], [5, 6]]
+    assert load(CONVERT)(whole[:, :2]).tolist() == [[1, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize("format", ["i8", "i32", "u32", "u64"])
+def test_formulas_agree_with_the_kernel(load, format):
+    expressions = [f"a {op} b" for op in [*"+-*/%&|^<>", "<<", ">>", "==", "!=", "<=", ">="]]
+    expressions += ["-a", "~a", "abs(a)", "min(a, b)", "max(a, b)", "select(!(a as bool), a, b)"]
+    expressions += [f"a < {INTEGERS[format][1] - 1}"]
+    # Each is the bound of a grid that is always empty, so that the manifest has its formula.
+    grids = [f"grid i in (({e}) as i32)..(({e}) as i32) {{ y[i] = 0; }}" for e in expressions]
+    stores = [f"y[{i}] = ({e}) as i32;" for i, e in enumerate(expressions)]
+    kernel = load(f"""kernel formulas(a: {format}, b: {format}, y: mut Tensor<i32, [32]>) {{
+        {" ".join(grids)} grid i in 0..1 {{ {" ".join(stores)} }} }}""")
+    (manifest,) = kernel._program.source.kernels
+    bounds = [launch["grid"][0]["end"] for launch in manifest["targets"][0]["launches"][:-1]]
+    formulas = kernel._signature.formulas
+    assert {formula.op for formula in formulas.values()} | {"abs"} >= set(OPERATIONS)
+    lowest, largest = INTEGERS[format]
+    choose = random.Random(0)
+    for _ in range(60):
+        edges = [lowest, largest, 0, 1, 7, max(lowest, -1), choose.randint(lowest, largest)]
+        a, b = choose.choice(edges), choose.choice(edges)
+        known = evaluate(formulas, {"a": a, "b": b})
+        assert [look_up(v, known) for v in bounds] == kernel(a, b).tolist()[: len(bounds)], (a, b)
