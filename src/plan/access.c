@@ -108,6 +108,7 @@ static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape
     int64_t longest = place->plane.swizzled ? 4 : VECTOR_BYTES * 8;
     place->longest_run = dense ? gcd_i64(along->multiple, longest) : 1;
     place->limit_multiple = along->limit_multiple;
+    place->row_multiple = block == 1 ? extent_multiple(builder->lowering->kernel, extent) : 1;
     if (place->at[last].extent >= 0 && block != BLOCK_WHOLE) {
         int64_t entries = divided(extent_multiple(builder->lowering->kernel, extent), block);
         place->limit_multiple = gcd_i64(gcd_i64(place->limit_multiple, entries), along->multiple);
@@ -133,7 +134,7 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     Subscript *at = &place->at[dimension];
     *at = (Subscript){add_input(builder, along.base), -1, along.axis, along.shift,
                       find_argument(lowering->planner->interface, ARGUMENT_STRIDE, place->param,
-                                    plane, dimension)};
+                                    plane, dimension), along.multiple};
     if (!inside)
         at->extent = add_input(builder, count_blocks(lowering, extent, block));
     builder->shape = shape_union(&builder->shape, &along.base->shape);

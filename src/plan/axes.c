@@ -9,7 +9,7 @@ enum { LEAST_REPEAT = 16, MOST_REPEATS_LOG2 = 3 };
 typedef struct Survey {
     Planner *planner;
     int *least_span; // by axis id; 0 for an axis that this grid does not use
-    bool changed, loads_quantized;
+    bool changed, loads_quantized, needs_warpgroup;
     int64_t largest_tile, largest_product;
     int narrowest_store;
     Vec(const Op *) *meetings; // by axis id: the operations that have it
@@ -53,6 +53,31 @@ static int64_t count_elements(const TileType *type) {
     return count;
 }
 
+static bool is_narrow_operand(const Op *op, int side) {
+    const Format *format = op->operands[side]->type.element;
+    const Clauses *clauses = &op->clauses[side];
+    return format_is_float(format) && format->bits <= 8 && !clauses->leaf && !clauses->load &&
+           clauses->until != UNTIL_LOAD && clauses->until != UNTIL_READ;
+}
+
+// Whether only tcgen05 can do what the source says, or consume these formats.
+static bool needs_tcgen05(const Survey *survey, const Op *op) {
+    bool stated = op->clauses[0].leaf == LEAF_TCGEN05 || op->clauses[1].leaf == LEAF_TCGEN05;
+    return target_has(survey->planner->program->target, FEATURE_TCGEN05) && op->type.rank == 2 &&
+           op->operands[0]->type.rank == 2 && op->operands[1]->type.rank == 2 &&
+           (stated || (is_narrow_operand(op, 0) && is_narrow_operand(op, 1)));
+}
+
+// One side of its result is a multiple of 128, and the other at least 8.
+static void pad_for_tcgen05(Survey *survey, const TileType *result) {
+    const Axis *const *axes = result->axes;
+    int wide = axes[0]->length % TENSOR_LANES != 0 &&
+               (axes[1]->length % TENSOR_LANES == 0 || axes[1]->length > axes[0]->length);
+    require(survey, axes[wide], TENSOR_LANES, false);
+    require(survey, axes[!wide], 8, false);
+    survey->needs_warpgroup = true;
+}
+
 // A contracted axis is padded to the instruction's k. So are the others for wmma, which cannot
 // leave part of a fragment out.
 static void survey_product(Survey *survey, const Op *op) {
@@ -60,11 +85,13 @@ static void survey_product(Survey *survey, const Op *op) {
         op->operands[0]->type.element->bits <= 8 && op->operands[1]->type.element->bits <= 8;
     bool nibbles = op->operands[0]->type.element == FORMAT(F4E2M1) &&
                    op->operands[1]->type.element == FORMAT(F4E2M1) &&
-                   target_has(survey->planner->program->target, FEATURE_NARROW_MMA);
+                   target_has(survey->planner->program->target, FEATURE_BLOCK_SCALED_MMA);
     require(survey, op->contracted, nibbles ? 64 : bytes ? 32 : 16, true);
     if (op->clauses[0].leaf == LEAF_CMMA || op->clauses[1].leaf == LEAF_CMMA)
         for (int i = 0; i < op->type.rank; i++)
             require(survey, op->type.axes[i], 16, false);
+    if (needs_tcgen05(survey, op))
+        pad_for_tcgen05(survey, &op->type);
     survey->largest_product = max_i64(survey->largest_product, count_elements(&op->type));
 }
 
@@ -169,6 +196,8 @@ static int choose_warps(const Survey *survey) {
     int64_t most_for_four = survey->loads_quantized ? 96 * 128 : 128 * 128;
     if (survey->largest_product > most_for_four || survey->largest_tile > 256 * 128)
         return 8;
+    if (survey->needs_warpgroup)
+        return 4;
     int64_t per_warp =
         survey->largest_product ? 64 : WARP_SIZE * VECTOR_BYTES * 8 / survey->narrowest_store;
     return 1 << floor_log2(max_i64(1, min_i64(4, survey->largest_tile / per_warp)));

@@ -171,6 +171,8 @@ static Node *instance_of_product(Planner *planner, const Node *node) {
 
 int64_t product_steps(const Node *instance) {
     const Product *product = instance->product;
+    if (node_is_tcgen05(instance))
+        return product->contracted->span / product->instruction->k;
     Coord in_box = product_coord(product, (1 << BOX_BITS) - 1);
     return size_mul(count_values(&instance->shape, node_register_bits(instance) & ~in_box),
                     product->contracted->span / product->instruction->k);
@@ -214,8 +216,12 @@ static Layout layout_for_store(const Planner *planner, const Node *store) {
     if (value->strength == FREE || value->layout.opaque || value->shape.mask != store->shape.mask)
         return best;
     Runs runs = runs_in(store, &value->layout);
+    // Where each lane has a row of its own, no one request fills a sector.
+    const TileAxis *inner = place_inner(store->place);
+    bool by_rows =
+        value->strength == FRAGMENT && inner && !(layout_lane_bits(&value->layout) & inner->bits);
     bool as_wide = runs.piece_bytes >= runs_in(store, &best).piece_bytes &&
-                   is_coalesced(store, &value->layout);
+                   is_coalesced(store, &value->layout) && !by_rows;
     bool stated = value->origin && value->origin->source->clauses.store == STORE_STMATRIX;
     return runs.piece_bytes && !stated && (as_wide || !is_bulky(planner, store)) ? value->layout
                                                                                  : best;
@@ -244,7 +250,7 @@ static void check_store_methods(Planner *planner) {
 // TMA's writes are ordered with nothing else, so the store must be the tensor's only access.
 static bool stores_by_tma(const Planner *planner, const Node *store, const Layout *layout) {
     const Node *value = store->inputs[0];
-    if (planner->grid->ambition != PLAN_TMA_LOADS_AND_STORES || tma_obstacle(store) ||
+    if (planner->grid->ambition != PLAN_TMA_LOADS_AND_STORES || tma_obstacle(store, false) ||
         value->strength != FRAGMENT || value->layout.opaque ||
         value->shape.mask != store->shape.mask || layout_equal(&value->layout, layout) ||
         store->site.region->parent)

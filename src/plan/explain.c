@@ -7,8 +7,11 @@
 
 enum { EXPLAIN_VERSION = 1 };
 
-static const char *const leaf_names[] = {
-    [LEAF_MEMORY] = "memory", [LEAF_CMMA] = "cmma", [LEAF_MMA] = "mma", [LEAF_WGMMA] = "wgmma"};
+static const char *const leaf_names[] = {[LEAF_MEMORY] = "memory",
+                                         [LEAF_CMMA] = "cmma",
+                                         [LEAF_MMA] = "mma",
+                                         [LEAF_WGMMA] = "wgmma",
+                                         [LEAF_TCGEN05] = "tcgen05"};
 static const char *const until_names[] = {
     [UNTIL_LOAD] = "load", [UNTIL_READ] = "read", [UNTIL_MMA] = "mma"};
 static const char *const move_names[] = {[MOVE_VECTOR] = "manual",
@@ -74,6 +77,22 @@ static int64_t stored_bytes(const Path *path, int64_t elements) {
     return bytes;
 }
 
+// How block scales get to tcgen05, and how many copies a step that has no edge takes for that.
+static json_t *describe_scale_copies(const Node *fetch) {
+    const Buffer *buffer = fetch->buffer;
+    const Node *stage = fetch->inputs[0];
+    const TileAxis *rows = buffer->axes.axes[0];
+    int64_t words = (int64_t)rows->span * buffer_tiles_along_k(buffer);
+    bool plain = stage->place && !stage->place->plane.swizzled;
+    return json_pack("{ss sI sb}", "by",
+                     stage->whole_tiles ? "bulk"
+                     : stage->place     ? "cp.async"
+                                        : "stores",
+                     "count",
+                     (json_int_t)(stage->whole_tiles ? buffer_tiles_of_rows(buffer) : words),
+                     "plain", plain);
+}
+
 static json_t *describe_operand(const Route *route, int side) {
     const Path *path = &route->paths[side];
     const Node *tile = route->product ? route->product->instance->inputs[side] : NULL;
@@ -101,6 +120,14 @@ static json_t *describe_operand(const Route *route, int side) {
     if (path->block_scale)
         json_object_set_new(operand, "block_scale",
                             json_string(scale_place_name(route, path->block_scale)));
+    if (route->leaf == LEAF_TCGEN05 && tile && !tile->layout.opaque)
+        json_object_set_new(operand, "through_tensor_memory", json_true());
+    if (fetch && fetch->buffer->widened)
+        json_object_set_new(operand, "staged_bytes", json_integer(elements));
+    if (route->leaf == LEAF_TCGEN05 && tile && route->instruction->block)
+        json_object_set_new(
+            operand, "scale_copies",
+            describe_scale_copies(node_unrenamed(route->product->instance->inputs[3 + side])));
     if (path->tensor_scale)
         json_object_set_new(operand, "tensor_scale",
                             json_string(scale_place_name(route, SCALE_OUTSIDE)));
@@ -108,8 +135,9 @@ static json_t *describe_operand(const Route *route, int side) {
 }
 
 static json_t *describe_route(const Route *route) {
-    return json_pack("{si ss ss s[oo]}", "line", line_of(route->op->span), "leaf",
-                     leaf_names[route->leaf], "instruction", route->instruction->name, "operands",
+    return json_pack("{si ss ss sb s[oo]}", "line", line_of(route->op->span), "leaf",
+                     leaf_names[route->leaf], "instruction", route->instruction->name, "runs_ahead",
+                     route->product && route->product->delegated, "operands",
                      describe_operand(route, 0), describe_operand(route, 1));
 }
 
@@ -117,14 +145,31 @@ static json_t *describe_buffer(const Buffer *buffer) {
     const Loop *ring = buffer->ring ? buffer->ring->loop : NULL;
     bool stmatrix =
         buffer->write.kind == MOVE_MATRIX || buffer->write.kind == MOVE_MATRIX_TRANSPOSE;
+    bool bulk = buffer->write.kind == MOVE_DESCRIPTOR;
     return json_pack("{ss si ss sI sI si ss}", "name", buffer->name, "line", line_of(buffer->span),
                      "format", buffer->format->name, "offset",
                      (json_int_t)buffer->offset + (ring ? ring->ring_offset : 0), "bytes",
                      (json_int_t)buffer->bytes, "stages", ring ? ring->stages : 1, "filled_by",
-                     buffer->write.kind == MOVE_DESCRIPTOR ? "tma"
-                     : buffer->packed                      ? "cp.async"
-                     : stmatrix                            ? "stmatrix"
-                                                           : "stores");
+                     bulk ? (buffer->arrangement == ARRANGE_SLABS ? "tma" : "bulk copies")
+                     : buffer->copied ? "cp.async"
+                     : stmatrix       ? "stmatrix"
+                                      : "stores");
+}
+
+static json_t *describe_tensor_memory(const GridPlan *grid) {
+    json_t *parts = json_array();
+    VEC_FOR (node, &grid->tensor_products) {
+        for (TensorPart part = 0; part < TENSOR_PARTS; part++) {
+            Columns columns = (*node)->product->columns[part];
+            if (columns.width)
+                json_array_append_new(
+                    parts, json_pack("{ss si si si si}", "name", tensor_part_name(part), "line",
+                                     line_of((*node)->span), "first", columns.first, "columns",
+                                     columns.width, "copies", columns.copies));
+        }
+    }
+    return json_pack("{si si so}", "columns", grid->tensor_columns, "capacity", TENSOR_COLUMNS,
+                     "parts", parts);
 }
 
 static json_t *describe_windows(const Op *grid) {
@@ -173,6 +218,9 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
                                      "computing_threads", 1 << grid->thread_bits, "grid",
                                      describe_windows(launch->grid), "loops", loops, "buffers",
                                      buffers, "products", products, "order", launch->grid->band));
+    json_object_set_new(described, "paired", json_boolean(grid->paired));
+    if (grid->tensor_columns)
+        json_object_set_new(described, "tensor_memory", describe_tensor_memory(grid));
     return described;
 }
 

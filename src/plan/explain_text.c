@@ -65,6 +65,19 @@ static void write_buffer(Text *out, const json_t *buffer) {
                 (int)integer_at(buffer, "line"));
 }
 
+static void write_scale_copies(Text *out, const json_t *copies) {
+    const char *by = string_at(copies, "by"), *count = count_at(out, copies, "count");
+    if (strcmp(by, "bulk") == 0)
+        text_printf(out, "        a step's scales take %s bulk %s\n", count,
+                    integer_at(copies, "count") == 1 ? "copy" : "copies");
+    else
+        text_printf(out, "        a step's scales take %s %s of 4 bytes\n", count,
+                    strcmp(by, "stores") == 0 ? "loads and stores" : "copies");
+    if (json_is_true(json_object_get(copies, "plain")))
+        text_printf(out, "        that is the cost of a plain plane: a swizzled one takes one for "
+                         "each 128 rows\n");
+}
+
 static void write_operand(Text *out, const json_t *operand) {
     const char *tensor = string_at(operand, "tensor"), *until = string_at(operand, "until");
     text_printf(out, "      %s: %s", tensor ? tensor : "computed", string_at(operand, "stored"));
@@ -84,6 +97,15 @@ static void write_operand(Text *out, const json_t *operand) {
         text_printf(out, "        until: %s, which decodes to %s; %s bytes stored, %s served\n",
                     until, string_at(operand, "served"), count_at(out, operand, "stored_bytes"),
                     count_at(out, operand, "served_bytes"));
+    if (integer_at(operand, "staged_bytes"))
+        text_printf(out,
+                    "        the instruction gives each value a byte, so %s bytes are staged\n",
+                    count_at(out, operand, "staged_bytes"));
+    if (json_object_get(operand, "through_tensor_memory"))
+        text_printf(out,
+                    "        it goes from registers to the instruction through tensor memory\n");
+    if (json_object_get(operand, "scale_copies"))
+        write_scale_copies(out, json_object_get(operand, "scale_copies"));
     if (string_at(operand, "block_scale"))
         text_printf(out, "        block scales are applied %s\n",
                     string_at(operand, "block_scale"));
@@ -93,9 +115,23 @@ static void write_operand(Text *out, const json_t *operand) {
 }
 
 static void write_product(Text *out, const json_t *product) {
-    text_printf(out, "    line %d: product at leaf %s, by %s\n", (int)integer_at(product, "line"),
-                string_at(product, "leaf"), string_at(product, "instruction"));
+    text_printf(out, "    line %d: product at leaf %s, by %s%s\n", (int)integer_at(product, "line"),
+                string_at(product, "leaf"), string_at(product, "instruction"),
+                json_is_true(json_object_get(product, "runs_ahead")) ? ", from a warp of its own"
+                                                                     : "");
     write_each(out, product, "operands", write_operand);
+}
+
+static void write_columns(Text *out, const json_t *part) {
+    text_printf(out, "      %-24s %s x %7s columns at %5s (line %d)\n", string_at(part, "name"),
+                count_at(out, part, "copies"), count_at(out, part, "columns"),
+                count_at(out, part, "first"), (int)integer_at(part, "line"));
+}
+
+static void write_tensor_memory(Text *out, const json_t *memory) {
+    text_printf(out, "    tensor memory: %s of %s columns\n", count_at(out, memory, "columns"),
+                count_at(out, memory, "capacity"));
+    write_each(out, memory, "parts", write_columns);
 }
 
 static void write_map(Text *out, const json_t *map) {
@@ -115,7 +151,9 @@ static void write_launch(Text *out, const json_t *launch) {
     text_printf(out, " with %s threads in each block", count_at(out, launch, "threads"));
     if (integer_at(launch, "threads") != integer_at(launch, "computing_threads"))
         text_printf(out, ", of which %s compute", count_at(out, launch, "computing_threads"));
-    if (integer_at(launch, "cluster") > 1)
+    if (json_is_true(json_object_get(launch, "paired")))
+        text_printf(out, ", in pairs that share each instruction");
+    else if (integer_at(launch, "cluster") > 1)
         text_printf(out, ", in clusters of %s", count_at(out, launch, "cluster"));
     if (integer_at(launch, "order"))
         text_printf(out, ", in bands of %s", count_at(out, launch, "order"));
@@ -125,11 +163,13 @@ static void write_launch(Text *out, const json_t *launch) {
     write_each(out, launch, "products", write_product);
     text_printf(out, "    shared memory: %s bytes\n", count_at(out, launch, "shared_bytes"));
     write_each(out, launch, "buffers", write_buffer);
+    if (json_object_get(launch, "tensor_memory"))
+        write_tensor_memory(out, json_object_get(launch, "tensor_memory"));
     write_each(out, launch, "tensor_maps", write_map);
     if (string_at(launch, "no_tma"))
         text_printf(out, "    tried TMA: %s\n", string_at(launch, "no_tma"));
     const json_t *other = json_object_get(launch, "general");
-    if (general && json_array_size(json_object_get(launch, "tensor_maps")))
+    if (general && integer_at(launch, "threads") != integer_at(launch, "computing_threads"))
         text_printf(out, "    %s has no TMA: %s threads, %s bytes of shared memory\n", general,
                     count_at(out, other, "threads"), count_at(out, other, "shared_bytes"));
 }

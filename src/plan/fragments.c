@@ -181,7 +181,7 @@ static Layout descriptor_layout(const Fitting *fitting, const Side *side) {
     return layout;
 }
 
-static bool states_stmatrix(const Planner *planner) {
+bool states_stmatrix(const Planner *planner) {
     VEC_FOR (variable, &planner->registers)
         if ((*variable)->source && (*variable)->source->clauses.store == STORE_STMATRIX)
             return true;

@@ -112,6 +112,8 @@ typedef struct Layout {
     LoadMethod method;
     bool in_bytes; // it takes narrower elements one to a byte
     Coord order[6];
+    bool transposes_bytes; // a descriptor's: 8-bit elements may be dense along the rows
+    bool scale_tiles;      // a descriptor's: these are block scales, on their way to tensor memory
 } Layout;
 
 Coord layout_thread_bits(const Layout *layout);

@@ -27,9 +27,15 @@ static void need(const Assigner *assigner, const Node *node, Span reason) {
         need(assigner, node->inputs[i], reason);
 }
 
-static void need_for_ring(const Assigner *assigner, const Node *loop) {
+void need_control(Planner *planner, bool *needed, const Node *loop) {
+    Assigner assigner = {planner, needed};
+    need(&assigner, planner->roots.items[0], planner->grid->op->span);
     for (const Region *region = loop->body; region->owner; region = region->parent)
-        need(assigner, region->owner, loop->span);
+        need(&assigner, region->owner, loop->span);
+}
+
+static void need_for_ring(const Assigner *assigner, const Node *loop) {
+    need_control(assigner->planner, assigner->needed, loop);
     VEC_FOR (node, &loop->loop->fill)
         for (int i = 0; i < (*node)->input_count; i++)
             if ((*node)->inputs[i]->site.region != loop->body)
@@ -44,8 +50,7 @@ static unsigned window_varies(const GridPlan *grid, const Node *node) {
     return node->site.region->owner->varies;
 }
 
-// Returns what the loops and branches around the rings depend on.
-static unsigned find_what_varies(const GridPlan *grid) {
+static void find_what_varies(const GridPlan *grid) {
     VEC_FOR (item, &grid->instances) {
         Node *node = *item;
         node->varies = node->window              ? window_varies(grid, node)
@@ -54,6 +59,9 @@ static unsigned find_what_varies(const GridPlan *grid) {
         for (int i = 0; i < node->input_count; i++)
             node->varies |= node->inputs[i]->varies;
     }
+}
+
+unsigned ring_control(const GridPlan *grid) {
     unsigned control = 0;
     VEC_FOR (loop, &grid->loops)
         for (const Region *region = (*loop)->body; (*loop)->loop->fill.count && region->owner;
@@ -72,10 +80,12 @@ static bool states_tma(const Planner *planner) {
 // Returns the registers that a loader needs.
 static int check_stages(Planner *planner) {
     int registers = REGISTERS_FOR_TMA;
-    bool any = false;
+    bool any = false, has_tcgen05 = target_has(planner->program->target, FEATURE_TCGEN05);
     VEC_FOR (item, &planner->grid->instances) {
         const Node *node = *item;
-        any |= node->kind == NODE_STAGE && node->boxes;
+        // Even plain copies are worth their own warps, if they let tcgen05 run ahead.
+        any |= node->kind == NODE_STAGE &&
+               (node->boxes || (has_tcgen05 && node->by_loaders && node->buffer->read_by_descriptor));
         if (node->place && node->place->delivery == DELIVERY_TMA && !node->boxes)
             tma_refuse(planner, node->span,
                        node->place->no_tma
@@ -85,10 +95,11 @@ static int check_stages(Planner *planner) {
             continue;
         if (node->by_loaders != (node->buffer->ring != NULL))
             tma_refuse(planner, node->span, "this tile cannot be loaded ahead");
-        if (!node->by_loaders || node->boxes)
+        if (!node->by_loaders || node->boxes || node->whole_tiles)
             continue;
+        planner->grid->loading_threads = 1 << WARPGROUP_BITS;
         // Loaders would have to wait for each such copy before wgmma may see it.
-        if (node->buffer->read_by_descriptor && !states_tma(planner))
+        if (node->buffer->read_by_descriptor && !has_tcgen05 && !states_tma(planner))
             tma_refuse(planner, node->span, "an operand of wgmma needs a plain copy");
         bool bulky = !node->place && bit_count(node_register_bits(node)) > 3;
         registers = max_i64(registers, bulky ? REGISTERS_FOR_DECODING : REGISTERS_FOR_COPIES);
@@ -106,11 +117,9 @@ void assign_loaders(Planner *planner) {
         return;
     if (grid->thread_bits == THREAD_BITS)
         tma_refuse(planner, op->span, "32 warps leave no room for those that load");
-    int registers = check_stages(planner);
-    // With one computing warpgroup every thread may have all registers anyway.
-    grid->loader_registers = grid->thread_bits == WARPGROUP_BITS + 1 ? registers : 0;
+    grid->loading_threads = WARP_SIZE;
+    grid->loader_registers = check_stages(planner);
     Assigner assigner = {planner, ARENA_ARRAY(planner->arena, bool, planner->graph.nodes.count)};
-    need(&assigner, planner->roots.items[0], op->span);
     VEC_FOR (loop, &grid->loops) {
         if ((*loop)->loop->fill.count > 0)
             need_for_ring(&assigner, *loop);
@@ -118,7 +127,8 @@ void assign_loaders(Planner *planner) {
     VEC_FOR (node, &grid->instances)
         if (assigner.needed[(*node)->id])
             VEC_PUSH(planner->arena, &(*node)->site.region->loaders, *node);
-    unsigned control = find_what_varies(grid);
+    find_what_varies(grid);
+    unsigned control = ring_control(grid);
     if (op->cluster > 1 && control >> (op->windows.count - 2) & 1)
         tma_refuse(planner, op->clause_span, "the blocks of a cluster would run different steps");
     // Where all blocks have equal work, one block's epilogue can overlap its next tile's loads.

@@ -59,8 +59,9 @@ static Claim for_ever(Claim claim) {
 }
 
 static Claim claim_for(const Buffer *buffer) {
-    return (Claim){0, padded(buffer->bytes), buffer->first_use, buffer->last_use,
+    Claim claim = {0, padded(buffer->bytes), buffer->first_use, buffer->last_use,
                    buffer_alignment(buffer)};
+    return buffer_has_gaps(buffer) ? for_ever(claim) : claim;
 }
 
 // The bits that both sides of a change of layout hold in registers, and no one move covers.
@@ -113,32 +114,37 @@ static void place_rings(Memory *memory) {
         Loop *loop = (*node)->loop;
         Claim claim = {0, size_mul(loop->stage_bytes, loop->stages), (*node)->order,
                        (*node)->last_use, ring_alignment(grid, *node)};
+        bool lent = grid->ambition == PLAN_STRIDED;
+        VEC_FOR (buffer, &grid->buffers)
+            lent &= (*buffer)->ring != *node || !buffer_has_gaps(*buffer);
         if (loop->stage_bytes)
-            loop->ring_offset =
-                take(memory, grid->ambition == PLAN_STRIDED ? claim : for_ever(claim));
+            loop->ring_offset = take(memory, lent ? claim : for_ever(claim));
     }
 }
 
-static int64_t mbarrier_bytes(const GridPlan *grid, const Loop *loop) {
-    return loop->stage_bytes && grid->ambition != PLAN_STRIDED ? 2 * MBARRIER_BYTES * loop->stages
-                                                               : 0;
+static int64_t channel_bytes(const Channel *channel) {
+    return (int64_t)MBARRIER_BYTES * channel->slots * (channel->arrivals[1] ? 2 : 1);
 }
 
-static void place_mbarriers(Memory *memory) {
-    const GridPlan *grid = memory->planner->grid;
-    VEC_FOR (node, &grid->loops) {
-        Claim claim = {.bytes = mbarrier_bytes(grid, (*node)->loop), .alignment = MBARRIER_BYTES};
-        if (claim.bytes)
-            (*node)->loop->barriers = take(memory, for_ever(claim));
+// The mbarriers, and the word in which tensor memory's address arrives.
+static int64_t place_control(GridPlan *grid, int64_t offset) {
+    VEC_FOR (node, &grid->loops)
+        if ((*node)->loop->ring)
+            (*node)->loop->ring->slots = (*node)->loop->stages;
+    VEC_FOR (channel, &grid->channels) {
+        (*channel)->offset = offset;
+        offset = size_add(offset, channel_bytes(*channel));
     }
+    grid->tensor_address = offset;
+    return size_add(offset, grid->tensor_columns ? MBARRIER_BYTES : 0);
 }
 
 static Memory place_all(Planner *planner) {
     Memory memory = {planner, planner->program->shared_capacity};
     place_rings(&memory);
     // The mbarriers go last, where they upset no alignment, so scratch must leave them room.
-    VEC_FOR (node, &planner->grid->loops)
-        memory.capacity -= mbarrier_bytes(planner->grid, (*node)->loop);
+    Claim control = {.bytes = place_control(planner->grid, 0), .alignment = MBARRIER_BYTES};
+    memory.capacity -= control.bytes;
     VEC_FOR (node, &planner->grid->instances)
         if ((*node)->kind == NODE_STAGE && !(*node)->buffer->ring)
             (*node)->buffer->offset = take(&memory, claim_for((*node)->buffer));
@@ -146,7 +152,8 @@ static Memory place_all(Planner *planner) {
         if ((*node)->kind == NODE_RELAYOUT)
             place_scratch(&memory, *node);
     memory.capacity = planner->program->shared_capacity;
-    place_mbarriers(&memory);
+    if (control.bytes)
+        place_control(planner->grid, take(&memory, for_ever(control)));
     return memory;
 }
 
@@ -188,14 +195,22 @@ static void itemize(const Memory *memory, Diagnostic *error) {
     }
 }
 
-static void suggest_depth(Planner *planner, Node *ring, Diagnostic *error) {
-    while (ring && --ring->loop->stages > 0) {
-        if (place_all(planner).peak <= planner->program->shared_capacity) {
-            diag_help(error, "`stages: %d` fits", ring->loop->stages);
-            return;
-        }
+void suggest_stages(Planner *planner, const Node *ring, Diagnostic *error) {
+    if (!ring) {
+        diag_help(error, "use shorter windows");
+        return;
     }
-    diag_help(error, "use shorter windows");
+    int stages = ring->loop->stages;
+    diag_help(error, "`stages: %d` fits", stages);
+    diag_fix(error, ring->body->op->clause_span, arena_printf(planner->arena, "stages: %d", stages),
+             "Lower `stages` to %d", stages);
+}
+
+static void suggest_depth(Planner *planner, Node *ring, Diagnostic *error) {
+    while (ring && --ring->loop->stages > 0 &&
+           place_all(planner).peak > planner->program->shared_capacity)
+        continue;
+    suggest_stages(planner, ring && ring->loop->stages ? ring : NULL, error);
 }
 
 static void report_overflow(const Memory *memory) {
@@ -246,17 +261,31 @@ static void lay_out_stage(Planner *planner, const Node *ring) {
         loop->stages = automatic_depth(planner, loop->stage_bytes);
 }
 
+// A block that found no tensor memory would wait: for a persistent block's whole life, or in a
+// cluster perhaps for ever. Asking for more shared memory keeps such a block off the SM.
+static int64_t least_shared_bytes(const Planner *planner) {
+    const GridPlan *grid = planner->grid;
+    if (!grid->tensor_columns || (!grid->persistent && grid->cluster == 1))
+        return 0;
+    int64_t share =
+        planner->program->target->shared_bytes_per_sm / (TENSOR_COLUMNS / grid->tensor_columns + 1);
+    return min_i64(share, planner->program->shared_capacity);
+}
+
 void allocate_shared(Planner *planner) {
     VEC_FOR (buffer, &planner->grid->buffers)
         buffer_arrange(*buffer);
     VEC_FOR (loop, &planner->grid->loops)
         lay_out_stage(planner, *loop);
+    fit_tensor_memory(planner);
+    if (planner->diags->error_count > planner->errors_before)
+        return;
     Memory memory = place_all(planner);
     for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
         ring->loop->stages--;
         memory = place_all(planner);
     }
-    planner->grid->shared_bytes = memory.peak;
+    planner->grid->shared_bytes = max_i64(memory.peak, least_shared_bytes(planner));
     if (memory.peak > memory.capacity)
         report_overflow(&memory);
 }

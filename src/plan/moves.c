@@ -21,9 +21,11 @@ static Buffer unpacked_buffer(const Node *node, const TileAxis *inner, const cha
 static void fit_opaque(Buffer *buffer, const Layout *layout, const TileAxis *inner) {
     const Shape *shape = &buffer->shape;
     bool down = inner && inner->bits & layout->rows;
-    // wgmma transposes only 16-bit elements, in rows of at least 32 bytes.
+    // A descriptor transposes only 16-bit elements or bytes, in rows of at least 32 bytes.
+    int bits = buffer->format->bits;
     if (layout->opaque == OPAQUE_DESCRIPTOR)
-        down = down && buffer->slot_bits == 16 && bit_count(inner->core) >= 4;
+        down = down && (bits == 16 || (bits == 8 && layout->transposes_bytes)) &&
+               bits << bit_count(inner->core) >= 2 * VECTOR_BYTES * 8;
     buffer->arrangement = layout->opaque == OPAQUE_DESCRIPTOR ? ARRANGE_SLABS : ARRANGE_PADDED_ROWS;
     shape_add(&buffer->axes, shape_axis_of(shape, down ? layout->rows : layout->columns), 0);
     shape_add(&buffer->axes, shape_axis_of(shape, down ? layout->columns : layout->rows), 0);
@@ -119,7 +121,28 @@ static const char *stage_name(Planner *planner, const Node *value) {
 static void keep_packed(Buffer *buffer, const TileAxis *inner) {
     buffer->packed = true;
     buffer->slot_bits = buffer->widened ? 8 : slot_bits(buffer->format);
-    buffer_set_chunk(buffer, inner, INT32_MAX);
+    if (buffer->arrangement != ARRANGE_SCALE_TILES)
+        buffer_set_chunk(buffer, inner, INT32_MAX);
+}
+
+// A stage whose copy needs only to know where the tile starts.
+static Node *bulk_stage(Planner *planner, const Node *load, Buffer *buffer) {
+    Node **inputs = ARENA_ARRAY(planner->arena, Node *, load->input_count);
+    for (int i = 0; i < load->input_count; i++)
+        inputs[i] = instance_of(planner, load->inputs[i], &(Layout){0});
+    Node *stage = node_new(&planner->graph, NODE_STAGE, load->format, &load->shape,
+                           load->input_count, inputs);
+    stage->place = load->place;
+    keep_packed(buffer, place_inner(load->place));
+    buffer->write.kind = MOVE_DESCRIPTOR;
+    return add_instance(planner, stage, &(Layout){.opaque = OPAQUE_DESCRIPTOR});
+}
+
+static Node *tiles_stage(Planner *planner, const Node *load, Buffer *buffer) {
+    Node *stage = bulk_stage(planner, load, buffer);
+    stage->whole_tiles = true;
+    require_alignment(planner, load->place, VECTOR_BYTES);
+    return stage;
 }
 
 // A stage that TMA fills; or NULL, having noted why not.
@@ -127,20 +150,13 @@ static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
     Place *place = load->place;
     place->no_tma = buffer->arrangement == ARRANGE_PADDED_ROWS
                         ? "the `cmma` leaf needs padded rows, which it cannot write"
-                        : tma_obstacle(load);
-    if (place->no_tma || buffer->widened || place->delivery == DELIVERY_STRIDED ||
-        (!place->delivery && load->shape.rank < 2))
+                        : tma_obstacle(load, buffer->widened);
+    if (place->no_tma || (buffer->widened && !buffer->arrangement) ||
+        place->delivery == DELIVERY_STRIDED || (!place->delivery && load->shape.rank < 2))
         return NULL;
-    Node **inputs = ARENA_ARRAY(planner->arena, Node *, load->input_count);
-    for (int i = 0; i < load->input_count; i++)
-        inputs[i] = instance_of(planner, load->inputs[i], &(Layout){0});
-    Node *stage = node_new(&planner->graph, NODE_STAGE, load->format, &load->shape,
-                           load->input_count, inputs);
-    stage->place = place;
-    keep_packed(buffer, place_inner(place));
-    buffer->write.kind = MOVE_DESCRIPTOR;
+    Node *stage = bulk_stage(planner, load, buffer);
     tma_prepare(planner, stage, buffer);
-    return add_instance(planner, stage, &(Layout){.opaque = OPAQUE_DESCRIPTOR});
+    return stage;
 }
 
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
@@ -149,6 +165,10 @@ static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int 
     int run = min_i64(load->place->longest_run,
                       VECTOR_BYTES * 8 / (buffer->widened ? 8 : slot_bits(load->format)));
     Layout layout = layout_coalesced(&load->shape, inner, run, run, thread_bits);
+    if (buffer->arrangement == ARRANGE_SCALE_TILES) {
+        layout = scale_tile_layout(buffer, thread_bits);
+        load->place->longest_run = min_i64(run, SCALE_TILE_BLOCKS);
+    }
     Runs runs = runs_in(load, &layout);
     if (runs.piece_bytes < LEAST_COPY_BYTES ||
         (buffer->widened && 1 << bit_count(runs.bits) != VECTOR_BYTES))
@@ -160,13 +180,26 @@ static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int 
     keep_packed(buffer, inner);
     buffer->write = buffer_move(buffer, &layout, false);
     buffer->write.value_count = bit_count(stage->runs.bits);
+    buffer->copied = true;
     return stage;
 }
 
-static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int thread_bits) {
+// Threads pack whole chunks of a packed buffer.
+static Layout writing_layout(const Planner *planner, const Node *value, const Buffer *buffer,
+                             int thread_bits) {
+    int chunk = 1 << buffer->chunk_bits;
+    if (buffer->arrangement == ARRANGE_SCALE_TILES)
+        return scale_tile_layout(buffer, thread_bits);
+    if (buffer->packed)
+        return layout_coalesced(&value->shape, buffer->axes.axes[0], chunk, chunk, thread_bits);
     Layout layout = plain_layout(planner, value);
     for (int i = thread_bits; i < THREAD_BITS; i++)
         layout.thread[i] = 0;
+    return layout;
+}
+
+static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int thread_bits) {
+    Layout layout = writing_layout(planner, value, buffer, thread_bits);
     Node *source = instance_of(planner, value, &layout);
     Node *stage = node_new(&planner->graph, NODE_STAGE, value->format, &value->shape, 1, &source);
     buffer->write = buffer_move(buffer, &layout, false);
@@ -191,7 +224,8 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
         value->place->no_tma =
             "it cannot transpose, nor can this leaf's read; `leaf: mma(manual)` can";
     if (copies && by_loaders)
-        stage = tma_stage(planner, value, buffer);
+        stage =
+            (loads_whole_tiles(value, buffer) ? tiles_stage : tma_stage)(planner, value, buffer);
     if (copies && !stage)
         stage = copy_stage(planner, value, buffer, thread_bits);
     if (!stage)
@@ -209,7 +243,10 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
 Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
     const TileAxis *inner = shared->inner;
     Buffer draft = unpacked_buffer(shared, inner, stage_name(planner, shared->inputs[0]));
-    if (layout->opaque) {
+    if (layout->scale_tiles) {
+        fit_scale_tiles(&draft, layout->rows);
+        inner = shape_axis_of(&shared->shape, layout->columns);
+    } else if (layout->opaque) {
         fit_opaque(&draft, layout, inner);
         inner = draft.axes.axes[0];
     }
@@ -219,9 +256,13 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
         buffer_set_chunk(&draft, inner, INT32_MAX);
     }
     const Place *place = shared->inputs[0]->place;
-    draft.widened = layout->in_bytes && shared->format->bits < 8 && layout->method != LOAD_MANUAL &&
-                    !(place && place->delivery == DELIVERY_TMA) &&
-                    buffer_move(&draft, layout, true).kind == MOVE_MATRIX;
+    bool packed_for_descriptor = layout->opaque == OPAQUE_DESCRIPTOR && shared->format->bits < 8;
+    bool unpacked_by_ldmatrix = shared->format->bits < 8 && layout->method != LOAD_MANUAL &&
+                                !(place && place->delivery == DELIVERY_TMA) &&
+                                buffer_move(&draft, layout, true).kind == MOVE_MATRIX;
+    draft.widened = layout->in_bytes && (packed_for_descriptor || unpacked_by_ldmatrix);
+    if (packed_for_descriptor)
+        keep_packed(&draft, inner);
     Node *stage = stage_of(planner, shared, inner, &draft);
     Buffer *buffer = stage->buffer;
 

@@ -16,6 +16,7 @@ typedef struct Region {
     Node *owner;   // the instance of that loop or `if`
     Nodes nodes;   // the instances, in order
     Nodes loaders; // those that the loading warps run, to find out what to load
+    Nodes issuers; // those that the issuing thread runs
 } Region;
 
 // A place in program order.
@@ -49,7 +50,8 @@ typedef struct Subscript {
     int extent; // the input to test the index against, or -1 if a live index is always inside
     const TileAxis *axis;
     int shift;
-    int stride; // the argument that holds it, or -1
+    int stride;       // the argument that holds it, or -1
+    int64_t multiple; // of the base
 } Subscript;
 
 // Part of a plane in global memory.
@@ -58,16 +60,17 @@ typedef struct Place {
     Plane plane;
     int pointer; // the argument that holds it
     Subscript at[MAX_RANK];
-    int columns;        // input: the last dimension, for a swizzled plane or a store
-    int guard;          // input: a store happens only where it is true; or -1
-    int longest_run;    // along the last dimension, given where tiles may start
-    int alignment;      // that dense rows have, at most 16
-    int limit_multiple; // divides the count of a tile's live entries along the last dimension
-    bool companion;     // the scales or zero points that go with an access to the values
-    bool written;       // this launch stores to the tensor
-    Coord clipped;      // the axes whose dead positions all lie outside the tensor
-    Delivery delivery;  // as stated
-    const char *no_tma; // why a load that states TMA does not have it
+    int columns;          // input: the last dimension, for a swizzled plane or a store
+    int guard;            // input: a store happens only where it is true; or -1
+    int longest_run;      // along the last dimension, given where tiles may start
+    int alignment;        // that dense rows have, at most 16
+    int64_t row_multiple; // divides the length of the last dimension
+    int limit_multiple;   // divides the count of a tile's live entries along the last dimension
+    bool companion;       // the scales or zero points that go with an access to the values
+    bool written;         // this launch stores to the tensor
+    Coord clipped;        // the axes whose dead positions all lie outside the tensor
+    Delivery delivery;    // as stated
+    const char *no_tma;   // why a load that states TMA does not have it
     bool atomic;
     bool ordered; // threads may touch the same element, so barriers must order its accesses
 } Place;
@@ -77,6 +80,28 @@ typedef struct Runs {
     Coord bits;
     int piece_bytes; // 0 when no run is whole bytes, and elements are cut out one by one
 } Runs;
+
+// Slots that one role fills and another empties, both in turn. Each slot has a "full" mbarrier and,
+// unless its second count is 0, an "empty" one.
+typedef struct Channel {
+    int index; // among the grid's
+    int slots;
+    int arrivals[2];
+    int64_t offset;
+    bool relayed; // in the first block of a pair, "full" takes one more arrival, from the second
+} Channel;
+
+// Part of tensor memory: `copies` runs of `width` columns.
+typedef struct Columns {
+    int first, width, copies;
+} Columns;
+
+typedef enum TensorPart { TENSOR_SUMS, TENSOR_A, TENSOR_SCALES, TENSOR_PARTS } TensorPart;
+
+static inline const char *tensor_part_name(TensorPart part) {
+    static const char *const names[TENSOR_PARTS] = {"sums", "operand", "scales"};
+    return names[part];
+}
 
 typedef struct Product {
     const Instruction *instruction;
@@ -88,15 +113,21 @@ typedef struct Product {
     bool in_parts;
     Coord part;
     int widest;         // the most columns that one wgmma may have
-    bool right_is_wide; // for wgmma, the route has already chosen the sides
+    bool right_is_wide; // for wgmma and tcgen05, the route has already chosen the sides
     // Chosen with the layout:
     bool swapped;        // the right operand takes the instruction's A side
     Coord box[BOX_BITS]; // the tile's bit for each bit of the instruction's box, or 0
     Layout operands[2], scales[2];
     const Node *instance;
-    const Register *resident; // the variable that lives in a wgmma's registers throughout its loop
-    bool in_flight;           // that wgmma is waited for only in the next step
-    bool narrowed;            // its result is converted to 16 bits or fewer as it stands
+    // The variable that it sums into throughout its loop, in a wgmma's registers or tensor memory.
+    const Register *resident;
+    bool in_flight; // it is waited for only in the next step
+    bool narrowed;  // its result is converted to 16 bits or fewer as it stands
+    // Of tcgen05:
+    bool delegated;    // the issuing thread runs ahead with it, and the others only take its sums
+    bool by_fragments; // they read those in the layout of an mma.sync, rather than a row each
+    Channel *sums;
+    Columns columns[TENSOR_PARTS];
 } Product;
 
 // The tile's coordinate for one in the instruction's box.
@@ -187,11 +218,17 @@ typedef struct Loop {
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
     bool split;
     Vec(Bound) bounds;
-    int index;        // among the grid's loops
-    int64_t barriers; // the offset of the ring's mbarriers: a full one for each stage, then an
-                      // empty one
-    Nodes residents;  // the products that have one
-    int in_flight;    // how many of them are
+    Nodes residents; // the products that have one
+    int in_flight;   // how many of them are
+    // With loading warps:
+    Channel *ring;
+    bool copies, stores; // besides TMA, they fill it by cp.async, or from registers
+    bool fenced;         // and wgmma reads that, so they wait for their copies and fence
+    int sharing;         // the blocks that a stage waits for before it is filled again
+    // With an issuing thread:
+    Nodes delegated;
+    Channel *entered; // tells it that operands which are staged outside the ring are there
+    bool idle;        // nothing is left for the computing warps
 } Loop;
 
 struct Node {
@@ -240,6 +277,7 @@ struct Node {
     int use_count;
     unsigned varies;   // a bit for each grid window that it depends on, and VARIES_WITH_MEMORY
     bool by_loaders;   // a stage that is laid out for the loading warps
+    bool whole_tiles;  // a stage of swizzled scales, which are copied as they lie
     bool absorbed;     // another instance emits it
     bool escapes;      // a nested region uses it
     bool lazy;         // a fetch that happens where its values are first used
@@ -261,6 +299,25 @@ static inline bool node_is_pure(const Node *node) {
 
 static inline bool node_relabels(const Node *node) {
     return node->kind == NODE_RENAME || node->kind == NODE_RESHAPE;
+}
+
+static inline bool node_is_tcgen05(const Node *node) {
+    return node->kind == NODE_PRODUCT && node->product->instruction->kind == INSTRUCTION_TCGEN05;
+}
+
+static inline Node *node_unrenamed(Node *node) {
+    while (node->kind == NODE_RENAME)
+        node = node->inputs[0];
+    return node;
+}
+
+// A product's instruction takes A and B, and then perhaps the scales of each.
+static inline int product_roles(const Node *node) {
+    return node->product->instruction->block ? 4 : 2;
+}
+
+static inline Node *product_input(const Node *node, int role) {
+    return node->inputs[(role ^ node->product->swapped) + (role >= 2)];
 }
 
 static inline Coord node_register_bits(const Node *node) {

@@ -144,10 +144,8 @@ void order_instances(Planner *planner) {
             (*root)->body->owner = *root;
         if ((*root)->otherwise)
             (*root)->otherwise->owner = *root;
-        if (!(*root)->loop)
-            continue;
-        (*root)->loop->index = grid->loops.count;
-        VEC_PUSH(arena, &grid->loops, *root);
+        if ((*root)->loop)
+            VEC_PUSH(arena, &grid->loops, *root);
     }
     VEC_FOR (item, &grid->instances)
         if ((*item)->kind == NODE_STAGE && node_runs_ahead(*item))

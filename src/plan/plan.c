@@ -2,7 +2,7 @@
 
 static void (*const passes[])(Planner *) = {
     place_axes,     lower_grid,    choose_layouts,  distribute,    order_instances,
-    assign_loaders, keep_resident, allocate_shared, describe_maps, place_barriers,
+    assign_loaders, keep_resident, delegate_products, open_channels, allocate_shared, describe_maps, count_arrivals, place_barriers,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,
@@ -49,11 +49,10 @@ static void add_arguments(Arena *arena, Interface *interface) {
 static Entry describe_entry(Arena *arena, const Plan *plan, const GridPlan *grid,
                             const char *suffix) {
     int earlier = plan->interface.launches.count;
-    bool loaders = grid->ambition != PLAN_STRIDED;
     const char *number = earlier ? arena_printf(arena, "%d", earlier + 1) : "";
     Entry entry = {arena_printf(arena, "%s_%s%s", grid->kernel->name, suffix, number),
-                   loaders ? loaders_start(grid) + (1 << WARPGROUP_BITS) : 1 << grid->thread_bits,
-                   grid->shared_bytes, loaders ? (int)max_i64(grid->op->cluster, 1) : 1,
+                   grid_threads(grid),
+                   grid->shared_bytes, grid->cluster,
                    grid->persistent};
     VEC_FOR (map, &grid->maps)
         VEC_PUSH(arena, &entry.maps, *map);
@@ -65,7 +64,8 @@ static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op,
                            Diagnostics *diags) {
     Arena *arena = plan->arena;
     GridPlan *grid = ARENA_NEW(arena, GridPlan);
-    *grid = (GridPlan){plan->interface.kernel, op, ambition};
+    *grid = (GridPlan){plan->interface.kernel, op, ambition,
+ .cluster = ambition == PLAN_STRIDED ? 1 : (int)max_i64(op->cluster, 1)};
     *interface = plan->interface;
     interface->arguments.items = arena_copy(arena, interface->arguments.items,
                                             interface->arguments.count * sizeof(Argument));
@@ -93,7 +93,7 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
     VEC_FOR (route, &strided->routes) {
         const Clauses *clauses = (*route)->op->clauses;
         insists |= clauses[0].delivery == DELIVERY_TMA || clauses[1].delivery == DELIVERY_TMA;
-        suits |= (*route)->leaf == LEAF_WGMMA;
+        suits |= (*route)->leaf >= LEAF_WGMMA;
     }
     Interface trial;
     for (Ambition ambition = PLAN_TMA_LOADS_AND_STORES;

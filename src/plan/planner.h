@@ -31,12 +31,18 @@ void distribute(Planner *planner);
 void order_instances(Planner *planner);
 // loaders.c: with TMA, splits the work between loading and computing warps.
 void assign_loaders(Planner *planner);
-// resident.c: finds the accumulators that stay with their wgmma.
+// resident.c: finds the accumulators that stay with their instruction.
 void keep_resident(Planner *planner);
+// issuer.c: finds the products that one thread can issue ahead of the others, and pairs blocks.
+void delegate_products(Planner *planner);
+// channels.c: gives each hand-over between roles its mbarriers.
+void open_channels(Planner *planner);
 // memory.c: settles each ring's depth, and each buffer's place.
 void allocate_shared(Planner *planner);
 // tma.c: describes the tensor maps.
 void describe_maps(Planner *planner);
+// channels.c: settles who arrives at them.
+void count_arrivals(Planner *planner);
 // barriers.c
 void place_barriers(Planner *planner);
 
@@ -61,6 +67,28 @@ const TileAxis *place_inner(const Place *place);
 // fragments.c: lays a NODE_PRODUCT's operands and result out as its instruction wants.
 void choose_fragments(const Planner *planner, Node *node);
 
+// tcgen05.c: the same for that leaf.
+void choose_tensor_layouts(const Planner *planner, Node *node);
+// Whether some variable states `store: stmatrix`.
+bool states_stmatrix(const Planner *planner);
+// Makes `buffer` scale tiles, with the `rows` bits as their rows.
+void fit_scale_tiles(Buffer *buffer, Coord rows);
+// The layout that writes them without bank conflicts.
+Layout scale_tile_layout(const Buffer *buffer, int thread_bits);
+// Whether a load brings tiles of a swizzled plane just as `buffer` wants them.
+bool loads_whole_tiles(const Node *load, const Buffer *buffer);
+
+// memory.c: says that the depth which `ring` now has would fit; without a ring, that none would.
+void suggest_stages(Planner *planner, const Node *ring, Diagnostic *error);
+
+// tensor_memory.c: places every product, and makes rings shallow enough for their scales to fit.
+void fit_tensor_memory(Planner *planner);
+
+// loaders.c: marks in `needed`, by id, what it takes to run a loop's steps.
+void need_control(Planner *planner, bool *needed, const Node *loop);
+// What decides how many steps the rings take, as in Node.varies.
+unsigned ring_control(const GridPlan *grid);
+
 // bounds.c: finds the steps of a loop in which its masks select the same everywhere.
 void find_bounds(Planner *planner, const Node *loop);
 
@@ -68,7 +96,8 @@ void find_bounds(Planner *planner, const Node *loop);
 bool node_runs_ahead(Node *node);
 
 // tma.c. Why TMA cannot move a load's or a store's tile, or NULL if it can.
-const char *tma_obstacle(const Node *access);
+// It may have to space out values that are `widened`.
+const char *tma_obstacle(const Node *access, bool widened);
 // Arranges the buffer for TMA, and asks for the alignment that it needs.
 void tma_prepare(Planner *planner, Node *access, Buffer *buffer);
 // Gives up the plan's ambition.

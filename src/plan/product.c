@@ -40,21 +40,27 @@ static Node *serve(Lowering *lowering, Route *route, int side) {
     // A fragment load cannot compute, so all computing happens on the way into the stage.
     bool stage_served = path->until == UNTIL_LOAD || path->method == LOAD_LDMATRIX ||
                         route->leaf == LEAF_CMMA ||
-                        (route->leaf == LEAF_WGMMA && side != route->right_is_wide);
+                        (route->leaf >= LEAF_WGMMA && side != route->right_is_wide);
     // Packed values that nothing decodes stay packed there, and any mask waits for the registers.
     stage_served &= path->until != UNTIL_MMA || path->served->bits >= 8;
+    // tcgen05 takes those, and any with block scales, from shared memory alone.
+    stage_served |= route->leaf == LEAF_TCGEN05 && (path->served->bits < 8 || route->instruction->block);
     if (path->load && route->op->clauses[side].delivery) {
         Place *place = values_load(lowering, path->load)->place;
         place->delivery = route->op->clauses[side].delivery;
         if (path->until == UNTIL_LOAD)
-            place->no_tma = "it cannot decode, and wgmma decodes at the read only an operand whose "
-                            "side of the result is a multiple of 64";
+            place->no_tma = "it cannot decode, and this leaf decodes at the read only the operand that "
+                            "takes the instruction's wide side";
     }
     Shape shape = lower_shape(lowering, &path->op->type);
     Node *tile = operand_values(lowering, path, stage_served ? VIA_DIRECT : VIA_SHARED);
     tile = node_broadcast(graph, tile, &shape);
+    Node *unmasked = tile;
     if (needs_mask(lowering, route, side, k))
         tile = zero_dead(lowering, tile, k);
+    if (path->load && stage_served && tile != unmasked && path->served->bits < 8)
+        values_load(lowering, path->load)->place->no_tma =
+            "a row may end inside a byte, which it cannot mask; a `where` can rule that out";
     if (stage_served)
         tile = node_share(graph, tile);
     if (route->leaf == LEAF_MEMORY)
@@ -136,6 +142,18 @@ static bool check_fragments(Lowering *lowering, const Route *route, Node *const 
     return false;
 }
 
+// tcgen05 wants a scale for every row and block, although the plane's blocks may be larger.
+static Node *instruction_scales(Lowering *lowering, const Route *route, int side) {
+    const Op *operand = route->paths[side].op;
+    if (route->leaf != LEAF_TCGEN05)
+        return plane_tile(lowering, operand, PLANE_SCALES, VIA_SHARED);
+    Shape shape = lower_shape(lowering, &operand->type);
+    shape.mask &= ~low_bits(lower_axis(lowering, route->op->contracted)->bits,
+                            floor_log2(route->instruction->block));
+    Node *scales = plane_tile(lowering, operand, PLANE_SCALES, VIA_DIRECT);
+    return node_share(lowering->graph, node_broadcast(lowering->graph, scales, &shape));
+}
+
 // The product without the scales that factor out, added to `accumulator` unless that is NULL.
 static Node *contract(Lowering *lowering, Route *route, Node *accumulator) {
     Graph *graph = lowering->graph;
@@ -154,7 +172,7 @@ static Node *contract(Lowering *lowering, Route *route, Node *accumulator) {
     inputs[2] = node_broadcast(graph, accumulator, &shape);
     Node *scale = inputs[3] = part_scale(lowering, route);
     for (int i = 0; i < 2 && route->instruction->block; i++)
-        inputs[3 + i] = plane_tile(lowering, route->paths[i].op, PLANE_SCALES, VIA_SHARED);
+        inputs[3 + i] = instruction_scales(lowering, route, i);
     Node *node = node_new(graph, NODE_PRODUCT, accumulator->format, &shape,
                           inputs[4] ? 5
                           : scale   ? 4

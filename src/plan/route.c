@@ -1,24 +1,13 @@
 // Picks the instruction for an `@`, and each operand's way to it. Sema has already refused what no
 // target could do; what the source states is obeyed here, or refused with the cause.
-#include "plan/lower.h"
+#include "plan/router.h"
 
 #include "plan/multiples.h"
+#include "sema/operand.h"
 
 // Below this many rows for each position of a block, scaling partial sums is less work than
 // scaling the operand.
-enum { BLOCK_PER_ROW_FOR_PARTS = 4, WARPGROUP_ROWS = 64, MOST_ACCUMULATORS = 192 * 256 };
-
-typedef struct Router {
-    Lowering *lowering;
-    const Target *target;
-    const Op *op;
-    Route *route;
-    const TileAxis *contracted;
-} Router;
-
-static const Format *element(const Path *path) {
-    return path->op->type.element;
-}
+enum { BLOCK_PER_ROW_FOR_PARTS = 4 };
 
 static const Scale *block_scale(const Path *path) {
     if (!path->op->scaled)
@@ -49,7 +38,7 @@ static int scale_step(const Router *router, const Path *path) {
     return 0;
 }
 
-static bool refuse(const Router *router, Span span, const char *message, const char *help) {
+Diagnostic *route_refuse(const Router *router, Span span, const char *message, const char *help) {
     Diagnostic *error = diag_report(router->lowering->planner->diags, DIAG_NO_INSTRUCTION,
                                     span.source ? span : router->op->span, "%s", message);
     if (span.source)
@@ -57,16 +46,13 @@ static bool refuse(const Router *router, Span span, const char *message, const c
                      element(&router->route->paths[0])->name,
                      element(&router->route->paths[1])->name);
     diag_help(error, "%s", help);
-    return false;
+    return error;
 }
 
 // Why `instruction` cannot consume both operands as they are stored, or NULL if it can.
 static const char *native_obstacle(const Router *router, const Instruction *instruction) {
     Arena *arena = router->lowering->planner->arena;
     const Path *paths = router->route->paths;
-    if (!instruction)
-        return arena_printf(arena, "%s has no instruction for %s with %s", router->target->name,
-                            element(&paths[0])->name, element(&paths[1])->name);
     if (router->route->leaf == LEAF_MEMORY || router->route->leaf == LEAF_CMMA)
         return "only the `mma` leaf consumes these formats";
     for (int i = 0; i < 2; i++) {
@@ -82,70 +68,81 @@ static const char *native_obstacle(const Router *router, const Instruction *inst
                                 "instruction contracts",
                                 side, instruction->k);
     }
-    return NULL;
+    return instruction->kind == INSTRUCTION_TCGEN05 ? tcgen05_obstacle(router) : NULL;
 }
 
-// The instruction that takes both operands' block scales along with their values, or NULL.
-static const Instruction *find_block_scaled(const Router *router) {
+// Whether the instruction takes these operands, and their block scales if it takes any.
+static bool takes_as_stored(const Router *router, const Instruction *row) {
     const Path *paths = router->route->paths;
-    for (const Instruction *row = instructions; row < instructions + instruction_count; row++) {
-        bool fits = row->block &&
-                    instruction_takes(row, router->target, element(&paths[0]), element(&paths[1]));
-        for (const Path *path = paths; fits && path < paths + 2; path++)
-            fits = scale_step(router, path) >= row->block && !block_scale(path)->inverse &&
-                   block_scale(path)->format == &formats[row->scale];
-        if (fits)
-            return row;
+    bool fits = row->kind >= INSTRUCTION_MMA && row->kind != INSTRUCTION_WGMMA &&
+                element(&paths[0])->bits <= 8 &&
+                instruction_takes(row, router->target, element(&paths[0]), element(&paths[1]));
+    for (const Path *path = paths; fits && row->block && path < paths + 2; path++)
+        fits = scale_step(router, path) >= row->block && !block_scale(path)->inverse &&
+               block_scale(path)->format == &formats[row->scale];
+    return fits;
+}
+
+// Finds the best instruction that consumes both operands: one that takes their scales too, before
+// one that does not. Without one, it gives the obstacle that the best has, or NULL if none exists.
+static const Instruction *find_native(const Router *router, const char **obstacle) {
+    *obstacle = NULL;
+    for (int scaled = 1; scaled >= 0; scaled--) {
+        for (const Instruction *row = instructions; row < instructions + instruction_count; row++) {
+            if ((row->block != 0) != scaled || !takes_as_stored(router, row))
+                continue;
+            const char *cause = native_obstacle(router, row);
+            if (!cause)
+                return row;
+            *obstacle = *obstacle ? *obstacle : cause;
+        }
     }
     return NULL;
 }
 
-static bool is_narrow_float(const Format *format) {
-    return format_is_float(format) && format->bits <= 8;
-}
-
-static void warn_missed(const Router *router, const char *cause) {
+static void warn_missed(const Router *router, const char *fate, const char *cause,
+                        const char *help) {
     Diagnostic *warning =
         diag_report(router->lowering->planner->diags, DIAG_MISSED_INSTRUCTION, router->op->span,
-                    "these operands are decoded, although %s has tensor-core instructions for them",
-                    router->target->name);
+                    "these operands are %s, although %s has tensor-core instructions for them",
+                    fate, router->target->name);
     diag_note(warning, "%s", cause);
-    diag_help(warning, "state `until: read` on an operand to decode on purpose");
+    diag_help(warning, "%s", help);
 }
 
 // Tries `until: mma`. Returns false after an error.
 static bool try_native(const Router *router) {
     Route *route = router->route;
     Path *paths = route->paths;
+    Arena *arena = router->lowering->planner->arena;
     if (!paths[0].quantized && !paths[1].quantized && !paths[0].until && !paths[1].until)
         return true;
-    const Format *a = element(&paths[0]), *b = element(&paths[1]);
-    const Instruction *instruction = find_block_scaled(router);
-    if (!instruction && a->bits <= 8)
-        instruction = instruction_find(router->target, INSTRUCTION_MMA, a, b);
-    const char *obstacle = native_obstacle(router, instruction);
-    if (!obstacle) {
-        route->instruction = instruction;
-        for (int i = 0; i < 2; i++) {
-            paths[i].served = element(&paths[i]);
-            paths[i].until = paths[i].quantized ? UNTIL_MMA : UNTIL_ANY;
-        }
-        return true;
+    const char *obstacle;
+    route->instruction = find_native(router, &obstacle);
+    for (int i = 0; i < 2 && route->instruction; i++) {
+        paths[i].served = element(&paths[i]);
+        paths[i].until = paths[i].quantized ? UNTIL_MMA : UNTIL_ANY;
     }
-    for (int i = 0; i < 2; i++)
-        if (paths[i].until == UNTIL_MMA)
-            return refuse(router, router->op->clauses[i].until_span,
-                          arena_printf(router->lowering->planner->arena,
-                                       "`until: mma` is not possible: %s", obstacle),
-                          paths[i].quantized ? "use `until: read` or `until: load`, which decode"
-                                             : "leave `until` out");
-    if (paths[0].until || paths[1].until || route->leaf == LEAF_MEMORY || route->leaf == LEAF_CMMA)
-        return true;
-    if (instruction)
-        warn_missed(router, obstacle);
-    else if (is_narrow_float(a) && is_narrow_float(b) &&
-             target_has(router->target, FEATURE_BLOCK_SCALED_MMA))
-        warn_missed(router, "this version does not emit tcgen05");
+    for (int i = 0; i < 2 && !route->instruction; i++) {
+        if (paths[i].until != UNTIL_MMA)
+            continue;
+        if (!obstacle)
+            obstacle =
+                arena_printf(arena, "%s has no instruction for %s with %s", router->target->name,
+                             element(&paths[0])->name, element(&paths[1])->name);
+        Diagnostic *error =
+            route_refuse(router, router->op->clauses[i].until_span,
+                         arena_printf(arena, "`until: mma` is not possible: %s", obstacle),
+                         paths[i].quantized ? "use `until: read` or `until: load`, which decode"
+                                            : "leave `until` out");
+        if (paths[i].quantized)
+            operand_offer_untils(error, &router->op->clauses[i], false);
+        return false;
+    }
+    if (!route->instruction && obstacle && !paths[0].until && !paths[1].until &&
+        route->leaf != LEAF_MEMORY && route->leaf != LEAF_CMMA)
+        warn_missed(router, "decoded", obstacle,
+                    "state `until: read` on an operand to decode on purpose");
     return true;
 }
 
@@ -195,12 +192,14 @@ static bool choose_decoding(const Router *router) {
     for (int i = 0; i < 2 && route->leaf != LEAF_MEMORY; i++)
         if (format_is_integer(element(&paths[i])) && element(&paths[i])->bits > 8)
             route->instruction = NULL;
-    if (!route->instruction)
-        return refuse(router, span,
-                      route->leaf == LEAF_CMMA
-                          ? "the `cmma` leaf multiplies only what f16 or bf16 can hold"
-                          : "the tensor cores have no instruction for these formats",
-                      "convert the operands with `as`, or leave the leaf to the compiler");
+    if (!route->instruction) {
+        route_refuse(router, span,
+                     route->leaf == LEAF_CMMA
+                         ? "the `cmma` leaf multiplies only what f16 or bf16 can hold"
+                         : "the tensor cores have no instruction for these formats",
+                     "convert the operands with `as`, or leave the leaf to the compiler");
+        return false;
+    }
     for (int i = 0; i < 2; i++) {
         bool fragment_load = route->leaf == LEAF_CMMA || paths[i].method == LOAD_LDMATRIX;
         if (paths[i].quantized && !paths[i].until)
@@ -209,83 +208,6 @@ static bool choose_decoding(const Router *router) {
             paths[i].method = LOAD_MANUAL;
     }
     return true;
-}
-
-// The operand's one axis that the other lacks; NULL if it has none, or several, or a batch axis.
-static const TileAxis *free_axis(const Router *router, int side) {
-    Shape own = lower_shape(router->lowering, &router->route->paths[side].op->type);
-    Shape other = lower_shape(router->lowering, &router->route->paths[!side].op->type);
-    Coord rest = own.mask & ~router->contracted->bits;
-    const TileAxis *axis = shape_axis_of(&own, rest);
-    return axis && axis->bits == rest && !(rest & other.mask) ? axis : NULL;
-}
-
-// Why wgmma cannot take this operand as its A, and the other as its B; or NULL if it can.
-static const char *wgmma_obstacle(const Router *router, int wide) {
-    const TileAxis *m = free_axis(router, wide), *n = free_axis(router, !wide);
-    if (router->lowering->planner->grid->thread_bits < WARPGROUP_BITS)
-        return "it needs at least 4 warps";
-    if (!m || !n)
-        return "it multiplies two matrices, without batch axes";
-    if (m->span % WARPGROUP_ROWS != 0 || n->span < 8)
-        return "one side of the result must be a multiple of 64 long, and the other at least 8";
-    if (router->op->clauses[!wide].until == UNTIL_READ)
-        return "only an operand whose side is a multiple of 64 can decode at the read";
-    return NULL;
-}
-
-static bool is_dense_along_k(const Router *router, const Path *path) {
-    const Access *access = &path->load->access;
-    return access->indices[access->rank - 1].axis == router->op->contracted;
-}
-
-// Whether wgmma is the better choice: B goes straight from memory to the instruction, and every
-// warpgroup has rows of its own that no reduction crosses.
-static bool wgmma_suits(const Router *router, int wide) {
-    const Path *b = &router->route->paths[!wide];
-    const TileAxis *m = free_axis(router, wide), *n = free_axis(router, !wide);
-    int groups = 1 << (router->lowering->planner->grid->thread_bits - WARPGROUP_BITS);
-    int columns =
-        is_power_of_two(n->span) && !n->crossed ? max_i64(n->span / WARPGROUP_ROWS, 1) : 1;
-    // Spilled accumulators would make every instruction wait for the one before.
-    if ((int64_t)m->span * n->span > MOST_ACCUMULATORS)
-        return false;
-    return b->load && element(b) == b->served && b->until != UNTIL_READ && !m->crossed &&
-           (b->served->bits == 16 || is_dense_along_k(router, b)) &&
-           groups <= (int64_t)lowest_bit(m->span) / WARPGROUP_ROWS * columns;
-}
-
-// Only wgmma's A can pass through registers on its way from shared memory.
-static bool wants_registers(const Path *path) {
-    return path->until == UNTIL_READ || (!path->until && element(path) != path->served);
-}
-
-// Moves a route from mma.sync to wgmma, where that is stated or better. False after an error.
-static bool try_wgmma(const Router *router, Leaf stated) {
-    Route *route = router->route;
-    Path *paths = route->paths;
-    const Instruction *instruction =
-        instruction_find(router->target, INSTRUCTION_WGMMA, paths[0].served, paths[1].served);
-    if (!instruction || route->leaf != LEAF_MMA || (stated && stated != LEAF_WGMMA))
-        return true;
-    int first = wants_registers(&paths[1]) && !wants_registers(&paths[0]);
-    for (int i = 0; i < 2; i++) {
-        int wide = first ^ i;
-        if (wgmma_obstacle(router, wide) || !(stated || wgmma_suits(router, wide)))
-            continue;
-        *route = (Route){route->op, LEAF_WGMMA, instruction, {paths[0], paths[1]}, wide};
-        if (paths[!wide].until == UNTIL_READ)
-            paths[!wide].until = UNTIL_LOAD;
-        return true;
-    }
-    const TileAxis *other = free_axis(router, !first);
-    if (other && other->span % WARPGROUP_ROWS == 0) // blame the choice that came closer
-        first = !first;
-    const char *message =
-        arena_printf(router->lowering->planner->arena, "the `wgmma` leaf is not possible: %s",
-                     wgmma_obstacle(router, first));
-    return !stated || refuse(router, router->op->clauses[!router->op->clauses[0].leaf].leaf_span,
-                             message, "change the windows, or leave the leaf to the compiler");
 }
 
 static ScalePlace place_block_scale(const Router *router, int side) {
@@ -303,16 +225,20 @@ static ScalePlace place_block_scale(const Router *router, int side) {
     Shape other = lower_shape(router->lowering, &route->paths[!side].op->type);
     int64_t rows = (int64_t)1 << bit_count(other.mask & ~own.mask);
     bool exact = !scale->inverse && format_holds(path->served, scale->format);
-    bool cheaper = step >= 64 && rows <= step / BLOCK_PER_ROW_FOR_PARTS;
+    bool cheaper =
+        route->leaf != LEAF_TCGEN05 && step >= 64 && rows <= step / BLOCK_PER_ROW_FOR_PARTS;
     return !exact || cheaper ? SCALE_PER_PART : SCALE_IN_VALUES;
 }
 
 Route *choose_route(Lowering *lowering, const Op *op) {
     Route *route = ARENA_NEW(lowering->planner->arena, Route);
-    Router router = {lowering, lowering->planner->program->target, op, route,
-                     lower_axis(lowering, op->contracted)};
-    Leaf stated = op->clauses[0].leaf ? op->clauses[0].leaf : op->clauses[1].leaf;
-    *route = (Route){op, stated == LEAF_WGMMA ? LEAF_MMA : stated};
+    Router router = {lowering,
+                     lowering->planner->program->target,
+                     op,
+                     route,
+                     lower_axis(lowering, op->contracted),
+                     op->clauses[0].leaf ? op->clauses[0].leaf : op->clauses[1].leaf};
+    *route = (Route){op, router.stated > LEAF_MMA ? LEAF_MMA : router.stated};
     for (int i = 0; i < 2; i++) {
         const Op *operand = op->operands[i];
         route->paths[i] = (Path){operand, underlying_load(operand),
@@ -323,8 +249,12 @@ Route *choose_route(Lowering *lowering, const Op *op) {
         return NULL;
     if (!route->leaf)
         route->leaf = LEAF_MMA;
-    if (!try_wgmma(&router, stated))
+    if (!try_wide_leaf(&router))
         return NULL;
+    if (route->leaf == LEAF_MMA && !router.stated && route->instruction->features & FEATURE_FP8 &&
+        target_has(router.target, FEATURE_TCGEN05))
+        warn_missed(&router, "converted to f16 by mma.sync", tcgen05_obstacle(&router),
+                    "state `leaf: mma` to do so on purpose");
     for (int i = 0; i < 2; i++) {
         const Op *scaled = op->operands[i]->scaled;
         route->paths[i].block_scale = place_block_scale(&router, i);

@@ -32,7 +32,8 @@ typedef struct Route {
     Leaf leaf;
     const Instruction *instruction;
     Path paths[2];
-    bool right_is_wide;     // at the wgmma leaf: the right operand takes the A side
+    bool right_is_wide;     // from the wgmma leaf on: the right operand takes the A side
+    int64_t tensor_columns; // about how many it takes, at the tcgen05 leaf
     bool drained;           // scales that factor out wait until the loop has ended
     const Product *product; // NULL when threads share out the contracted axis instead
 } Route;
@@ -48,8 +49,16 @@ typedef struct GridPlan {
     int thread_bits;    // of the threads that compute
     const char *no_tma; // why a strided plan is also the fast one, although it uses wgmma
     bool persistent;
-    bool has_descriptors; // wgmma reads shared memory
-    int loader_registers; // what setmaxnreg leaves each loading thread, or 0 if it is not used
+    int cluster;          // its blocks, or 1
+    bool paired;          // the two blocks of a cluster share each tcgen05.mma
+    bool has_descriptors; // the tensor cores read shared memory
+    int loading_threads;  // those of the warpgroup that have work
+    int loader_registers; // what setmaxnreg leaves each of them, or 0 if it is not used
+    int issuer;           // the first thread of the warp that issues delegated products, or 0
+    Vec(Channel *) channels;
+    Nodes tensor_products;
+    int tensor_columns;     // to allocate
+    int64_t tensor_address; // where the allocation's address is, in shared memory
     Vec(TensorMap) maps;
     Region *body;
     int node_count, register_count;
@@ -62,6 +71,12 @@ typedef struct GridPlan {
 // The first loading thread. They are a whole warpgroup, after those that compute.
 static inline int loaders_start(const GridPlan *grid) {
     return 1 << max_i64(grid->thread_bits, WARPGROUP_BITS);
+}
+
+static inline int grid_threads(const GridPlan *grid) {
+    if (grid->ambition == PLAN_STRIDED)
+        return 1 << grid->thread_bits;
+    return (int)round_up(max_i64(loaders_start(grid), grid->issuer) + 1, 1 << WARPGROUP_BITS);
 }
 
 struct Plan {

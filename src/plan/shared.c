@@ -192,7 +192,7 @@ static uint32_t arrange_swizzled(Buffer *buffer) {
 
 // Lays out the `bits` of `axis` one after another, `slots` apart. Returns the slots that they span.
 static int64_t arrange_strided(Buffer *buffer, const TileAxis *axis, Coord bits, int64_t slots) {
-    Coord kept = bits & buffer->shape.mask & ~buffer->rounds;
+    Coord kept = bits & buffer->shape.mask & ~(buffer->rounds | buffer->halved);
     int64_t count = 1;
     FOR_BITS (bit, kept) {
         buffer->stride[bit_index(bit)] = (uint32_t)(slots * count);
@@ -213,7 +213,8 @@ static int64_t arrange_freely(Buffer *buffer) {
 }
 
 int buffer_extent(const Buffer *buffer, const TileAxis *axis) {
-    return buffer->padded & axis->bits ? 1 << bit_count(axis->bits) : axis->span;
+    int extent = buffer->padded & axis->bits ? 1 << bit_count(axis->bits) : axis->span;
+    return buffer->halved & axis->bits ? extent / 2 : extent;
 }
 
 int buffer_alignment(const Buffer *buffer) {
@@ -258,10 +259,54 @@ static int64_t arrange_slabs(Buffer *buffer) {
     return arrange_strided(buffer, axes->axes[0], axes->axes[0]->bits & ~row, slots);
 }
 
+static Coord block_bits(const Buffer *buffer) {
+    return buffer->shape.mask & ~buffer->axes.axes[0]->bits;
+}
+
+static int block_count(const Buffer *buffer) {
+    Coord first = lowest_bit(block_bits(buffer));
+    const TileAxis *k = shape_axis_of(&buffer->shape, first);
+    return k ? (int)ceil_div(k->span, axis_position(k, first)) : 1;
+}
+
+int buffer_tiles_along_k(const Buffer *buffer) {
+    Coord blocks = block_bits(buffer);
+    return (int)ceil_div(buffer->padded & blocks ? 1 << bit_count(blocks) : block_count(buffer),
+                         SCALE_TILE_BLOCKS);
+}
+
+int buffer_tiles_of_rows(const Buffer *buffer) {
+    return (int)ceil_div(buffer_extent(buffer, buffer->axes.axes[0]), SCALE_TILE_ROWS);
+}
+
+bool buffer_has_gaps(const Buffer *buffer) {
+    return buffer->arrangement == ARRANGE_SCALE_TILES && buffer->write.kind != MOVE_DESCRIPTOR &&
+           buffer->bytes != (int64_t)block_count(buffer) * buffer->axes.axes[0]->span;
+}
+
+// Row r and block b of a tile are at byte 16 * (r % 32) + 4 * (r / 32) + b.
+static int64_t arrange_scale_tiles(Buffer *buffer) {
+    const TileAxis *rows = buffer->axes.axes[0];
+    uint32_t row_of_tiles = SCALE_TILE_BYTES * buffer_tiles_along_k(buffer);
+    FOR_BITS (bit, rows->bits) {
+        uint32_t row = axis_position(rows, bit);
+        buffer->stride[bit_index(bit)] = row < 32                ? 16 * row
+                                         : row < SCALE_TILE_ROWS ? row / 8
+                                                                 : row / SCALE_TILE_ROWS * row_of_tiles;
+    }
+    FOR_BITS (bit, block_bits(buffer)) {
+        uint32_t block = pack_bits(bit, block_bits(buffer));
+        buffer->stride[bit_index(bit)] =
+            block < SCALE_TILE_BLOCKS ? block : block / SCALE_TILE_BLOCKS * SCALE_TILE_BYTES;
+    }
+    return size_mul(row_of_tiles, buffer_tiles_of_rows(buffer));
+}
+
 void buffer_arrange(Buffer *buffer) {
     static int64_t (*const arrangers[])(Buffer *) = {[ARRANGE_FREELY] = arrange_freely,
                                                      [ARRANGE_PADDED_ROWS] = arrange_padded_rows,
-                                                     [ARRANGE_SLABS] = arrange_slabs};
+                                                     [ARRANGE_SLABS] = arrange_slabs,
+ [ARRANGE_SCALE_TILES] = arrange_scale_tiles};
     for (int i = 0; i < COORD_BITS; i++)
         buffer->mix[i] = buffer->stride[i] = 0;
     int64_t slots = arrangers[buffer->arrangement](buffer);

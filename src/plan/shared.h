@@ -10,7 +10,7 @@ typedef enum MoveKind {
     MOVE_MATRIX,           // ldmatrix or stmatrix
     MOVE_MATRIX_TRANSPOSE, // the same, with .trans
     MOVE_OPAQUE,           // wmma.load or wmma.store
-    MOVE_DESCRIPTOR,       // wgmma or TMA reaches the buffer itself
+    MOVE_DESCRIPTOR,       // wgmma, tcgen05 or TMA reaches the buffer itself
 } MoveKind;
 
 // How one instruction moves part of a tile between registers and a buffer.
@@ -25,10 +25,14 @@ typedef struct Move {
 typedef enum Arrangement {
     ARRANGE_FREELY,
     ARRANGE_PADDED_ROWS, // for wmma
-    // For TMA and wgmma: slabs of rows of up to 128 bytes, with the swizzle that the hardware
+    // For TMA and descriptors: slabs of rows of up to 128 bytes, with the swizzle that the hardware
     // fixes.
     ARRANGE_SLABS,
+    // For tcgen05's block scales: the tiles of a swizzled plane, those along k first.
+    ARRANGE_SCALE_TILES,
 } Arrangement;
+
+enum { SCALE_TILE_ROWS = 128, SCALE_TILE_BLOCKS = 4, SCALE_TILE_BYTES = 512 };
 
 // Element `coord` is at slot  XOR of mix[b]  +  SUM of stride[b]  over its bits b. The first part
 // is a swizzled power-of-two atom; the second counts repeats, and the padded rows of wmma.
@@ -39,15 +43,18 @@ typedef struct Buffer {
     Shape shape;
     // The planes' bytes as they are in global memory. Otherwise each element has whole bytes.
     bool packed;
-    bool widened;   // only an ldmatrix that unpacks reads it, so FP4 is spaced out as FP6 is
+    bool widened;   // its reader gives each element a byte, so FP4 is spaced out as FP6 is
     int slot_bits;  // 16 packed FP6 elements take the first 12 bytes of 16 slots of 8 bits
     Coord chunk[7]; // the bits that count slots within an unswizzled chunk, lowest first
     int chunk_bits;
     Coord rounds; // bits that are left out: the tile passes through once for each of their values
+    Coord halved; // left out too: it tells the two blocks of a pair apart
     Coord padded; // axes whose positions past the span are stored too, because threads reach them
     Arrangement arrangement;
     // Unless it is arranged freely: the dense axis, then the axis of the rows, then any others.
+    // Scale tiles have only the axis of their rows.
     Shape axes;
+    bool copied; // by cp.async
     bool read_by_descriptor;
     // The moves that the swizzle keeps free of bank conflicts, as far as it can.
     Move write, reads[3];
@@ -76,6 +83,11 @@ Coord buffer_row_bits(const Buffer *buffer);
 // How many positions of the axis have slots.
 int buffer_extent(const Buffer *buffer, const TileAxis *axis);
 int buffer_alignment(const Buffer *buffer);
+// How many scale tiles there are along k, and along the rows.
+int buffer_tiles_along_k(const Buffer *buffer);
+int buffer_tiles_of_rows(const Buffer *buffer);
+// Whether its scale tiles have bytes that nothing writes. They are cleared once, and never lent.
+bool buffer_has_gaps(const Buffer *buffer);
 
 // Its values only number the registers of a fragment.
 Move opaque_move(const Layout *layout);

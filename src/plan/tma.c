@@ -2,7 +2,7 @@
 // are those of cuTensorMapEncodeTiled that a plan can settle; a launcher checks the rest.
 #include "plan/planner.h"
 
-enum { MOST_MAP_RANK = 5, LONGEST_BOX = 256, SLAB_PERIOD_ROWS = 8, MOST_MAPS = 128 };
+enum { MOST_MAP_RANK = 5, LONGEST_BOX = 256, SLAB_PERIOD_ROWS = 8, MOST_MAPS = 128, SPACED_ROW = 128 };
 
 void tma_refuse(Planner *planner, Span span, const char *cause) {
     if (planner->diags->error_count > planner->errors_before)
@@ -31,13 +31,22 @@ static const char *subscript_obstacle(const Node *access, int dimension, Shape *
     return NULL;
 }
 
-const char *tma_obstacle(const Node *access) {
+static bool can_space_out(const Place *place) {
+    const TileAxis *inner = place_inner(place);
+    return inner && place->row_multiple % SPACED_ROW == 0 && place->longest_run >= SPACED_ROW &&
+           1 << bit_count(inner->core) >= SPACED_ROW;
+}
+
+const char *tma_obstacle(const Node *access, bool widened) {
     const Place *place = access->place;
     const TileAxis *inner = place_inner(place);
     int bits = access->format->bits;
-    if (place->companion || place->plane.swizzled || place->atomic || !is_power_of_two(bits) ||
+    if (place->companion || place->plane.swizzled || place->atomic || (!is_power_of_two(bits) && !widened) ||
         (access->kind == NODE_STORE && bits < 8))
         return "it does not copy this format";
+    if (widened && !can_space_out(place))
+        return "this instruction wants a byte for each value, and it widens only rows and windows "
+               "that are known to be multiples of 128";
     if (place->plane.rank > MOST_MAP_RANK)
         return "a tensor map has at most 5 dimensions";
     Shape seen = {0};
@@ -60,16 +69,16 @@ void tma_prepare(Planner *planner, Node *access, Buffer *buffer) {
     for (int d = place->plane.rank - 1; d >= 0; d--)
         if (place->at[d].axis && place->at[d].axis->bits)
             shape_add(&buffer->axes, place->at[d].axis, place->at[d].axis->bits);
-    require_alignment(planner, place, VECTOR_BYTES);
+    require_alignment(planner, place, VECTOR_BYTES << buffer->widened);
 }
 
 // Blocks of a cluster share a load that does not depend on the window along which they lie.
 static int choose_box_rows(const Planner *planner, const Node *access, const Buffer *buffer) {
-    const Op *grid = planner->grid->op;
+    const GridPlan *grid = planner->grid;
     int rows = buffer->axes.rank > 1 ? buffer_extent(buffer, buffer->axes.axes[1]) : 1;
-    access->boxes->multicast = grid->cluster > 1 && access->kind == NODE_STAGE &&
+    access->boxes->multicast = grid->cluster > 1 && !grid->paired && access->kind == NODE_STAGE &&
                                buffer->axes.rank == 2 &&
-                               !(access->varies >> (grid->windows.count - 2) & 1) &&
+                               !(access->varies >> (grid->op->windows.count - 2) & 1) &&
                                rows % (SLAB_PERIOD_ROWS * grid->cluster) == 0;
     if (access->boxes->multicast)
         rows /= grid->cluster;
@@ -81,7 +90,7 @@ static void describe_map(Planner *planner, const Node *access, const Buffer *buf
     int row_bytes = (buffer->slot_bits << bit_count(buffer_row_bits(buffer))) / 8;
     TensorMap map = {place->param, planner->interface->arguments.items[place->pointer].plane,
                      (int)max_i64(buffer->slot_bits / 8, 1), place->plane.rank,
-                     .swizzle_bytes = row_bytes > VECTOR_BYTES ? row_bytes : 0};
+                     .swizzle_bytes = row_bytes > VECTOR_BYTES ? row_bytes : 0, .packed_bits = buffer->widened ? buffer->format->bits : 0};
     access->boxes->box_rows = choose_box_rows(planner, access, buffer);
     map.box[0] = row_bytes / map.element_bytes;
     for (int i = 1; i < map.rank; i++) {
@@ -110,12 +119,12 @@ void describe_maps(Planner *planner) {
     const Op *op = planner->grid->op;
     if (planner->grid->maps.count > MOST_MAPS)
         tma_refuse(planner, op->span, "its tensor maps would not fit among an entry's parameters");
-    if (planner->grid->ambition == PLAN_STRIDED || op->cluster <= 1)
+    if (planner->grid->cluster == 1)
         return;
-    if (!multicasts)
+    if (!multicasts && !planner->grid->paired)
         tma_refuse(
             planner, op->clause_span,
             "the blocks of a cluster load no matrix in common that gives each 8 rows to copy");
-    if (op->band % op->cluster != 0)
+    if (op->band % planner->grid->cluster != 0)
         tma_refuse(planner, op->clause_span, "`order` must be a multiple of `cluster`");
 }

@@ -242,13 +242,14 @@ static const char *check_dense(const Instr *instr) {
 }
 
 // clang-format off
+#define COLLECTOR " [collector::a::discard] " // which is what no qualifier means
 #define DENSE(words, rest, kind)                                                                   \
-    {"tcgen05.mma", CTA_GROUP " " words, "", "m Mq sq su sp" rest, multiply, SM_100A, FLOW_PLAIN,  \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su sp" rest, multiply, SM_100A, FLOW_PLAIN,  \
      kind, check_dense},                                                                           \
-    {"tcgen05.mma", CTA_GROUP " " words, "", "m Mq sq su Sr sp" rest, multiply, SM_100A,           \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su Sr sp" rest, multiply, SM_100A,           \
      FLOW_PLAIN, kind, check_dense}
 #define SCALED(words, kind)                                                                        \
-    {"tcgen05.mma", CTA_GROUP " block_scale " words, "", "m Mq sq su m m sp", multiply, SM_100A,   \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR "block_scale " words, "", "m Mq sq su m m sp", multiply, SM_100A,   \
      FLOW_PLAIN, kind}
 // clang-format on
 

@@ -12,6 +12,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from blackwell import blackwell
 from catalog import COMPUTATIONAL, DATA, LAYOUTS, STORAGE, TARGETS
 from expressions import Axes, Axis, Value, listed, positions
 from pipelines import pipeline
@@ -26,7 +27,7 @@ VALUES_PER_THREAD = 32
 ASSEMBLED_ONE_IN = 4
 SIZE_CODES = {"E6009", "E6010", "E7001"}
 NO_INSTRUCTION = "E6020"
-INSISTENT = ["delivery: tma", "leaf: wgmma", "cluster:", "store: stmatrix"]
+INSISTENT = ["delivery: tma", "leaf: wgmma", "leaf: tcgen05", "cluster:", "store: stmatrix"]
 MOST_DRAFTS = 8
 
 
@@ -211,7 +212,7 @@ def mixed(rng: random.Random) -> Program:
     return kernel.program(rng.choice(TARGETS), rng.choice(LAYOUTS))
 
 
-KINDS = {"mixed": mixed, "pipelines": pipeline, "shapes": shapes}
+KINDS = {"mixed": mixed, "pipelines": pipeline, "blackwell": blackwell, "shapes": shapes}
 
 
 def is_fairly_refused(program: Program, folder: Path) -> bool:

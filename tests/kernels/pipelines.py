@@ -13,21 +13,24 @@ NARROW = [8, 16, 24, 32, 40, 48, 64, 64, 64, 96, 128, 128, 192, 256]
 DEPTHS = [8, 16, 16, 32, 32, 32, 48, 64, 64, 64, 64, 64, 96, 128, 128, 256]
 ACCUMULATORS_PER_THREAD = 128
 HALVES = ["f16", "bf16"]
+WIDE_LEAVES = {"sm_90a": "wgmma", "sm_100a": "tcgen05"}
 
 
 class Pipeline(Writer):
+    wide_lengths = WIDE
+
     def __init__(self, rng: random.Random, target: str) -> None:
         self.warps = rng.choice([4, 4, 4, 8, 8, 8, 16])
         super().__init__(rng, ACCUMULATORS_PER_THREAD * 32 * min(self.warps, 8))
-        # Blackwell has TMA but no wgmma, so there only a clause reaches anything of interest.
-        self.has_wgmma = target == "sm_90a"
+        # sm_120a has TMA but no wide leaf, so there only a clause reaches anything of interest.
+        wide_leaf = WIDE_LEAVES.get(target)
         self.has_clusters = target != "sm_120a"
-        self.states_tma = not self.has_wgmma or self.chance(0.2)
-        stated = ["wgmma"] * 3 * self.has_wgmma + ["mma", "mma(manual)", "mma(ldmatrix)"]
+        self.states_tma = not wide_leaf or self.chance(0.2)
+        stated = ([wide_leaf] * 3 if wide_leaf else []) + ["mma", "mma(manual)", "mma(ldmatrix)"]
         self.leaf_clause = rng.choice(stated) if self.chance(0.35) else ""
         self.is_tidy = self.chance(0.7)  # no gathers or shifts, which keep TMA away
         while True:
-            lengths = rng.sample([rng.choice(WIDE), rng.choice(NARROW)], 2)
+            lengths = rng.sample([rng.choice(self.wide_lengths), rng.choice(NARROW)], 2)
             self.m, self.n = (
                 Axis(x, x.upper(), length) for x, length in zip("mn", lengths, strict=True)
             )
@@ -88,7 +91,7 @@ class Pipeline(Writer):
             facets = facets if self.is_tidy and not self.scope.points and k.is_window else ""
             a, b = (self.native(rows, k, pick(elements), facets) for rows in (m, n))
             return f"({a} @ {b}.T) as f32" if elements != FP8 and not facets else f"{a} @ {b}.T"
-        element = pick(HALVES + ["f32"] * (family == "plain" and "mma" in self.leaf_clause))
+        element = pick(HALVES + ["f32"] * (family == "plain" and bool(self.leaf_clause)))
         special, texts = self.rng.randrange(2), []
         for side, axes in enumerate([[m, k], [k, n]]):
             if side == special and family == "decoded":
@@ -264,7 +267,7 @@ class Pipeline(Writer):
 
 
 def pipeline(rng: random.Random) -> Program:
-    target = rng.choice(["sm_90a"] * 10 + ["sm_100a", "sm_120a"])
+    target = rng.choice(["sm_90a"] * 10 + ["sm_120a"])
     kernel = Pipeline(rng, target)
     kernel.grid()
     return kernel.program(target, rng.choice([*LAYOUTS, "aligned", "aligned", "aligned"]))

@@ -4,7 +4,7 @@ import pytest
 from generator import ASSEMBLED_ONE_IN, generate
 from sampling import FULL_WALK
 
-COUNTS = {"mixed": 200, "pipelines": 80, "shapes": 60}
+COUNTS = {"mixed": 200, "pipelines": 70, "blackwell": 70, "shapes": 60}
 SEEDS = [(kind, seed) for kind, n in COUNTS.items() for seed in range(n * (25 if FULL_WALK else 1))]
 
 

@@ -11,6 +11,7 @@ class Writer(Expressions):
         super().__init__(rng, most_positions)
         self.constants: list[str] = []
         self.extents: dict[str, int] = {}
+        self.facts: dict[str, int] = {}  # what an extent is stated to be a multiple of
         self.lines: list[str] = []
         self.indent = 1
         self.names = 0
@@ -32,7 +33,8 @@ class Writer(Expressions):
     def source(self) -> str:
         parameters = [f"    {parameter}," for parameter in self.parameters]
         head = [*self.constants, f"kernel generated<{', '.join(self.extents)}>(", *parameters]
-        return "\n".join([*head, ") {", *self.lines, "}", ""])
+        facts = ", ".join(f"{name} % {multiple} == 0" for name, multiple in self.facts.items())
+        return "\n".join([*head, f") where {facts} {{" if facts else ") {", *self.lines, "}", ""])
 
     def program(self, target: str, layout: str) -> Program:
         flags = ["--target", target, "--layout", layout]

@@ -86,7 +86,7 @@ void emit_copy(Emitter *emitter, Tile *tile) {
     ir_end_if(ir, &branch, NULL);
 }
 
-static void issue(Ir *ir, const Copy *copy) {
+void issue_copy(Ir *ir, const Copy *copy) {
     // Only 16-byte copies can bypass L1.
     const char *attributes =
         arena_printf(ir->arena, "modifier = #nvvm<load_cache_modifier %s>, size = %d : i32",
@@ -104,7 +104,7 @@ static void issue(Ir *ir, const Copy *copy) {
 
 void issue_copies(Emitter *emitter, int parts, int whole) {
     while (emitter->copies_issued < ceil_div((int64_t)emitter->copies.count * parts, whole))
-        issue(emitter->ir, &emitter->copies.items[emitter->copies_issued++]);
+        issue_copy(emitter->ir, &emitter->copies.items[emitter->copies_issued++]);
     if (emitter->copies_issued == emitter->copies.count)
         emitter->copies.count = emitter->copies_issued = 0;
 }

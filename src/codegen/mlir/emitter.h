@@ -28,12 +28,19 @@ typedef struct WindowState {
     Val start, count;
 } WindowState;
 
-// The next stage of a ring that loading warps fill, and the parity of its mbarriers' phase.
+// A channel's next slot, and the parity of its mbarriers' phase.
 typedef struct Cursor {
     Val slot, phase;
 } Cursor;
 
-// The named registers in which a variable lives for now, and the product whose they are.
+typedef enum Duty {
+    COMPUTING,
+    LOADING,
+    ISSUING,  // one thread, for the delegated products
+    RELAYING, // its twin in the second block of a pair, which only reports that stages are full
+} Duty;
+
+// The product that a variable lives with for now and, for a wgmma, its named registers.
 typedef struct Residence {
     const Node *product;
     int set;
@@ -61,19 +68,20 @@ typedef struct Emitter {
     int *ptx_version;
     const Val *arguments;
     const Val *maps;
-    bool loading;    // these are the loading warps
+    Duty duty;
     int thread_bits; // of the threads in this role
     Val thread, block, shared;
     Val warp;        // the thread's number with its lane's bits clear, in a form that ptxas sees as
                      // uniform
     Val real;        // false in a block that only makes up its cluster, and so stores nothing
-    Cursor *cursors; // by loop, with loading warps
+    Cursor *cursors; // by channel
+    Val tensor_memory;     // the address of the block's allocation
     Residence *residences; // by variable
     Scope *module;
     Tile **tiles, **variables; // by id
     WindowState *windows;      // by id
-    Val stage;
-    const Loop *unmasked; // the loop whose bounds hold in what is being emitted
+    Val stage, step;           // of the innermost loop
+    const Loop *unmasked;      // the loop whose bounds hold in what is being emitted
     // Copies that wait to be issued between the multiply instructions of `copy_scope`.
     Vec(Copy) copies;
     int copies_issued;
@@ -95,8 +103,8 @@ void emit_node(Emitter *emitter, Tile *tile);
 void emit_barrier(Emitter *emitter);
 // The same, after which wgmma may read what was written too.
 void emit_publishing_barrier(Emitter *emitter);
-// The variables that `node`'s regions write and that outlive them, and the rings' cursors, as one
-// list of values.
+// The variables that `node`'s regions write and that outlive them, and the channels' cursors, as
+// one list of values.
 typedef struct Carried {
     Vec(int) ids;
     Vec(Val) values;
@@ -116,20 +124,73 @@ void emit_grid(Emitter *emitter, Tile *tile);
 // loop.c
 void emit_loop(Emitter *emitter, Tile *tile);
 
-// loaders.c
-// The whole entry, when it has loading warps.
+// roles.c
+// The whole entry, when it has channels.
 void emit_roles(Emitter *emitter);
-// What the loading warps do in one step. `unwritten` are the stages that wait for the slot.
-void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten);
-void await_filled(Emitter *emitter, const Loop *loop);
-void release_current(Emitter *emitter, const Loop *loop);
-// Releases the stage before the ring's cursor, where `condition` holds.
-void release_previous(Emitter *emitter, const Loop *loop, Val condition);
-void advance_cursor(Emitter *emitter, const Loop *loop);
 // One thread of the role's first warp.
 Val is_leader(Emitter *emitter);
 Val cluster_rank(Emitter *emitter);
+
+// channel.c. Each works on the slot at the channel's cursor.
+void initialize_channels(Emitter *emitter);
+Val channel_barrier(Emitter *emitter, const Channel *channel, bool empty);
+void await_full(Emitter *emitter, const Channel *channel);
+void await_empty(Emitter *emitter, const Channel *channel);
+// For a channel of one slot: until the phase before the cursor has ended, if there was one.
+void await_last_full(Emitter *emitter, const Channel *channel);
+void advance_cursor(Emitter *emitter, const Channel *channel);
+// At this block's own mbarrier or, if `block` is not NULL, at that one's of the cluster.
+void arrive(Ir *ir, Val barrier, Val block);
+// Lane r of the warp arrives at block r, for each r below `blocks`, where `condition` holds.
+void arrive_for_warp(Emitter *emitter, Val barrier, int blocks, bool remote, Val condition);
+void synchronize_warp(Ir *ir);
 void fence_async_proxy(Ir *ir);
+
+// loaders.c
+// What the loading warps do in one step. `unwritten` are the stages that wait for the slot.
+void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten);
+void release_current(Emitter *emitter, const Loop *loop);
+// Releases the stage before the ring's cursor, where `condition` holds.
+void release_previous(Emitter *emitter, const Loop *loop, Val condition);
+
+// descriptor.c
+// Of the part at `coord` of an operand that is fetched by descriptor.
+Val matrix_descriptor(Emitter *emitter, const Node *operand, Val stage, Coord coord);
+// The stage that it lies in, which may be an outer loop's.
+Val operand_stage(const Tile *operand);
+bool matrix_is_transposed(Node *operand);
+
+// scale_tiles.c
+void clear_gaps(Emitter *emitter);
+void copy_whole_tiles(Emitter *emitter, const Tile *tile, Val mbarrier);
+
+// tensor_memory.c
+void allocate_tensor_memory(Emitter *emitter);
+void free_tensor_memory(Emitter *emitter);
+// A column of a product's part, in the copy that `copy` numbers.
+Val tensor_address(Emitter *emitter, const Columns *columns, Val copy, int column);
+Val tensor_pointer(Ir *ir, Val address);
+const char *cta_group(const Emitter *emitter);
+// Orders tcgen05 operations after a wait, or before an arrival.
+void fence_tensor_memory(Ir *ir, bool after);
+// A product's A, from registers. The words are computed before `ready` is waited for, if it is
+// given.
+void store_tensor_operand(Emitter *emitter, const Node *product, Tile *operand,
+                          const Channel *ready);
+// `result` = `so_far` + the product's sums in that slot, times `scale` if that is not NULL.
+void add_tensor_sums(Emitter *emitter, const Node *product, Val slot, Tile *so_far, Tile *scale,
+                     Coord part, Tile *result);
+
+// tcgen05.c
+void emit_tcgen05(Emitter *emitter, Tile *tile);
+// The issuing thread's part of a step, before and after the loop's body.
+void begin_issuing(Emitter *emitter, const Loop *loop);
+void end_issuing(Emitter *emitter, const Loop *loop);
+// Around a loop that has at least one step, for a product that resides in tensor memory.
+void begin_tensor_sum(Emitter *emitter, const Node *product);
+void end_tensor_sum(Emitter *emitter, const Node *product);
+// Before a loop whose delegated products read what the computing warps have staged.
+void enter_delegated_loop(Emitter *emitter, const Loop *loop);
 
 // tma.c
 int tma_bytes(const Node *stage);
@@ -140,9 +201,8 @@ void await_tma_stores(Emitter *emitter);
 
 // wgmma.c
 void emit_wgmma(Emitter *emitter, Tile *tile);
-// Around a loop: moves the variables that reside with its products there, and back.
-void move_residents_in(Emitter *emitter, const Loop *loop);
-void move_residents_out(Emitter *emitter, const Loop *loop);
+// Before a loop: moves the variable that resides with the product into its registers.
+void move_resident_in(Emitter *emitter, const Node *product);
 // The current value of a resident variable.
 Tile *read_resident(Emitter *emitter, const Register *variable);
 // Until no more than `groups` are in flight.
@@ -153,6 +213,7 @@ Type type_of_format(const Format *format);
 Val emit_constant(Ir *ir, const Format *format, double real, int64_t integer);
 Tile *tile_new(Emitter *emitter, const Node *node);
 void tile_set(Tile *tile, Coord coord, Element element);
+bool tile_is_zero(Emitter *emitter, Tile *tile);
 Element tile_element(Emitter *emitter, Tile *tile, Coord coord);
 Val tile_value(Emitter *emitter, Tile *tile, Coord coord);
 // Two 16-bit elements as one word.
@@ -201,6 +262,7 @@ void emit_store(Emitter *emitter, Tile *tile);
 void load_if(Ir *ir, Val condition, Val pointer, int bytes, bool invariant, Val *words);
 
 // copy.c
+void issue_copy(Ir *ir, const Copy *copy);
 // Queues the copies of a NODE_STAGE that has a place; the general entry makes them at once.
 void emit_copy(Emitter *emitter, Tile *tile);
 // Issues queued copies until `parts` in `whole` of them are out.

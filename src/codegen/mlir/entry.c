@@ -89,7 +89,7 @@ static void emit_body(Emitter *emitter, const Entry *entry) {
                       SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1),
                            emitter->thread, ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
     }
-    if (grid->ambition == PLAN_STRIDED)
+    if (grid->channels.count == 0)
         emit_block(emitter);
     else
         emit_roles(emitter);

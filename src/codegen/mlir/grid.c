@@ -53,17 +53,12 @@ static void reorder_in_bands(Ir *ir, int band, const Range *ranges, Val *steps) 
     steps[1] = place;
 }
 
-static int cluster_size(const Emitter *emitter) {
-    return emitter->grid->ambition == PLAN_STRIDED ? 1
-                                                   : (int)max_i64(emitter->grid->op->cluster, 1);
-}
-
 // The range of one of the grid's windows, with its steps counted in clusters.
 static Range range_in_clusters(Emitter *emitter, const Tile *tile, int window) {
     Ir *ir = emitter->ir;
     const Op *grid = emitter->grid->op;
     Range range = range_of(emitter, grid->windows.items[window], tile->inputs + 2 * window);
-    int size = window == grid->windows.count - 2 ? cluster_size(emitter) : 1;
+    int size = window == grid->windows.count - 2 ? emitter->grid->cluster : 1;
     range.steps = ir_udiv(ir, ir_plus(ir, range.steps, size - 1), ir_i32(ir, size));
     return range;
 }
@@ -74,7 +69,7 @@ static Val step_in_cluster(Emitter *emitter, const Tile *tile, int window, Val c
     Val steps =
         range_of(emitter, emitter->grid->op->windows.items[window], tile->inputs + 2 * window)
             .steps;
-    Val step = ir_add(ir, ir_times(ir, cluster, cluster_size(emitter)), cluster_rank(emitter));
+    Val step = ir_add(ir, ir_times(ir, cluster, emitter->grid->cluster), cluster_rank(emitter));
     emitter->real = ir_compare(ir, SLT, step, steps);
     return ir_smin(ir, step, ir_plus(ir, steps, -1));
 }
@@ -82,7 +77,7 @@ static Val step_in_cluster(Emitter *emitter, const Tile *tile, int window, Val c
 // The last window varies fastest.
 void emit_grid(Emitter *emitter, Tile *tile) {
     const Op *grid = emitter->grid->op;
-    int count = grid->windows.count, size = cluster_size(emitter);
+    int count = grid->windows.count, size = emitter->grid->cluster;
     Range *ranges = ARENA_ARRAY(emitter->arena, Range, count);
     Val *steps = ARENA_ARRAY(emitter->arena, Val, count), block = emitter->block;
     for (int i = count - 1; i >= 0; i--) {
@@ -112,7 +107,7 @@ static Val count_grid_steps(Emitter *emitter) {
 
 static Val in_clusters(Emitter *emitter, const char *special_register) {
     Val blocks = ir_bounded(emitter->ir, I32, (Spec){special_register}, INT32_MAX);
-    return ir_udiv(emitter->ir, blocks, ir_i32(emitter->ir, cluster_size(emitter)));
+    return ir_udiv(emitter->ir, blocks, ir_i32(emitter->ir, emitter->grid->cluster));
 }
 
 void emit_block(Emitter *emitter) {

@@ -25,10 +25,14 @@ typedef enum Type {
     I16X2,
     I32X2,
     I32X4,
+    I32X8,
+    I32X16,
+    I32X32,
     GLOBAL_POINTER,
     SHARED_POINTER,
     POINTER,
     CLUSTER_POINTER,
+    TENSOR_POINTER,
     TYPE_COUNT
 } Type;
 

@@ -14,7 +14,6 @@ typedef struct Walk {
     const Loop *loop;
     Range range;
     int ahead;
-    bool has_loaders;
     bool copies; // some stage is filled asynchronously
     Carried carried;
     Val stages[2]; // the byte offsets of the stage to read, and of the stage to refill
@@ -33,7 +32,7 @@ static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     enter_step(emitter, &walk->range, step, whole);
     VEC_FOR (node, &walk->loop->fill) {
         Tile *tile = begin_node(emitter, *node);
-        if ((*node)->kind == NODE_STAGE && (!(*node)->place || (*node)->boxes))
+        if ((*node)->kind == NODE_STAGE && (!(*node)->place || (*node)->layout.opaque))
             *next++ = tile;
         else
             emit_node(emitter, tile);
@@ -78,30 +77,45 @@ static void emit_prologue(const Walk *walk) {
 static void emit_body(const Walk *walk, Val step, Val stage, bool whole) {
     Emitter *emitter = walk->emitter;
     emitter->stage = stage;
+    emitter->step = step;
     enter_step(emitter, &walk->range, step, whole);
     emitter->unmasked = whole ? walk->loop : NULL;
     emit_region(emitter, walk->node->body);
     emitter->unmasked = NULL;
 }
 
-// One step of a ring that loading warps fill, for either role.
-static void emit_shared_step(const Walk *walk, Val step, bool whole) {
+static void emit_computing_step(const Walk *walk, Val step, Val stage, bool whole) {
     Emitter *emitter = walk->emitter;
     Ir *ir = emitter->ir;
     const Loop *loop = walk->loop;
-    Val stage = ir_times(ir, emitter->cursors[loop->index].slot, loop->stage_bytes);
-    if (emitter->loading)
-        fill_stage(emitter, loop, begin_fill(walk, step, stage, false));
-    else
-        await_filled(emitter, loop);
+    await_full(emitter, loop->ring);
     emit_body(walk, step, stage, whole);
-    if (!emitter->loading && loop->in_flight > 0) {
+    if (loop->in_flight > 0 && target_has(emitter->target, FEATURE_WGMMA))
         await_wgmma(ir, loop->in_flight);
+    if (loop->in_flight > 0)
         release_previous(emitter, loop, ir_compare(ir, SGT, step, ir_i32(ir, 0)));
-    }
-    if (!emitter->loading && loop->in_flight == 0)
+    else
         release_current(emitter, loop);
-    advance_cursor(emitter, loop);
+}
+
+// One step of a ring that loading warps fill, for any duty.
+static void emit_shared_step(const Walk *walk, Val step, bool whole) {
+    Emitter *emitter = walk->emitter;
+    const Loop *loop = walk->loop;
+    Val stage = ir_times(emitter->ir, emitter->cursors[loop->ring->index].slot, loop->stage_bytes);
+    if (emitter->duty == COMPUTING) {
+        emit_computing_step(walk, step, stage, whole);
+    } else if (emitter->duty == LOADING) {
+        fill_stage(emitter, loop, begin_fill(walk, step, stage, false));
+        emit_body(walk, step, stage, whole);
+    } else if (loop->delegated.count > 0) {
+        begin_issuing(emitter, loop);
+        emit_body(walk, step, stage, whole);
+        end_issuing(emitter, loop);
+    } else {
+        emit_body(walk, step, stage, whole);
+    }
+    advance_cursor(emitter, loop->ring);
 }
 
 static void emit_step(Walk *walk, Val step, bool whole) {
@@ -150,7 +164,7 @@ static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
     IrControl loop = ir_for(ir, first, end, max_i64(most, 0), walk->carried.values.count,
                             walk->carried.values.items);
     install(walk, &loop);
-    if (walk->has_loaders)
+    if (walk->loop->ring)
         emit_shared_step(walk, loop.index, whole);
     else
         emit_step(walk, loop.index, whole);
@@ -217,30 +231,62 @@ static Val emit_unmasked(Walk *walk) {
     return end;
 }
 
+static void move_residents_in(Emitter *emitter, const Loop *loop) {
+    VEC_FOR (node, &loop->residents) {
+        if (emitter->duty == COMPUTING)
+            emitter->residences[(*node)->product->resident->id] = (Residence){*node};
+        if (node_is_tcgen05(*node))
+            begin_tensor_sum(emitter, *node);
+        else if (emitter->duty == COMPUTING)
+            move_resident_in(emitter, *node);
+    }
+}
+
+static void move_residents_out(Emitter *emitter, const Loop *loop) {
+    bool computing = emitter->duty == COMPUTING;
+    if (computing && loop->in_flight > 0 && target_has(emitter->target, FEATURE_WGMMA))
+        await_wgmma(emitter->ir, 0);
+    VEC_FOR (node, &loop->residents) {
+        const Register *variable = (*node)->product->resident;
+        if (node_is_tcgen05(*node))
+            end_tensor_sum(emitter, *node);
+        else if (computing)
+            emitter->variables[variable->id] = read_resident(emitter, variable);
+        emitter->residences[variable->id] = (Residence){0};
+    }
+}
+
 static void emit_all_steps(Walk *walk) {
     Emitter *emitter = walk->emitter;
-    Val first = ir_i32(emitter->ir, 0);
-    if (!emitter->loading)
-        move_residents_in(emitter, walk->loop);
+    bool computing = emitter->duty == COMPUTING;
+    Val first = computing && walk->loop->idle ? walk->range.steps : ir_i32(emitter->ir, 0);
+    move_residents_in(emitter, walk->loop);
     walk->carried = carried_by(emitter, walk->node);
-    if (walk->loop->split && emitter->aligned && !emitter->loading)
+    if (walk->loop->split && emitter->aligned && computing && !walk->loop->idle)
         first = emit_unmasked(walk);
     if (first != walk->range.steps)
         emit_steps(walk, first, walk->range.steps, false);
-    if (!emitter->loading)
-        move_residents_out(emitter, walk->loop);
+    move_residents_out(emitter, walk->loop);
 }
 
-// The accumulators are in flight only if there is a step. Otherwise ptxas would see a path on which
-// they are read without a wait, and would wait after every instruction.
-static void emit_in_flight(Walk *walk) {
+// Without a step, tensor memory holds no sums. And ptxas would see a path on which a wgmma's
+// accumulators are read without a wait, and would wait after every instruction.
+static bool needs_a_step(const Emitter *emitter, const Loop *loop) {
+    bool needs = loop->in_flight > 0;
+    VEC_FOR (node, &loop->residents)
+        needs |= node_is_tcgen05(*node);
+    return needs && emitter->duty != LOADING;
+}
+
+static void emit_if_any_step(Walk *walk) {
     Emitter *emitter = walk->emitter;
     Ir *ir = emitter->ir;
     Carried all = carried_by(emitter, walk->node);
     const Val *before = all.values.items;
     IrControl branch = ir_if(ir, ir_compare(ir, SGT, walk->range.steps, ir_i32(ir, 0)), false);
     emit_all_steps(walk);
-    release_previous(emitter, walk->loop, ir_integer(ir, I1, 1));
+    if (walk->loop->in_flight > 0 && emitter->duty == COMPUTING)
+        release_previous(emitter, walk->loop, ir_integer(ir, I1, 1));
     carried_collect(emitter, &all);
     ir_else(ir, &branch, all.values.count, all.values.items, false);
     ir_end_if(ir, &branch, before);
@@ -251,18 +297,20 @@ void emit_loop(Emitter *emitter, Tile *tile) {
     Ir *ir = emitter->ir;
     const Loop *loop = tile->node->loop;
     Walk walk = {emitter, tile->node, loop, range_of(emitter, loop->window, tile->inputs)};
-    walk.has_loaders = loop->stage_bytes && emitter->grid->ambition != PLAN_STRIDED;
-    walk.ahead = loop->stage_bytes && !walk.has_loaders ? loop->stages - 1 : 0;
+    walk.ahead = loop->stage_bytes && !loop->ring ? loop->stages - 1 : 0;
     VEC_FOR (node, &loop->fill)
         walk.copies |= (*node)->kind == NODE_STAGE && (*node)->place;
     walk.stages[0] = ir_i32(ir, 0);
     walk.stages[1] = ir_i32(ir, walk.ahead * loop->stage_bytes);
-    Val outer_stage = emitter->stage;
+    Val outer_stage = emitter->stage, outer_step = emitter->step;
     if (walk.ahead > 0)
         emit_prologue(&walk);
-    if (loop->in_flight > 0 && !emitter->loading)
-        emit_in_flight(&walk);
+    if (loop->entered && emitter->duty != LOADING)
+        enter_delegated_loop(emitter, loop);
+    if (needs_a_step(emitter, loop))
+        emit_if_any_step(&walk);
     else
         emit_all_steps(&walk);
     emitter->stage = outer_stage;
+    emitter->step = outer_step;
 }

@@ -234,8 +234,8 @@ void emit_product(Emitter *emitter, Tile *tile) {
     const Product *product = node->product;
     const Instruction *instruction = product->instruction;
     emit_needs_ptx(emitter, instruction->ptx_version);
-    if (instruction->kind == INSTRUCTION_WGMMA) {
-        emit_wgmma(emitter, tile);
+    if (instruction->kind >= INSTRUCTION_WGMMA) {
+        (node_is_tcgen05(node) ? emit_tcgen05 : emit_wgmma)(emitter, tile);
         return;
     }
     Multiplier m = {

@@ -28,7 +28,7 @@ static Val wide(Ir *ir, Val index) {
     return ir_resize(ir, index, I64, true);
 }
 
-static Val live_count(Emitter *emitter, const TileAxis *axis) {
+Val live_count(Emitter *emitter, const TileAxis *axis) {
     const Window *window = axis->source->window;
     return window ? window_state(emitter, window).count : ir_i32(emitter->ir, axis->source->length);
 }

@@ -10,6 +10,8 @@ typedef struct Reach {
     Val bit;   // where the element starts in its first byte, when runs are not whole bytes
 } Reach;
 
+// How many positions of the axis are live in this step.
+Val live_count(Emitter *emitter, const TileAxis *axis);
 // With `repeat_rows`, a dead row whose contents nobody will use reads the last live row instead,
 // which needs no predicate.
 Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows);

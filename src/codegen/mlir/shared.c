@@ -194,13 +194,16 @@ void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
     FOR_SUBSETS (part, moves) {
         Val operands[1 + MOST_RUN_WORDS];
         Coord coord = part | round;
+        for (int i = 0; i < VECTOR_BYTES / 4; i++) // what follows spaced-out values
+            operands[1 + i] = ir_i32(ir, 0);
         if (!buffer_holds(buffer, coord))
             continue;
         if (move->kind == MOVE_OPAQUE) {
             move_opaque(emitter, tile, tile->inputs[0], &source->layout, coord, false);
             continue;
         }
-        tile_get_words(emitter, tile->inputs[0], coord, move, buffer->slot_bits, operands + 1);
+        tile_get_words(emitter, tile->inputs[0], coord, move,
+                       buffer->packed ? buffer->format->bits : buffer->slot_bits, operands + 1);
         operands[0] = shared_address(emitter, buffer, move, tile->stage, coord);
         if (move->kind == MOVE_VECTOR)
             store_words(ir, operands[0], move_bytes(buffer, move), operands + 1);

@@ -18,10 +18,6 @@ void emit_publishing_barrier(Emitter *emitter) {
     emit_barrier(emitter);
 }
 
-static int cursor_count(const Emitter *emitter) {
-    return emitter->grid->ambition == PLAN_STRIDED ? 0 : emitter->grid->loops.count;
-}
-
 static Val leaf_value(Emitter *emitter, const Node *node) {
     if (node->kind == NODE_START)
         return window_state(emitter, node->window).start;
@@ -92,7 +88,7 @@ void carried_collect(Emitter *emitter, Carried *carried) {
             if (shape_holds(&tile->node->shape, coord))
                 VEC_PUSH(emitter->arena, &carried->values, tile_value(emitter, tile, coord));
     }
-    for (int i = 0; i < cursor_count(emitter); i++) {
+    for (int i = 0; i < emitter->grid->channels.count; i++) {
         VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].slot);
         VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].phase);
     }
@@ -107,7 +103,7 @@ void carried_install(Emitter *emitter, const Carried *carried, const Val *values
             if (shape_holds(&tile->node->shape, coord))
                 tile_set(tile, coord, (Element){*values++, UNPACKED});
     }
-    for (int i = 0; i < cursor_count(emitter); i++)
+    for (int i = 0; i < emitter->grid->channels.count; i++)
         emitter->cursors[i] = (Cursor){values[2 * i], values[2 * i + 1]};
 }
 
@@ -155,7 +151,8 @@ void emit_node(Emitter *emitter, Tile *tile) {
 void emit_region(Emitter *emitter, const Region *region) {
     size_t size = (size_t)emitter->grid->register_count * sizeof(Tile *);
     Tile **declared = arena_copy(emitter->arena, emitter->variables, size);
-    VEC_FOR (item, emitter->loading ? &region->loaders : &region->nodes) {
+    const Nodes *of_duty[] = {&region->nodes, &region->loaders, &region->issuers, &region->issuers};
+    VEC_FOR (item, of_duty[emitter->duty]) {
         const Node *node = *item;
         if (node->body) // a nested region has copies of its own
             issue_copies(emitter, 1, 1);
@@ -164,7 +161,7 @@ void emit_region(Emitter *emitter, const Region *region) {
             commit_copies(emitter);
             await_copies(emitter, 0);
         }
-        if (node->barrier && !emitter->loading)
+        if (node->barrier && emitter->duty == COMPUTING)
             (node->kind == NODE_FETCH ? emit_publishing_barrier : emit_barrier)(emitter);
         if (node->kind != NODE_READ)
             emit_node(emitter, tile);

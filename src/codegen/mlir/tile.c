@@ -71,6 +71,14 @@ Val emit_constant(Ir *ir, const Format *format, double real, int64_t integer) {
     return type >= F16 ? ir_real(ir, type, real) : ir_integer(ir, type, integer);
 }
 
+bool tile_is_zero(Emitter *emitter, Tile *tile) {
+    Val zero = emit_constant(emitter->ir, tile->node->format, 0, 0);
+    FOR_SUBSETS (coord, tile->registers)
+        if (tile_value(emitter, tile, coord) != zero)
+            return false;
+    return true;
+}
+
 // The input that a node merely passes on at `*coord`, which becomes the coordinate there; or NULL.
 static Tile *passed_on(Emitter *emitter, const Tile *tile, Coord *coord) {
     const Node *node = tile->node;

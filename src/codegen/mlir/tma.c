@@ -12,7 +12,7 @@ typedef struct Box {
 } Box;
 
 static Coord slab_bits(const Buffer *buffer) {
-    return buffer->axes.axes[0]->bits & ~buffer_row_bits(buffer);
+    return buffer->axes.axes[0]->bits & ~(buffer_row_bits(buffer) | buffer->halved);
 }
 
 static int row_count(const Buffer *buffer) {
@@ -23,7 +23,7 @@ int tma_bytes(const Node *stage) {
     int64_t elements = 1;
     for (int i = 0; i < stage->buffer->axes.rank; i++)
         elements *= buffer_extent(stage->buffer, stage->buffer->axes.axes[i]);
-    return (int)(elements * stage->buffer->slot_bits / 8);
+    return (int)(elements * stage->buffer->format->bits / 8);
 }
 
 // The box of the slab at `slab` that starts at `row`, which is a multiple of 8.
@@ -37,7 +37,9 @@ static Box box_at(Emitter *emitter, const Tile *tile, const Buffer *buffer, Coor
     for (int i = 0; i < box.rank; i++) {
         const Subscript *at = &place->at[box.rank - 1 - i];
         Val index = tile_value(emitter, tile->inputs[at->base], 0);
-        if (i == 0) // packed elements are mapped as bytes
+        if (at->axis && at->axis->bits & buffer->halved)
+            index = ir_add(ir, index, ir_times(ir, cluster_rank(emitter), at->axis->span / 2));
+        if (i == 0) // packed elements are mapped as bytes, unless TMA spaces them out
             index = ir_shift_right_signed(ir, ir_plus(ir, index, axis_position(at->axis, slab)),
                                           floor_log2(whole_byte_run(buffer->slot_bits)));
         else if (buffer->axes.rank > 1 && at->axis == buffer->axes.axes[1])
@@ -61,7 +63,7 @@ static void load_box(Emitter *emitter, const Boxes *boxes, const Box *box, Val m
         operands[count++] = box->coordinates[i];
     operands[count++] = mbarrier;
     if (boxes->multicast)
-        operands[count++] = ir_integer(ir, I16, (1 << emitter->grid->op->cluster) - 1);
+        operands[count++] = ir_integer(ir, I16, (1 << emitter->grid->cluster) - 1);
     const char *attributes = arena_printf(
         ir->arena, "isCTAOnly = %s, operandSegmentSizes = array<i32: 1, 1, %d, 1, 0, %d, 0, 0>",
         own_block ? "true" : "false", box->rank, boxes->multicast);
@@ -74,7 +76,7 @@ void emit_tma_load(Emitter *emitter, const Tile *tile, Val mbarrier) {
     Ir *ir = emitter->ir;
     const Buffer *buffer = tile->node->buffer;
     const Boxes *boxes = tile->node->boxes;
-    int rows = row_count(buffer) / (boxes->multicast ? emitter->grid->op->cluster : 1);
+    int rows = row_count(buffer) / (boxes->multicast ? emitter->grid->cluster : 1);
     Val first = boxes->multicast ? ir_times(ir, cluster_rank(emitter), rows) : ir_i32(ir, 0);
     FOR_SUBSETS (slab, slab_bits(buffer)) {
         for (int row = 0; row < rows && buffer_holds(buffer, slab); row += boxes->box_rows) {

@@ -120,31 +120,11 @@ static void add_operand(Batch *batch, Val value) {
 }
 
 // Adds the descriptor of the operand's part at `coord`. Returns whether it is read transposed.
-static bool add_descriptor(Warpgroup *group, Tile *operand, Coord coord) {
-    Emitter *emitter = group->emitter;
-    Ir *ir = emitter->ir;
-    coord &= operand->node->shape.mask;
-    for (; operand->node->kind == NODE_RENAME; operand = operand->inputs[0])
-        coord = coord_map(coord, operand->node->backward);
-    const Buffer *buffer = operand->node->buffer;
-    Coord row = buffer_row_bits(buffer), next_slab = lowest_bit(buffer->axes.axes[0]->bits & ~row);
-    int64_t row_bytes = (buffer->slot_bits << bit_count(row)) / 8, mode = 8 - floor_log2(row_bytes);
-    bool transposed = row & operand->node->layout.rows;
-    int64_t slab_bytes = transposed && next_slab
-                             ? buffer->stride[bit_index(next_slab)] * buffer->slot_bits / 8
-                             : VECTOR_BYTES;
-
-    Val thread = emitter->thread;
-    emitter->thread = emitter->warp;
-    Val pointer = shared_address(emitter, buffer, &operand->node->move, operand->stage, coord);
-    emitter->thread = thread;
-    int64_t offset = ir_split_offset(&pointer);
-    Val start = ir_shift(
-        ir, ir_mask(ir, ir_pure(ir, I32, SPEC("llvm.ptrtoint", NULL, pointer)), 0x3FFFF), -4);
-    Val words[] = {ir_plus(ir, start, offset / 16 + (slab_bytes / 16 << 16)),
-                   ir_i32(ir, 8 * row_bytes / 16 | mode << 30)};
-    add_operand(&group->batch, ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), I64));
-    return transposed;
+static bool add_descriptor(Warpgroup *group, int side, Coord coord) {
+    Node *node = product_input(group->node, side);
+    add_operand(&group->batch,
+                matrix_descriptor(group->emitter, node, operand_stage(group->sides[side]), coord));
+    return matrix_is_transposed(node);
 }
 
 static void add_fragment(Warpgroup *group, Coord coord) {
@@ -178,11 +158,11 @@ static void add_instruction(Warpgroup *group, int set, Coord coord, bool accumul
     text_printf(ptx, "}, ");
     bool in_shared = group->sides[0]->node->layout.opaque, transposed = false;
     if (in_shared)
-        transposed = add_descriptor(group, group->sides[0], coord);
+        transposed = add_descriptor(group, 0, coord);
     else
         add_fragment(group, coord);
     text_printf(ptx, ", ");
-    bool b_transposed = add_descriptor(group, group->sides[1], coord);
+    bool b_transposed = add_descriptor(group, 1, coord);
     text_printf(ptx, ", %d%s", accumulates, sums_integers(group) ? "" : ", 1, 1");
     if (a->bits == 16 && in_shared)
         text_printf(ptx, ", %d", transposed);
@@ -246,14 +226,6 @@ static void add_part(Warpgroup *group, int set, Coord coord, Tile *so_far) {
     }
 }
 
-static bool is_all_zero(Emitter *emitter, Tile *tile) {
-    Val zero = emit_constant(emitter->ir, tile->node->format, 0, 0);
-    FOR_SUBSETS (coord, tile->registers)
-        if (tile_value(emitter, tile, coord) != zero)
-            return false;
-    return true;
-}
-
 void emit_wgmma(Emitter *emitter, Tile *tile) {
     const Product *product = tile->node->product;
     Warpgroup group = warpgroup_for(emitter, tile->node);
@@ -274,7 +246,7 @@ void emit_wgmma(Emitter *emitter, Tile *tile) {
                     add_part(&group, set, part | output, part ? tile : tile->inputs[2]);
         return;
     }
-    bool accumulates = !is_all_zero(emitter, tile->inputs[2]);
+    bool accumulates = !tile_is_zero(emitter, tile->inputs[2]);
     if (accumulates)
         move_tile(&group, set, tile->inputs[2], true);
     issue_steps(&group, set, 0, group.k_steps, group.outputs, accumulates);
@@ -282,13 +254,11 @@ void emit_wgmma(Emitter *emitter, Tile *tile) {
     move_tile(&group, set, tile, false);
 }
 
-void move_residents_in(Emitter *emitter, const Loop *loop) {
-    VEC_FOR (node, &loop->residents) {
-        Warpgroup group = warpgroup_for(emitter, *node);
-        int id = (*node)->product->resident->id;
-        emitter->residences[id] = (Residence){*node, declare_registers(&group)};
-        move_tile(&group, emitter->residences[id].set, emitter->variables[id], true);
-    }
+void move_resident_in(Emitter *emitter, const Node *product) {
+    Warpgroup group = warpgroup_for(emitter, product);
+    int id = product->product->resident->id;
+    emitter->residences[id].set = declare_registers(&group);
+    move_tile(&group, emitter->residences[id].set, emitter->variables[id], true);
 }
 
 Tile *read_resident(Emitter *emitter, const Register *variable) {
@@ -297,14 +267,4 @@ Tile *read_resident(Emitter *emitter, const Register *variable) {
     Tile *tile = tile_new(emitter, emitter->variables[variable->id]->node);
     move_tile(&group, residence.set, tile, false);
     return tile;
-}
-
-void move_residents_out(Emitter *emitter, const Loop *loop) {
-    if (loop->in_flight > 0)
-        await_wgmma(emitter->ir, 0);
-    VEC_FOR (node, &loop->residents) {
-        const Register *variable = (*node)->product->resident;
-        emitter->variables[variable->id] = read_resident(emitter, variable);
-        emitter->residences[variable->id] = (Residence){0};
-    }
 }

@@ -1,0 +1,99 @@
+// Channels. A slot's "full" mbarrier completes when its contents are there, and its "empty" one
+// when all have finished with them. Each role walks the slots in the same order, with its own
+// cursor.
+#include "codegen/mlir/emitter.h"
+
+enum { SUSPEND_TICKS = 10000000 };
+
+static Val barrier_of(Emitter *emitter, const Channel *channel, bool empty, Val slot) {
+    Ir *ir = emitter->ir;
+    Val offset = ir_plus(ir, ir_times(ir, slot, MBARRIER_BYTES),
+                         channel->offset + empty * channel->slots * MBARRIER_BYTES);
+    return ir_offset(ir, emitter->shared, offset);
+}
+
+Val channel_barrier(Emitter *emitter, const Channel *channel, bool empty) {
+    return barrier_of(emitter, channel, empty,
+                      channel->slots > 1 ? emitter->cursors[channel->index].slot
+                                         : ir_i32(emitter->ir, 0));
+}
+
+// A new mbarrier counts as having just completed a phase of parity 1, so the first wait for the
+// `previous` phase passes.
+static void await_phase(Emitter *emitter, const Channel *channel, bool empty, bool previous) {
+    Ir *ir = emitter->ir;
+    Val parity = ir_xor(ir, emitter->cursors[channel->index].phase, ir_i32(ir, previous));
+    ir_effect(ir, VOID,
+              SPEC("nvvm.mbarrier.try_wait.parity", NULL, channel_barrier(emitter, channel, empty),
+                   parity, ir_i32(ir, SUSPEND_TICKS)));
+}
+
+void await_full(Emitter *emitter, const Channel *channel) {
+    await_phase(emitter, channel, false, false);
+}
+
+void await_empty(Emitter *emitter, const Channel *channel) {
+    await_phase(emitter, channel, true, true);
+}
+
+void await_last_full(Emitter *emitter, const Channel *channel) {
+    await_phase(emitter, channel, false, true);
+}
+
+void advance_cursor(Emitter *emitter, const Channel *channel) {
+    Ir *ir = emitter->ir;
+    Cursor *cursor = &emitter->cursors[channel->index];
+    Val wraps = channel->slots == 1
+                    ? ir_integer(ir, I1, 1)
+                    : ir_compare(ir, EQ, cursor->slot, ir_i32(ir, channel->slots - 1));
+    cursor->slot = ir_select(ir, wraps, ir_i32(ir, 0), ir_plus(ir, cursor->slot, 1));
+    cursor->phase = ir_xor(ir, cursor->phase, ir_resize(ir, wraps, I32, false));
+}
+
+void arrive(Ir *ir, Val barrier, Val block) {
+    if (block)
+        barrier = ir_effect(ir, CLUSTER_POINTER, SPEC("nvvm.mapa", NULL, barrier, block));
+    ir_effect(ir, VOID, SPEC("nvvm.mbarrier.arrive", NULL, barrier));
+}
+
+void arrive_for_warp(Emitter *emitter, Val barrier, int blocks, bool remote, Val condition) {
+    Ir *ir = emitter->ir;
+    Val lane = ir_mask(ir, emitter->thread, WARP_SIZE - 1);
+    IrControl branch =
+        ir_if(ir, ir_and(ir, condition, ir_compare(ir, ULT, lane, ir_i32(ir, blocks))), false);
+    arrive(ir, barrier, remote ? lane : NULL);
+    ir_end_if(ir, &branch, NULL);
+}
+
+void synchronize_warp(Ir *ir) {
+    ir_effect(ir, VOID, SPEC("nvvm.bar.warp.sync", NULL, ir_i32(ir, -1)));
+}
+
+void fence_async_proxy(Ir *ir) {
+    ir_effect(ir, VOID,
+              (Spec){"nvvm.fence.proxy",
+                     "kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>"});
+}
+
+static void initialize(Emitter *emitter, const Channel *channel, bool empty) {
+    Ir *ir = emitter->ir;
+    Val count = ir_i32(ir, channel->arrivals[empty]);
+    if (channel->relayed && !empty)
+        count = ir_sub(ir, ir_plus(ir, count, 1), cluster_rank(emitter));
+    for (int slot = 0; slot < channel->slots && channel->arrivals[empty]; slot++)
+        ir_effect(ir, VOID,
+                  SPEC("nvvm.mbarrier.init", NULL,
+                       barrier_of(emitter, channel, empty, ir_i32(ir, slot)), count));
+}
+
+void initialize_channels(Emitter *emitter) {
+    Ir *ir = emitter->ir;
+    IrControl first = ir_if(ir, ir_compare(ir, EQ, emitter->thread, ir_i32(ir, 0)), true);
+    VEC_FOR (channel, &emitter->grid->channels) {
+        initialize(emitter, *channel, false);
+        initialize(emitter, *channel, true);
+    }
+    ir_effect(ir, VOID, (Spec){"nvvm.fence.mbarrier.init"});
+    fence_async_proxy(ir);
+    ir_end_if(ir, &first, NULL);
+}
