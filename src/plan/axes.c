@@ -71,9 +71,9 @@ static bool needs_tcgen05(const Survey *survey, const Op *op) {
 // One side of its result is a multiple of 128, and the other at least 8.
 static void pad_for_tcgen05(Survey *survey, const TileType *result) {
     const Axis *const *axes = result->axes;
-    int wide = axes[0]->length % TENSOR_LANES != 0 &&
-               (axes[1]->length % TENSOR_LANES == 0 || axes[1]->length > axes[0]->length);
-    require(survey, axes[wide], TENSOR_LANES, false);
+    int wide = axes[0]->length % TMEM_LANES != 0 &&
+               (axes[1]->length % TMEM_LANES == 0 || axes[1]->length > axes[0]->length);
+    require(survey, axes[wide], TMEM_LANES, false);
     require(survey, axes[!wide], 8, false);
     survey->needs_warpgroup = true;
 }

@@ -4,6 +4,8 @@
 
 #include "plan/multiples.h"
 
+#include <assert.h>
+
 typedef struct Pending {
     int64_t read_begin, read_end; // encloses the shared bytes that may still be being read
     bool written, copying;        // a stage holds data that other threads cannot see yet
@@ -122,8 +124,10 @@ static void note_effects(const GridPlan *grid, const Node *node, Pending *pendin
     } else if (node->kind == NODE_RELAYOUT && !node->absorbed) {
         pass_barrier(pending);
     } else if (node->kind == NODE_LOOP) {
+        assert(node->body);
         walk_loop(grid, node, pending);
     } else if (node->kind == NODE_IF) {
+        assert(node->body && node->otherwise);
         Pending otherwise = *pending;
         walk_region(grid, node->body, pending);
         walk_region(grid, node->otherwise, &otherwise);

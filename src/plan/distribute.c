@@ -5,6 +5,7 @@
 
 enum {
     SECTOR_BYTES = 32,
+    SLAB_ROW_BYTES = 128,
     // A thread has 255 registers. Past twice that, a tile could only live in spills.
     MOST_HELD_VALUES = 512,
     MOST_STREAMED_VALUES = 4096,
@@ -123,7 +124,8 @@ static bool must_move(const Planner *planner, const Node *node, const Layout *la
         return true;
     if (layout->opaque)
         return node->kind != NODE_SHARED && !is_uniform(node);
-    return node->kind == NODE_LOAD && is_bulky(planner, node) && !is_coalesced(node, layout);
+    return node->kind == NODE_LOAD && !layout->direct && is_bulky(planner, node) &&
+           !is_coalesced(node, layout);
 }
 
 static Node *moved(Planner *planner, Node *node, const Layout *layout) {
@@ -262,9 +264,23 @@ static bool stores_by_tma(const Planner *planner, const Node *store, const Layou
     return true;
 }
 
+// Threads keep to one slab's rows, so that the tile can pass through its buffer a slab at a time.
+static Layout layout_within_slab(const Planner *planner, const Node *store) {
+    const TileAxis *inner = place_inner(store->place);
+    int run = VECTOR_BYTES * 8 / store->format->bits;
+    Shape slab = store->shape;
+    slab.mask &=
+        ~inner->bits | low_bits(inner->core, floor_log2(SLAB_ROW_BYTES / VECTOR_BYTES * run));
+    if (bit_count(slab.mask) < planner->grid->thread_bits + floor_log2(run))
+        return layout_for_place(planner, store);
+    return layout_coalesced(&slab, inner, run, run, planner->grid->thread_bits);
+}
+
 static Node *instance_of_store(Planner *planner, const Node *store) {
     Layout layout = layout_for_store(planner, store);
     bool by_tma = stores_by_tma(planner, store, &layout);
+    if (by_tma)
+        layout = layout_within_slab(planner, store);
     Node **inputs = ARENA_ARRAY(planner->arena, Node *, store->input_count);
     for (int i = store->input_count - 1; i >= 0; i--) {
         Node *input = store->inputs[i];

@@ -168,7 +168,7 @@ static json_t *describe_tensor_memory(const GridPlan *grid) {
                                      columns.width, "copies", columns.copies));
         }
     }
-    return json_pack("{si si so}", "columns", grid->tensor_columns, "capacity", TENSOR_COLUMNS,
+    return json_pack("{si si so}", "columns", grid->tensor_columns, "capacity", TMEM_COLUMNS,
                      "parts", parts);
 }
 

@@ -112,6 +112,7 @@ typedef struct Layout {
     LoadMethod method;
     bool in_bytes; // it takes narrower elements one to a byte
     Coord order[6];
+    bool direct;           // a load is made in this layout, however scattered that is
     bool transposes_bytes; // a descriptor's: 8-bit elements may be dense along the rows
     bool scale_tiles;      // a descriptor's: these are block scales, on their way to tensor memory
 } Layout;

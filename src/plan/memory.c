@@ -135,6 +135,8 @@ static int64_t place_control(GridPlan *grid, int64_t offset) {
         (*channel)->offset = offset;
         offset = size_add(offset, channel_bytes(*channel));
     }
+    VEC_FOR (node, &grid->loops)
+        (*node)->loop->barriers = (*node)->loop->ring ? (*node)->loop->ring->offset : 0;
     grid->tensor_address = offset;
     return size_add(offset, grid->tensor_columns ? MBARRIER_BYTES : 0);
 }
@@ -268,7 +270,7 @@ static int64_t least_shared_bytes(const Planner *planner) {
     if (!grid->tensor_columns || (!grid->persistent && grid->cluster == 1))
         return 0;
     int64_t share =
-        planner->program->target->shared_bytes_per_sm / (TENSOR_COLUMNS / grid->tensor_columns + 1);
+        planner->program->target->shared_bytes_per_sm / (TMEM_COLUMNS / grid->tensor_columns + 1);
     return min_i64(share, planner->program->shared_capacity);
 }
 
@@ -283,6 +285,7 @@ void allocate_shared(Planner *planner) {
     Memory memory = place_all(planner);
     for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
         ring->loop->stages--;
+        fit_tensor_memory(planner);
         memory = place_all(planner);
     }
     planner->grid->shared_bytes = max_i64(memory.peak, least_shared_bytes(planner));

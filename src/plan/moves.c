@@ -187,11 +187,16 @@ static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int 
 // Threads pack whole chunks of a packed buffer.
 static Layout writing_layout(const Planner *planner, const Node *value, const Buffer *buffer,
                              int thread_bits) {
-    int chunk = 1 << buffer->chunk_bits;
     if (buffer->arrangement == ARRANGE_SCALE_TILES)
         return scale_tile_layout(buffer, thread_bits);
-    if (buffer->packed)
-        return layout_coalesced(&value->shape, buffer->axes.axes[0], chunk, chunk, thread_bits);
+    if (buffer->packed) {
+        Shape chunks = value->shape;
+        chunks.mask &= ~low_bits(buffer->axes.axes[0]->bits, buffer->chunk_bits);
+        int run = value->inner == buffer->axes.axes[0] ? 1 : whole_byte_run(value->format->bits);
+        Layout layout = layout_coalesced(&chunks, value->inner, run, run, thread_bits);
+        layout.direct = true;
+        return layout;
+    }
     Layout layout = plain_layout(planner, value);
     for (int i = thread_bits; i < THREAD_BITS; i++)
         layout.thread[i] = 0;

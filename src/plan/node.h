@@ -107,7 +107,7 @@ typedef struct Product {
     const Instruction *instruction;
     const TileAxis *contracted;
     LoadMethod methods[2];
-    bool decoded[2];
+    bool decoded[2], trimmed[2];
     // Whether the product is summed in parts, and the contracted bits within one. Each part is
     // converted, scaled by the fourth input if there is one, and then added to the accumulator.
     bool in_parts;
@@ -222,6 +222,7 @@ typedef struct Loop {
     int in_flight;   // how many of them are
     // With loading warps:
     Channel *ring;
+    int64_t barriers;    // the offset of its mbarriers
     bool copies, stores; // besides TMA, they fill it by cp.async, or from registers
     bool fenced;         // and wgmma reads that, so they wait for their copies and fence
     int sharing;         // the blocks that a stage waits for before it is filled again

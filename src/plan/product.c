@@ -19,18 +19,37 @@ static Node *operand_values(Lowering *lowering, Path *path, Via via) {
 
 // Whether a quantized operand is exactly zero at dead positions. It is finite there in any case.
 static bool is_clean(Lowering *lowering, const Path *path, const TileAxis *k) {
+    if (!path->op->scaled) {
+        Node *values = lower_value(lowering, path->op, VIA_DIRECT);
+        return zero_dead(lowering, values, k) == values;
+    }
     const Scale *scale = &path->op->scaled->access.param->type.scales[0];
     Node *codes = plane_tile(lowering, path->op, PLANE_VALUES, VIA_DIRECT);
     return !scale->zero_format && !scale->zero_offset && zero_dead(lowering, codes, k) == codes;
 }
 
+// Codes of less than a byte have no infinity or NaN.
+static bool is_finite(const Path *path) {
+    return path->op->scaled || (path->until == UNTIL_MMA && path->served->bits < 8);
+}
+
 // A dead position adds nothing if one operand is zero there and the other is finite.
 static bool needs_mask(Lowering *lowering, const Route *route, int side, const TileAxis *k) {
     const Path *path = &route->paths[side], *other = &route->paths[!side];
-    if (!path->op->scaled)
+    if (!is_finite(path))
         return true;
-    return side == 0 && other->op->scaled && !is_clean(lowering, path, k) &&
+    return side == 0 && is_finite(other) && !is_clean(lowering, path, k) &&
            !is_clean(lowering, other, k);
+}
+
+// A copy of packed values leaves zeros at dead positions, except in a byte that also has live ones.
+// The thread that issues can clear those bits in the stage, if that is filled for each product.
+static bool can_trim(const Lowering *lowering, const Route *route, const Node *tile,
+                     const TileAxis *k) {
+    const Place *place = tile->kind == NODE_LOAD ? tile->place : NULL;
+    return place && tile->format->bits < 8 && place_inner(place) == k &&
+           place->at[place->plane.rank - 1].extent < 0 && !load_is_clean(tile, k) &&
+           tile->site.region == lowering->ops[route->op->id].site.region;
 }
 
 static Node *serve(Lowering *lowering, Route *route, int side) {
@@ -44,23 +63,23 @@ static Node *serve(Lowering *lowering, Route *route, int side) {
     // Packed values that nothing decodes stay packed there, and any mask waits for the registers.
     stage_served &= path->until != UNTIL_MMA || path->served->bits >= 8;
     // tcgen05 takes those, and any with block scales, from shared memory alone.
-    stage_served |= route->leaf == LEAF_TCGEN05 && (path->served->bits < 8 || route->instruction->block);
+    stage_served |=
+        route->leaf == LEAF_TCGEN05 && (path->served->bits < 8 || route->instruction->block);
     if (path->load && route->op->clauses[side].delivery) {
         Place *place = values_load(lowering, path->load)->place;
         place->delivery = route->op->clauses[side].delivery;
         if (path->until == UNTIL_LOAD)
-            place->no_tma = "it cannot decode, and this leaf decodes at the read only the operand that "
-                            "takes the instruction's wide side";
+            place->no_tma =
+                "it cannot decode, and this leaf decodes at the read only the operand that "
+                "takes the instruction's wide side";
     }
     Shape shape = lower_shape(lowering, &path->op->type);
     Node *tile = operand_values(lowering, path, stage_served ? VIA_DIRECT : VIA_SHARED);
     tile = node_broadcast(graph, tile, &shape);
-    Node *unmasked = tile;
-    if (needs_mask(lowering, route, side, k))
-        tile = zero_dead(lowering, tile, k);
-    if (path->load && stage_served && tile != unmasked && path->served->bits < 8)
-        values_load(lowering, path->load)->place->no_tma =
-            "a row may end inside a byte, which it cannot mask; a `where` can rule that out";
+    if (needs_mask(lowering, route, side, k)) {
+        path->trimmed = route->leaf == LEAF_TCGEN05 && can_trim(lowering, route, tile, k);
+        tile = path->trimmed ? tile : zero_dead(lowering, tile, k);
+    }
     if (stage_served)
         tile = node_share(graph, tile);
     if (route->leaf == LEAF_MEMORY)
@@ -111,6 +130,7 @@ static Product *describe(Lowering *lowering, const Route *route, const Node *acc
                             : instruction->promote_every;
     for (int i = 0; i < 2; i++) {
         product->methods[i] = route->paths[i].method;
+        product->trimmed[i] = route->paths[i].trimmed;
         product->decoded[i] = route->paths[i].until == UNTIL_READ;
     }
     product->in_parts =

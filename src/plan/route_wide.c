@@ -16,7 +16,7 @@ typedef struct WideLeaf {
 
 static const WideLeaf wide_leaves[] = {
     {LEAF_WGMMA, "wgmma", INSTRUCTION_WGMMA, FEATURE_WGMMA, 64, 192 * 256},
-    {LEAF_TCGEN05, "tcgen05", INSTRUCTION_TCGEN05, FEATURE_TCGEN05, TENSOR_LANES, 128 * 384},
+    {LEAF_TCGEN05, "tcgen05", INSTRUCTION_TCGEN05, FEATURE_TCGEN05, TMEM_LANES, 128 * 384},
 };
 
 // The target's, or NULL.
@@ -89,11 +89,10 @@ static bool tcgen05_suits(const Router *router, int wide, const TileAxis *m, con
     int64_t row_words = a->load && !wants_registers(a)
                             ? 0
                             : (int64_t)router->contracted->span * a->served->bits / 32;
-    int64_t columns = router->route->tensor_columns =
-        m->span / TENSOR_LANES * (n->span + row_words);
+    int64_t columns = router->route->tensor_columns = m->span / TMEM_LANES * (n->span + row_words);
     VEC_FOR (earlier, &router->lowering->planner->grid->routes)
         columns += (*earlier)->leaf == LEAF_TCGEN05 ? (*earlier)->tensor_columns : 0;
-    return columns <= TENSOR_COLUMNS;
+    return columns <= TMEM_COLUMNS;
 }
 
 // Whether the leaf is the better choice: B goes straight from memory to the instruction, and no

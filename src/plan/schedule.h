@@ -23,6 +23,7 @@ typedef struct Path {
     Until until;
     ScalePlace block_scale;
     bool tensor_scale; // it is always SCALE_OUTSIDE
+    bool trimmed;      // what follows its last live value in a byte is cleared in the stage
     int exponent;      // the served values are 2^-exponent of what they mean
 } Path;
 

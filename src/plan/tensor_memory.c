@@ -3,7 +3,7 @@
 // two copies of its sums if they fit. Those that are waited for at once all share the same columns.
 #include "plan/planner.h"
 
-enum { LEAST_ALLOCATION = 32, COLUMN_BYTES = TENSOR_LANES * 4, SHALLOW_RING = 3 };
+enum { LEAST_ALLOCATION = 32, COLUMN_BYTES = TMEM_LANES * 4, SHALLOW_RING = 3 };
 
 static int widths_of_scales(const Node *node) {
     int width = 0;
@@ -16,8 +16,7 @@ static void measure(const Node *node) {
     Product *product = node->product;
     const Node *a = product_input(node, 0);
     const TileAxis *m = shape_axis_of(&a->shape, ~product->contracted->bits);
-    int groups = m->span / TENSOR_LANES,
-        row_words = product->contracted->span * a->format->bits / 32;
+    int groups = m->span / TMEM_LANES, row_words = product->contracted->span * a->format->bits / 32;
     product->columns[TENSOR_SUMS] =
         (Columns){0, groups * shape_axis_of(&node->shape, ~m->bits)->span, 1};
     product->columns[TENSOR_A] = (Columns){0, a->layout.opaque ? 0 : groups * row_words, 1};
@@ -84,14 +83,14 @@ static void report_overflow(Planner *planner, int needed) {
     const char *target = planner->program->target->name;
     VEC_FOR (node, &grid->tensor_products) {
         int width = (*node)->product->columns[TENSOR_SUMS].width;
-        if (width <= TENSOR_COLUMNS)
+        if (width <= TMEM_COLUMNS)
             continue;
         diag_help(diag_report(
                       planner->diags, DIAG_TENSOR_OVER_CAPACITY, (*node)->span,
                       "these sums need %s columns of tensor memory (%s), but a block on %s has %d",
                       format_count(planner->arena, width),
                       format_bytes(planner->arena, (int64_t)width * COLUMN_BYTES), target,
-                      TENSOR_COLUMNS),
+                      TMEM_COLUMNS),
                   "use shorter windows");
         return;
     }
@@ -100,9 +99,9 @@ static void report_overflow(Planner *planner, int needed) {
         planner->diags, DIAG_TENSORS_OVER_CAPACITY,
         ring ? ring->body->op->clause_span : grid->op->span,
         "these products need %s columns of tensor memory together, but a block on %s has %d",
-        format_count(planner->arena, needed), target, TENSOR_COLUMNS);
+        format_count(planner->arena, needed), target, TMEM_COLUMNS);
     itemize(planner, error);
-    while (ring && --ring->loop->stages > 0 && place_products(grid, INT32_MAX) > TENSOR_COLUMNS)
+    while (ring && --ring->loop->stages > 0 && place_products(grid, INT32_MAX) > TMEM_COLUMNS)
         continue;
     suggest_stages(planner, ring && ring->loop->stages ? ring : NULL, error);
 }
@@ -119,15 +118,15 @@ void fit_tensor_memory(Planner *planner) {
     VEC_FOR (node, &grid->tensor_products) {
         Channel *sums = (*node)->product->sums;
         sums->slots += (*node)->product->delegated;
-        if (place_products(grid, deepest) > TENSOR_COLUMNS)
+        if (place_products(grid, deepest) > TMEM_COLUMNS)
             sums->slots = 1;
     }
     int needed = place_products(grid, INT32_MAX);
-    for (const Node *ring; needed > TENSOR_COLUMNS && (ring = deepest_ring(grid, false));) {
+    for (const Node *ring; needed > TMEM_COLUMNS && (ring = deepest_ring(grid, false));) {
         ring->loop->stages--;
         needed = place_products(grid, INT32_MAX);
     }
     grid->tensor_columns = 2 << floor_log2(max_i64(needed, LEAST_ALLOCATION) - 1);
-    if (needed > TENSOR_COLUMNS)
+    if (needed > TMEM_COLUMNS)
         report_overflow(planner, needed);
 }

@@ -26,7 +26,7 @@ typedef struct Target {
 
 enum { TARGET_COUNT = 6, WARP_SIZE = 32, MAX_WARPS = 32 };
 // Tensor memory is this many lanes by this many columns of 32 bits.
-enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512 };
+enum { TMEM_LANES = 128, TMEM_COLUMNS = 512 };
 
 // The first is the default.
 extern const Target targets[TARGET_COUNT];

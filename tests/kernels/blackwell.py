@@ -18,7 +18,7 @@ class Blackwell(Pipeline):
 
     def narrow(self, rows: Axis, k: Axis, element: str, block: str, tensor_scale: bool) -> str:
         """An operand over [rows, k]. `block` is a scale format and the length along k, or empty."""
-        flipped = self.chance(0.1)
+        flipped = self.chance(0.1) and self.leaf_clause != "mma(ldmatrix)"
         dimensions, indices = self.subscripts([k, rows] if flipped else [rows, k])
         facets = ""
         if block and dimensions[-2:] == [x.dimension for x in ([k, rows] if flipped else [rows, k])]:

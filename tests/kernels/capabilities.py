@@ -226,8 +226,9 @@ kernel cell<M, N, K>(
             self.leaf in WIDE_LEAVES and self.paired
         )
         suits = self.is_consumed_as_stored and not self.column_major
-        if self.leaf == "tcgen05":  # it transposes bytes, and this K may end inside one
-            suits = self.is_consumed_as_stored and bits(self.element) == 8
+        if self.leaf == "tcgen05":  # it transposes bytes, and widens FP4 only where K % 128 == 0
+            packed = self.scales_reach_the_instruction and self.element == "f4e2m1"
+            suits = self.is_consumed_as_stored and (bits(self.element) == 8 or (suits and packed))
         return (
             NO_INSTRUCTION if bits(self.element) == 6 or (needs_fragments and not suits) else None
         )

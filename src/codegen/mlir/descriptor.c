@@ -1,5 +1,5 @@
 // The descriptors by which wgmma and tcgen05 read shared memory.
-#include "codegen/mlir/emitter.h"
+#include "codegen/mlir/reach.h"
 
 enum { TCGEN05_MARK = 1 << 14, ROWS_PER_STRIDE = 8, ADDRESS_MASK = 0x3FFFF };
 
@@ -42,4 +42,38 @@ Val matrix_descriptor(Emitter *emitter, const Node *operand, Val stage, Coord co
     Val words[] = {ir_plus(ir, start, offset / 16 + (slab_bytes / 16 << 16)),
                    ir_i32(ir, ROWS_PER_STRIDE * row_bytes / 16 | mark | mode << 30)};
     return ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), I64);
+}
+
+// Adds what the bits of `position` along `axis` give to a slot's number, as in Buffer.
+static void add_position(Ir *ir, const Buffer *buffer, const TileAxis *axis, Val position, Val *mix,
+                         Val *stride) {
+    FOR_BITS (bit, axis->bits) {
+        Val set = ir_mask(ir, ir_shift(ir, position, axis->first - bit_index(bit)), 1);
+        *mix = ir_xor(ir, *mix, ir_times(ir, set, buffer->mix[bit_index(bit)]));
+        *stride = ir_add(ir, *stride, ir_times(ir, set, buffer->stride[bit_index(bit)]));
+    }
+}
+
+void trim_rows(Emitter *emitter, const Node *fetch, Val stage) {
+    Ir *ir = emitter->ir;
+    const Buffer *buffer = fetch->buffer;
+    const TileAxis *k = buffer->axes.axes[0], *rows = buffer->axes.axes[1];
+    int chunk = 1 << buffer->chunk_bits, count = buffer_extent(buffer, rows);
+    Val zero = ir_i32(ir, 0), live = live_count(emitter, k);
+    Val bit = ir_times(ir, ir_mask(ir, live, chunk - 1), buffer->format->bits);
+    IrControl ragged = ir_if(ir, ir_compare(ir, NE, ir_mask(ir, bit, 7), zero), true);
+    Val kept = ir_plus(
+        ir, ir_pure(ir, I32, SPEC("llvm.shl", NULL, ir_i32(ir, 1), ir_mask(ir, bit, 7))), -1);
+    Val mix = zero, stride = zero, byte;
+    add_position(ir, buffer, k, ir_mask(ir, live, -chunk), &mix, &stride);
+    IrControl loop = ir_for(ir, zero, ir_i32(ir, count), count - 1, 0, NULL);
+    add_position(ir, buffer, rows, loop.index, &mix, &stride);
+    Val offset =
+        ir_shift(ir, ir_add(ir, ir_times(ir, ir_add(ir, mix, stride), buffer->slot_bits), bit), -3);
+    Val pointer = ir_offset(ir, shared_address(emitter, buffer, &fetch->move, stage, 0), offset);
+    load_words(ir, pointer, 1, false, &byte);
+    store_words(ir, pointer, 1, (Val[]){ir_and(ir, byte, kept)});
+    ir_end_for(ir, &loop, NULL);
+    fence_async_proxy(ir);
+    ir_end_if(ir, &ragged, NULL);
 }

@@ -159,6 +159,8 @@ Val matrix_descriptor(Emitter *emitter, const Node *operand, Val stage, Coord co
 // The stage that it lies in, which may be an outer loop's.
 Val operand_stage(const Tile *operand);
 bool matrix_is_transposed(Node *operand);
+// One thread clears the bits that follow each row's last live value, in that value's byte.
+void trim_rows(Emitter *emitter, const Node *fetch, Val stage);
 
 // scale_tiles.c
 void clear_gaps(Emitter *emitter);

@@ -54,6 +54,7 @@ static void store_if(Ir *ir, Val condition, Val pointer, int bytes, const Val *w
     const char *ptx =
         arena_printf(ir->arena, "@$%d st.global.%s [$%d+%d], %s;", count + 1,
                      piece_rows[bytes].type, count, (int)offset, piece_rows[bytes].registers);
+    assert(count >= 0 && count < (int)COUNT_OF(inputs));
     ir_effect(ir, VOID, ir_assembly(ir, ptx, inputs[count], true, count + 2, operands));
 }
 

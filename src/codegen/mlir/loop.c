@@ -109,6 +109,8 @@ static void emit_shared_step(const Walk *walk, Val step, bool whole) {
         fill_stage(emitter, loop, begin_fill(walk, step, stage, false));
         emit_body(walk, step, stage, whole);
     } else if (loop->delegated.count > 0) {
+        emitter->stage = stage;
+        enter_step(emitter, &walk->range, step, false);
         begin_issuing(emitter, loop);
         emit_body(walk, step, stage, whole);
         end_issuing(emitter, loop);

@@ -179,6 +179,7 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
                                             input_at(emitter, tile, at->extent, 0)));
     }
     Val limit = reach_limit(emitter, tile);
+    assert(!limit || (place->plane.rank > 0 && place->plane.rank <= MAX_RANK));
     if (limit)
         reach.left = ir_sub(ir, limit, indices.positions[place->plane.rank - 1]);
     locate(emitter, tile, &indices, &reach);

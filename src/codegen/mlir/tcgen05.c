@@ -71,7 +71,7 @@ static void copy_scales(const Issue *issue, Coord step, int tile_along_k) {
 // `first_scale` is which of a tile's four blocks the instruction starts at.
 static uint32_t instruction_descriptor(const Issue *issue, int columns, int first_scale) {
     const Instruction *instruction = issue->product->instruction;
-    uint32_t rows = TENSOR_LANES << issue->emitter->grid->paired;
+    uint32_t rows = TMEM_LANES << issue->emitter->grid->paired;
     uint32_t bits = (uint32_t)columns / 8 << 17 | rows / 16 << 24;
     for (int side = 0; side < 2; side++) {
         Node *operand = product_input(issue->node, side);
@@ -91,7 +91,7 @@ static Val a_operand(const Issue *issue, int row, Coord step) {
     if (a->layout.opaque)
         return matrix_descriptor(issue->emitter, a, issue->stages[0],
                                  step | spread_bits(row, issue->m->bits));
-    int column = (row / TENSOR_LANES * k->span + axis_position(k, step)) * a->format->bits / 32;
+    int column = (row / TMEM_LANES * k->span + axis_position(k, step)) * a->format->bits / 32;
     return tensor_pointer(
         issue->emitter->ir,
         tensor_address(issue->emitter, &issue->product->columns[TENSOR_A], NULL, column));
@@ -107,7 +107,7 @@ static void multiply(const Issue *issue, int row, int column, Coord step, Val ac
     int columns = (int)min_i64(issue->n->span - column, WIDEST_INSTRUCTION);
     Val operands[7] = {
         tensor_pointer(ir, tensor_address(emitter, &product->columns[TENSOR_SUMS], issue->sums_slot,
-                                          row / TENSOR_LANES * issue->n->span + column)),
+                                          row / TMEM_LANES * issue->n->span + column)),
         a_operand(issue, row, step),
         matrix_descriptor(emitter, product_input(issue->node, 1), issue->stages[1],
                           step | spread_bits(column, issue->n->bits)),
@@ -146,7 +146,7 @@ static void issue_part(const Issue *issue, Coord part) {
             continue;
         if (tile_depth && position % tile_depth == 0)
             copy_scales(issue, part | step, position / tile_depth);
-        for (int row = 0; row < issue->m->span; row += TENSOR_LANES)
+        for (int row = 0; row < issue->m->span; row += TMEM_LANES)
             for (int column = 0; column < issue->n->span; column += WIDEST_INSTRUCTION)
                 multiply(issue, row, column, part | step, step ? ir_integer(ir, I1, 1) : continues);
     }
@@ -177,8 +177,16 @@ static void fence_plain_fills(Emitter *emitter, const Loop *loop) {
         fence_async_proxy(emitter->ir);
 }
 
+static void trim_operands(Emitter *emitter, const Node *node) {
+    for (int i = 0; i < 2; i++)
+        if (node->product->trimmed[i])
+            trim_rows(emitter, node->inputs[i], emitter->stage);
+}
+
 void begin_issuing(Emitter *emitter, const Loop *loop) {
     await_full(emitter, loop->ring);
+    VEC_FOR (node, &loop->delegated)
+        trim_operands(emitter, *node);
     fence_plain_fills(emitter, loop);
     if (emitter->duty == RELAYING)
         arrive(emitter->ir, channel_barrier(emitter, loop->ring, false), ir_i32(emitter->ir, 0));
@@ -219,6 +227,8 @@ static void issue_together(const Issue *issue, Coord part) {
     for (const Region *region = issue->node->site.region; region->owner; region = region->parent)
         if (region->owner->loop)
             fence_plain_fills(emitter, region->owner->loop);
+    if (!part)
+        trim_operands(emitter, issue->node);
     fence_tensor_memory(ir, true);
     issue_part(issue, part);
     commit(emitter, channel_barrier(emitter, sums, false), 1);

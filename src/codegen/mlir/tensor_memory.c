@@ -76,7 +76,7 @@ static View view_of(Emitter *emitter, const Node *product, const Node *node, Ten
     FOR_BITS (bit, m->bits) {
         uint32_t row = axis_position(m, bit);
         view.weights[bit_index(bit)] =
-            row < TENSOR_LANES ? row << LANE_SHIFT : row / TENSOR_LANES * (along->span * bits / 32);
+            row < TMEM_LANES ? row << LANE_SHIFT : row / TMEM_LANES * (along->span * bits / 32);
     }
     FOR_BITS (bit, along->bits)
         view.weights[bit_index(bit)] = axis_position(along, bit) * bits / 32;
