@@ -4,14 +4,11 @@
 
 #include "plan/explain.h"
 #include "report/report.h"
+#include "ship/assemble.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <unistd.h>
-
-static void (*const writers[])(const Program *, const Plan *const *, int, Text *) = {
-    explain_text, [FORMAT_TEXT] = explain_text, [FORMAT_JSON] = explain_json,
-    [FORMAT_HTML] = report_html};
 
 static const char *destination(const Request *request) {
     return request->output ? request->output : "-";
@@ -58,15 +55,35 @@ static Status explain_code(const Request *request) {
     return deliver(destination(request), &text);
 }
 
+static Status ask_ptxas(const Request *request, const Compilation *compilation, Text *log) {
+    Text ptx = {request->arena}, cubin = {request->arena};
+    const char *error;
+    if (!codegen_emit(compilation->plans.items, compilation->plans.count, EMIT_PTX, &ptx, &error) ||
+        !assemble_cubin((Assembler){request->ptxas, .usage = log},
+                        (TargetCode){compilation->program->target, &ptx}, &cubin, &error))
+        return fault("%s", error);
+    return STATUS_SUCCESS;
+}
+
 Status command_explain(Request *request) {
+    if (request->assemble && request->format != FORMAT_HTML)
+        return misuse(request, "--assemble is for --format html");
+    if (request->ptxas && !request->assemble)
+        return misuse(request, "--ptxas is for --assemble");
     if (looks_like_code(request->file))
         return explain_code(request);
     Compilation compilation;
+    Text text = {request->arena}, log = {request->arena};
     Status status = compile(request, true, &compilation);
+    if (status == STATUS_SUCCESS && request->assemble && compilation.plans.count > 0)
+        status = ask_ptxas(request, &compilation, &log);
     if (status != STATUS_SUCCESS)
         return status;
-    Text text = {request->arena};
-    writers[request->format](compilation.program, compilation.plans.items, compilation.plans.count,
-                             &text);
+    const Plan *const *plans = compilation.plans.items;
+    if (request->format == FORMAT_HTML)
+        report_html(compilation.program, plans, compilation.plans.count, log.data, &text);
+    else
+        (request->format == FORMAT_JSON ? explain_json : explain_text)(
+            compilation.program, plans, compilation.plans.count, &text);
     return deliver(destination(request), &text);
 }

@@ -12,7 +12,8 @@ typedef struct Sheet {
     Arena *arena;
     Text *out;
     const Program *program;
-    const GpuModel *gpu; // may be NULL
+    const GpuModel *gpu;   // may be NULL
+    const char *ptxas_log; // likewise
     const Entry *entry;
     const GridPlan *grid;
     const json_t *launch; // its part of explain_document(), which names what the plan decided
@@ -33,15 +34,15 @@ void draw_roofline(const Sheet *sheet);
 // The rules that colour lanes, and light up the one under the pointer.
 void write_lane_style(Text *out);
 
+// figure.c
 // A member's text, escaped; "" if it has none.
-static inline const char *text_at(Arena *arena, const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return escape_html(arena, text ? text : "");
-}
-
-static inline int64_t number_at(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
+const char *text_at(Arena *arena, const json_t *object, const char *key);
+int64_t number_at(const json_t *object, const char *key);
+int line_at(Span span);
+// A heading that quotes the line.
+void write_source_line(const Sheet *sheet, Span span);
+// Says nothing unless `count` is above 0.
+void note_left_out(const Sheet *sheet, int count, const char *noun);
 
 static inline const char *plural(int64_t count) {
     return count == 1 ? "" : "s";

@@ -88,7 +88,7 @@ static void write_launch(const Sheet *sheet) {
     text_printf(sheet->out, "</div></article>\n");
 }
 
-static void write_kernel(const Plan *plan, const json_t *kernel, Text *out) {
+static void write_kernel(const Plan *plan, const json_t *kernel, const char *ptxas_log, Text *out) {
     Arena *arena = out->arena;
     const char *name = text_at(arena, kernel, "name");
     const char *partition = text_at(arena, kernel, "partition");
@@ -101,7 +101,8 @@ static void write_kernel(const Plan *plan, const json_t *kernel, Text *out) {
                     partition);
     for (int i = 0; i < plan->fast.count; i++)
         write_launch(&(Sheet){arena, out, plan->program, gpu_model(plan->program->target),
-                              &plan->interface.launches.items[i].fast, plan->fast.items[i],
+                              ptxas_log, &plan->interface.launches.items[i].fast,
+                              plan->fast.items[i],
                               json_array_get(json_object_get(kernel, "launches"), i)});
     text_printf(out, "</section>\n");
 }
@@ -127,7 +128,8 @@ static void write_head(const Program *program, const json_t *kernels, Text *out)
     text_printf(out, "</nav></header>\n");
 }
 
-void report_html(const Program *program, const Plan *const *plans, int count, Text *out) {
+void report_html(const Program *program, const Plan *const *plans, int count, const char *ptxas_log,
+                 Text *out) {
     Arena *arena = out->arena;
     json_t *document = explain_document(arena, program, plans, count);
     const json_t *kernels = json_object_get(document, "kernels");
@@ -140,7 +142,7 @@ void report_html(const Program *program, const Plan *const *plans, int count, Te
         text_printf(out, "</section>\n");
     }
     for (int i = 0; i < count; i++)
-        write_kernel(plans[i], json_array_get(kernels, i), out);
+        write_kernel(plans[i], json_array_get(kernels, i), ptxas_log, out);
     text_printf(out, "<footer>%s Nothing here was measured on a GPU.</footer></body></html>\n",
                 count ? "The pictures show each launch's fast entry, as tensorc plans it."
                       : "This file has no kernel.");

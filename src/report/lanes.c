@@ -2,7 +2,7 @@
 // another the warps. Neighbours that one holder has are drawn as one cell.
 #include "report/figure.h"
 
-enum { PICTURE_WIDTH = 340, MARGIN_LEFT = 30, MARGIN_TOP = 16, MOST_CELLS = 32, MOST_TILES = 6 };
+enum { PICTURE_WIDTH = 340, MARGIN_LEFT = 30, MARGIN_TOP = 16, MOST_CELLS = 32, MOST_TILES = 9 };
 
 // Some of the bits of a thread's number, and how their picture looks.
 typedef struct Holders {
@@ -143,11 +143,10 @@ static void draw_picture(const Sheet *sheet, const Node *tile, const Holders *ho
                        row_height};
     int copies = 1 << (min_i64(holders->end_bit, sheet->grid->thread_bits) - holders->first_bit -
                        bit_count(own));
-    text_printf(sheet->out, "<p class='note'>%ss over%s%s%s", holders->name,
-                positions(sheet->arena, rows, 0, rows.cells), rows.axis ? " down," : "",
+    text_printf(sheet->out, "<p class='note'>%ss:%s%s%s →", holders->name,
+                positions(sheet->arena, rows, 0, rows.cells), rows.axis ? " ↓" : "",
                 positions(sheet->arena, columns, 0, columns.cells));
-    text_printf(sheet->out, copies > 1 ? " across; copied in %d %ss</p>" : " across</p>", copies,
-                holders->name);
+    text_printf(sheet->out, copies > 1 ? " first of %d copies</p>" : "</p>", copies);
     text_printf(sheet->out, "<svg class='holders' viewBox='0 0 %d %d'>", PICTURE_WIDTH + 1,
                 MARGIN_TOP + rows.cells * row_height + 1);
     for (int row = 0; row < rows.cells; row++)
@@ -157,12 +156,18 @@ static void draw_picture(const Sheet *sheet, const Node *tile, const Holders *ho
     text_printf(sheet->out, "</svg>\n");
 }
 
+// A plane of scales has fewer than the axis has positions.
+static int entries_along(const Node *tile, const TileAxis *axis) {
+    Coord bits = tile->shape.mask & axis->bits;
+    return bits ? (int)ceil_div(axis->span, axis_position(axis, lowest_bit(bits))) : 1;
+}
+
 static void draw_tile(const Sheet *sheet, const Node *tile, const char *role, const char *name) {
     Text *out = sheet->out;
     text_printf(out, "<figure><figcaption><b>%s</b> %s: %s [", role,
                 escape_html(sheet->arena, name), tile->format->name);
     for (int i = 0; i < tile->shape.rank; i++)
-        text_printf(out, "%s%d", i ? ", " : "", tile->shape.axes[i]->span);
+        text_printf(out, "%s%d", i ? ", " : "", entries_along(tile, tile->shape.axes[i]));
     text_printf(out, "]</figcaption>");
     if (tile->layout.opaque == OPAQUE_DESCRIPTOR) {
         text_printf(out, "<p class='empty'>No lane holds it: the instruction finds it in memory "
@@ -180,9 +185,8 @@ static void draw_tile(const Sheet *sheet, const Node *tile, const char *role, co
 static void draw_product(const Sheet *sheet, const Route *route) {
     static const char *const roles[] = {"left", "right"};
     const Node *product = route->product->instance;
-    Span span = route->op->span;
-    text_printf(sheet->out, "<h4>line %d</h4><div class='tiles'>\n",
-                span.source ? source_position(span.source, span.start).line : 0);
+    write_source_line(sheet, route->op->span);
+    text_printf(sheet->out, "<div class='tiles'>\n");
     for (int side = 0; side < 2; side++) {
         const Op *load = route->paths[side].load;
         if (product->inputs[side]->shape.rank > 0)
@@ -191,6 +195,12 @@ static void draw_product(const Sheet *sheet, const Route *route) {
     }
     draw_tile(sheet, product, "result", "tile");
     text_printf(sheet->out, "</div>\n");
+}
+
+static const char *plane_name(Arena *arena, const Place *place) {
+    if (place->param->type.scale_count == 0)
+        return place->param->name;
+    return arena_printf(arena, "%s.%s", place->param->name, place->plane.name);
 }
 
 // Without products, the tiles that matter are those that meet memory.
@@ -203,13 +213,14 @@ static void draw_accesses(const Sheet *sheet) {
             !node->shape.mask || ++count > MOST_TILES)
             continue;
         text_printf(sheet->out, "%s", count == 1 ? "<div class='tiles'>\n" : "");
-        draw_tile(sheet, node, is_store ? "stored to" : "loaded from",
-                  node->kind == NODE_FETCH ? node->buffer->name : node->place->param->name);
+        const char *role = arena_printf(sheet->arena, "line %d %s", line_at(node->span),
+                                        is_store ? "stores" : "loads");
+        draw_tile(sheet, node, role,
+                  node->kind == NODE_FETCH ? node->buffer->name
+                                           : plane_name(sheet->arena, node->place));
     }
     text_printf(sheet->out, "%s", count > 0 ? "</div>\n" : "");
-    if (count > MOST_TILES)
-        text_printf(sheet->out, "<p class='note'>%d more tiles are not drawn.</p>\n",
-                    count - MOST_TILES);
+    note_left_out(sheet, count - MOST_TILES, "tile");
 }
 
 void draw_lanes(const Sheet *sheet) {

@@ -127,6 +127,10 @@ static Box buffer_box(const Sheet *sheet, int index, int64_t base) {
                  base + buffer->offset, buffer->bytes, index % COLOR_COUNT};
 }
 
+static bool has_mbarriers(const GridPlan *grid, const Loop *loop) {
+    return loop->stage_bytes && grid->ambition != PLAN_STRIDED;
+}
+
 static void add_ring(Map *map, const Node *node) {
     const Sheet *sheet = map->sheet;
     const Loop *loop = node->loop;
@@ -140,12 +144,16 @@ static void add_ring(Map *map, const Node *node) {
                 VEC_PUSH(sheet->arena, &group.boxes, buffer_box(sheet, i, group.start));
         add_group(map, group);
     }
-    if (sheet->grid->ambition != PLAN_STRIDED)
+    if (has_mbarriers(sheet->grid, loop))
         add_alone(
             map,
             (Box){"mbarriers", "", loop->barriers, 2 * MBARRIER_BYTES * loop->stages, COLOR_COUNT},
-            "", 0);
+            "", INT32_MAX);
 }
+
+static const char BUFFER_ROW[] =
+    "<tr><td><i class='key c%d'></i>%s</td><td>%s</td><td class='n'>%d</td><td class='n'>%s</td>"
+    "<td class='n'>%s</td><td>%s</td><td class='n'>%d</td></tr>\n";
 
 static void list_buffers(const Sheet *sheet) {
     Arena *arena = sheet->arena;
@@ -154,16 +162,17 @@ static void list_buffers(const Sheet *sheet) {
                             "first at</th><th>filled by</th><th class='n'>line</th></tr>\n");
     for (int i = 0; i < sheet->grid->buffers.count; i++) {
         const json_t *buffer = described_buffer(sheet, i);
-        text_printf(sheet->out,
-                    "<tr><td><i class='key c%d'></i>%s</td><td>%s</td><td class='n'>%d</td>"
-                    "<td class='n'>%s</td><td class='n'>%s</td><td>%s</td><td class='n'>%d</td>"
-                    "</tr>\n",
-                    i % COLOR_COUNT, text_at(arena, buffer, "name"),
+        text_printf(sheet->out, BUFFER_ROW, i % COLOR_COUNT, text_at(arena, buffer, "name"),
                     text_at(arena, buffer, "format"), (int)number_at(buffer, "stages"),
                     format_count(arena, number_at(buffer, "bytes")),
                     format_count(arena, number_at(buffer, "offset")),
                     text_at(arena, buffer, "filled_by"), (int)number_at(buffer, "line"));
     }
+    VEC_FOR (node, &sheet->grid->loops)
+        if (has_mbarriers(sheet->grid, (*node)->loop))
+            text_printf(sheet->out, BUFFER_ROW, COLOR_COUNT, "mbarriers", "",
+                        2 * (*node)->loop->stages, format_count(arena, MBARRIER_BYTES),
+                        format_count(arena, (*node)->loop->barriers), "", line_at((*node)->span));
     text_printf(sheet->out, "</table></div>\n");
 }
 
@@ -179,9 +188,9 @@ void draw_shared_memory(const Sheet *sheet) {
             add_ring(&map, *node);
     for (int i = 0; i < grid->buffers.count; i++) {
         const Buffer *buffer = grid->buffers.items[i];
-        int line = (int)number_at(described_buffer(sheet, i), "line");
         if (!buffer->ring)
-            add_alone(&map, buffer_box(sheet, i, 0), arena_printf(sheet->arena, "line %d", line),
+            add_alone(&map, buffer_box(sheet, i, 0),
+                      arena_printf(sheet->arena, "line %d", line_at(buffer->span)),
                       buffer->first_use);
     }
     draw_use(sheet, grid->shared_bytes, sheet->program->shared_capacity, "bytes for a block");

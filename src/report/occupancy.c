@@ -1,6 +1,10 @@
 // How many blocks an SM holds at once, by the rules of CUDA's occupancy calculator. Only ptxas
-// knows a thread's registers, so their limit is an upper bound, from what the plan keeps in them.
+// knows a thread's registers. Without its log, their limit is a bound from what the plan keeps
+// there.
 #include "report/figure.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     SM_REGISTERS = 65536,
@@ -10,7 +14,6 @@ enum {
     SHARED_STEP = 128,
     SHARED_RESERVED = 1024, // for each block
     TENSOR_COLUMNS = 512,
-    MOST_STEPS_LISTED = 3,
 };
 
 typedef struct Limit {
@@ -55,11 +58,25 @@ static int carried_registers(const Sheet *sheet) {
     return (int)most;
 }
 
+// The number in the log's first line about this entry that has `words` after it, or -1.
+static int logged_number(const Sheet *sheet, const char *words) {
+    const char *start = arena_printf(sheet->arena, "entry function '%s'", sheet->entry->name);
+    const char *entry = sheet->ptxas_log ? strstr(sheet->ptxas_log, start) : NULL;
+    const char *at = entry ? strstr(entry, words) : NULL;
+    while (at && at[-1] >= '0' && at[-1] <= '9')
+        at--;
+    return at ? (int)strtol(at, NULL, 10) : -1;
+}
+
 static Limit register_limit(const Sheet *sheet, int warps, bool has_tensor_memory) {
+    int assigned = logged_number(sheet, " registers");
+    if (assigned > 0)
+        return (Limit){"registers", arena_printf(sheet->arena, "%d a thread, from ptxas", assigned),
+                       blocks_by_registers(warps, assigned)};
     if (sheet->grid->loader_registers)
         return (Limit){"registers", "all, shared out by setmaxnreg", 1};
     int carried = has_tensor_memory ? 0 : carried_registers(sheet);
-    if (carried == 0)
+    if (carried <= REGISTER_STEP)
         return (Limit){0};
     // What does not fit is spilled.
     int registers = min_i64(carried, registers_for(warps, 1));
@@ -107,40 +124,54 @@ static void draw_limit(const Sheet *sheet, const Limit *limit, int resident) {
     text_printf(sheet->out, "</div></div>\n");
 }
 
-static void note_registers(const Sheet *sheet, int warps, int resident) {
-    if (blocks_by_registers(warps, registers_for(warps, 1)) >= resident) {
-        text_printf(sheet->out, "<p class='note'>That holds however many registers ptxas gives a "
-                                "thread.</p>\n");
-        return;
+// What each count of registers would leave.
+static void list_register_steps(const Sheet *sheet, int warps, int resident) {
+    Text registers = {sheet->arena}, blocks = {sheet->arena};
+    for (int most = 0; resident > 0 && most < MOST_REGISTERS;
+         resident = blocks_by_registers(warps, most + 1)) {
+        most = registers_for(warps, resident);
+        text_printf(&registers, "<td class='n'>%d</td>", most);
+        text_printf(&blocks, "<td class='n'>%d</td>", resident);
     }
-    text_printf(sheet->out, "<p class='note'>ptxas picks each thread's registers, and "
-                            "<code>ptxas -v</code> prints them. The SM holds ");
-    for (int i = 0; i < MOST_STEPS_LISTED && resident > 0; i++) {
-        int registers = registers_for(warps, resident);
-        text_printf(sheet->out, i ? "; %d with %d" : "%d blocks with up to %d registers", resident,
-                    registers);
-        resident = registers < MOST_REGISTERS ? blocks_by_registers(warps, registers + 1) : 0;
-    }
-    text_printf(sheet->out, ".</p>\n");
+    text_printf(sheet->out,
+                "<div class='scroll'><table class='steps'><tr><th>registers, up to</th>%s</tr>"
+                "<tr><th>blocks</th>%s</tr></table></div>\n",
+                text_string(&registers), text_string(&blocks));
+}
+
+static void write_verdict(const Sheet *sheet, const Limits *limits, int warps, int resident) {
+    Text causes = {sheet->arena};
+    VEC_FOR (limit, limits)
+        if (limit->blocks == resident)
+            text_printf(&causes, "%s%s", causes.length ? " and " : "", limit->resource);
+    int most = registers_for(warps, resident);
+    bool is_certain = logged_number(sheet, " registers") > 0 || most == registers_for(warps, 1);
+    text_printf(sheet->out,
+                "<p class='verdict'>An SM holds %s<b>%d block%s</b>, which is %d of %d warps. "
+                "The limit is <b>%s</b>",
+                is_certain ? "" : "at most ", resident, plural(resident), resident * warps,
+                sheet->gpu->threads_per_sm / WARP_SIZE, text_string(&causes));
+    text_printf(sheet->out,
+                is_certain ? ".</p>\n" : ", unless a thread takes over %d registers.</p>\n", most);
 }
 
 void draw_occupancy(const Sheet *sheet) {
     if (!sheet->gpu)
         return;
     int warps = sheet->entry->threads / WARP_SIZE, resident = sheet->gpu->blocks_per_sm;
-    int sm_warps = sheet->gpu->threads_per_sm / WARP_SIZE;
     Limits limits = find_limits(sheet, warps);
     VEC_FOR (limit, &limits)
         resident = min_i64(resident, limit->blocks);
-    Text causes = {sheet->arena};
-    VEC_FOR (limit, &limits)
-        if (limit->blocks == resident)
-            text_printf(&causes, "%s%s", causes.length ? " and " : "", limit->resource);
-    text_printf(sheet->out,
-                "<p class='verdict'>At most <b>%d block%s</b> on an SM, which is %d of %d warps. "
-                "The limit is <b>%s</b>.</p>\n",
-                resident, plural(resident), resident * warps, sm_warps, text_string(&causes));
+    write_verdict(sheet, &limits, warps, resident);
     VEC_FOR (limit, &limits)
         draw_limit(sheet, limit, resident);
-    note_registers(sheet, warps, resident);
+    int spilled = logged_number(sheet, " bytes spill stores");
+    if (spilled > 0)
+        text_printf(sheet->out, "<p>ptxas spills %d bytes of each thread's registers.</p>\n",
+                    spilled);
+    if (spilled < 0 && registers_for(warps, resident) < registers_for(warps, 1)) {
+        list_register_steps(sheet, warps, resident);
+        text_printf(sheet->out, "<p class='note'>Only ptxas knows how many registers a thread "
+                                "takes. <code>--assemble</code> asks it.</p>\n");
+    }
 }

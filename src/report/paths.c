@@ -67,8 +67,8 @@ static void put_source(const Journey *journey) {
     const char *bytes = format_bytes(arena, number_at(journey->operand, "stored_bytes"));
     put_station(journey, load ? "global memory" : "computed in registers",
                 load ? escape_html(arena, load->access.param->name) : "a tile",
-                arena_printf(arena, "%s%s, %s a tile", journey->path->op->scaled ? "scaled " : "",
-                             stored, bytes));
+                arena_printf(arena, "<span>%s%s</span>%s a tile",
+                             journey->path->op->scaled ? "scaled " : "", stored, bytes));
 }
 
 static void put_stage(const Journey *journey) {
@@ -132,21 +132,13 @@ static void note_scales(const Sheet *sheet, const json_t *operand) {
         text_printf(sheet->out, "<p class='note'>%s</p>\n", text_string(&note));
 }
 
-static const char *source_text(Arena *arena, Span span) {
-    enum { LONGEST = 100 };
-    if (!span.source || span.end - span.start > LONGEST)
-        return "";
-    return escape_html(arena,
-                       arena_strndup(arena, span.source->text + span.start, span.end - span.start));
-}
-
 void draw_paths(const Sheet *sheet) {
     const GridPlan *grid = sheet->grid;
     for (int i = 0; i < min_i64(grid->routes.count, MOST_PRODUCTS); i++) {
         const Route *route = grid->routes.items[i];
         const json_t *product = json_array_get(json_object_get(sheet->launch, "products"), i);
-        text_printf(sheet->out, "<h4>line %d <code>%s</code></h4><div class='scroll'>\n",
-                    (int)number_at(product, "line"), source_text(sheet->arena, route->op->span));
+        write_source_line(sheet, route->op->span);
+        text_printf(sheet->out, "<div class='scroll'>\n");
         for (int side = 0; side < 2; side++) {
             const Path *path = &route->paths[side];
             Journey journey = {sheet, path,
@@ -157,7 +149,5 @@ void draw_paths(const Sheet *sheet) {
         }
         text_printf(sheet->out, "</div>\n");
     }
-    if (grid->routes.count > MOST_PRODUCTS)
-        text_printf(sheet->out, "<p class='note'>%d more products are not drawn.</p>\n",
-                    grid->routes.count - MOST_PRODUCTS);
+    note_left_out(sheet, grid->routes.count - MOST_PRODUCTS, "product");
 }

@@ -7,4 +7,6 @@
 void report_sarif(const Diagnostics *diags, Text *out);
 
 // One HTML page of pictures of the plans. It has no scripts, and refers to nothing outside itself.
-void report_html(const Program *program, const Plan *const *plans, int count, Text *out);
+// `ptxas_log` is what `ptxas -v` printed for them, or NULL.
+void report_html(const Program *program, const Plan *const *plans, int count, const char *ptxas_log,
+                 Text *out);

@@ -35,11 +35,8 @@ export async function activate(context: ExtensionContext): Promise<void> {
       }
     }),
     workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("tensorc.path")) {
-        void server?.restart();
-      }
       if (change.affectsConfiguration("tensorc")) {
-        void server?.sendSettings();
+        void server?.applySettings();
         views.refresh();
       }
     }),

@@ -7,6 +7,7 @@ import { readSettings } from "./settings";
 
 export class Server {
   private client: LanguageClient | undefined;
+  private path = "";
   private changes = Promise.resolve();
   private readonly log = window.createOutputChannel("tensorc");
   private readonly files = workspace.createFileSystemWatcher("**/*.tsr");
@@ -20,10 +21,12 @@ export class Server {
     return this.changes;
   }
 
-  async sendSettings(): Promise<void> {
+  async applySettings(): Promise<void> {
     await this.changes;
-    if (this.client?.isRunning()) {
-      const settings = { tensorc: readSettings() };
+    const settings = { tensorc: readSettings() };
+    if (settings.tensorc.path !== this.path) {
+      await this.restart();
+    } else if (this.client?.isRunning()) {
       await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings });
     }
   }
@@ -36,12 +39,12 @@ export class Server {
   }
 
   private async start(): Promise<void> {
-    const { path } = readSettings();
+    this.path = readSettings().path;
     // The client's own message for a missing program does not say what to do.
-    this.log.append(await run(path, ["--version"]));
+    this.log.append(await run(this.path, ["--version"]));
     this.client = new LanguageClient(
       "tensorc",
-      { command: path, args: ["lsp"] },
+      { command: this.path, args: ["lsp"] },
       {
         documentSelector: ["file", "untitled"].map((scheme) => ({ scheme, language: "tsr" })),
         initializationOptions: readSettings,
