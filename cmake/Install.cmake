@@ -51,6 +51,7 @@ install(FILES cmake/tensorcConfig.cmake cmake/AddKernels.cmake ${staged}/tensorc
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME shell)
 file(CREATE_LINK ../${home}/tensorc ${staged}/tensorc SYMBOLIC)
 install(FILES ${staged}/tensorc DESTINATION bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share) # the man page and completions
 
 set(CPACK_GENERATOR TGZ)
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)

@@ -1,8 +1,8 @@
 find_program(TENSORC_TORCH_PYTHON python PATHS ${PROJECT_SOURCE_DIR}/.tools/torch/bin
              NO_DEFAULT_PATH DOC "A Python with PyTorch, safetensors, pytest and scikit-build-core")
 
-# Declares a test that runs the remaining arguments' pytest files in the given Python.
-# Without one it takes the usual Python, and the tests skip what that cannot import.
+# Declares a test that runs pytest on the remaining arguments, which may end in add_test's options.
+# Without the given Python it takes the usual one, and the tests skip what that cannot import.
 function(tensorc_python_test name python)
   if(NOT python)
     set(python ${Python3_EXECUTABLE})
