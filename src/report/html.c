@@ -65,7 +65,8 @@ static void write_launch_header(const Sheet *sheet) {
     if (entry->threads > warps * WARP_SIZE)
         text_printf(out, "<li>%d threads with the loading warps</li>", entry->threads);
     if (entry->cluster > 1)
-        text_printf(out, "<li>clusters of %d</li>", entry->cluster);
+        text_printf(out, "<li>clusters of %d%s</li>", entry->cluster,
+                    sheet->grid->paired ? ", which share each instruction" : "");
     text_printf(out, "%s</ul>\n", entry->persistent ? "<li>persistent</li>" : "");
     if (sheet->grid->no_tma)
         text_printf(out, "<p class='note'>Without TMA: %s</p>\n",

@@ -193,7 +193,8 @@ static void draw_product(const Sheet *sheet, const Route *route) {
             draw_tile(sheet, product->inputs[side], roles[side],
                       load ? load->access.param->name : "operand");
     }
-    draw_tile(sheet, product, "result", "tile");
+    draw_tile(sheet, product, "result",
+              node_is_tcgen05(product) ? "as read from tensor memory" : "tile");
     text_printf(sheet->out, "</div>\n");
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { MAP_WIDTH = 1100, ROW_HEIGHT = 62, CAPTION_HEIGHT = 18, BOX_HEIGHT = 36, RULER_HEIGHT = 22 };
-enum { LETTER_WIDTH = 7, TENSOR_MEMORY_COLUMNS = 512 };
+enum { LETTER_WIDTH = 7 };
 
 typedef struct Box {
     const char *label, *detail; // escaped
@@ -127,8 +127,8 @@ static Box buffer_box(const Sheet *sheet, int index, int64_t base) {
                  base + buffer->offset, buffer->bytes, index % COLOR_COUNT};
 }
 
-static bool has_mbarriers(const GridPlan *grid, const Loop *loop) {
-    return loop->stage_bytes && grid->ambition != PLAN_STRIDED;
+static int mbarrier_count(const Channel *channel) {
+    return channel->slots * (channel->arrivals[1] ? 2 : 1);
 }
 
 static void add_ring(Map *map, const Node *node) {
@@ -144,16 +144,11 @@ static void add_ring(Map *map, const Node *node) {
                 VEC_PUSH(sheet->arena, &group.boxes, buffer_box(sheet, i, group.start));
         add_group(map, group);
     }
-    if (has_mbarriers(sheet->grid, loop))
-        add_alone(
-            map,
-            (Box){"mbarriers", "", loop->barriers, 2 * MBARRIER_BYTES * loop->stages, COLOR_COUNT},
-            "", INT32_MAX);
 }
 
 static const char BUFFER_ROW[] =
     "<tr><td><i class='key c%d'></i>%s</td><td>%s</td><td class='n'>%d</td><td class='n'>%s</td>"
-    "<td class='n'>%s</td><td>%s</td><td class='n'>%d</td></tr>\n";
+    "<td class='n'>%s</td><td>%s</td><td class='n'>%.0d</td></tr>\n";
 
 static void list_buffers(const Sheet *sheet) {
     Arena *arena = sheet->arena;
@@ -168,11 +163,10 @@ static void list_buffers(const Sheet *sheet) {
                     format_count(arena, number_at(buffer, "offset")),
                     text_at(arena, buffer, "filled_by"), (int)number_at(buffer, "line"));
     }
-    VEC_FOR (node, &sheet->grid->loops)
-        if (has_mbarriers(sheet->grid, (*node)->loop))
-            text_printf(sheet->out, BUFFER_ROW, COLOR_COUNT, "mbarriers", "",
-                        2 * (*node)->loop->stages, format_count(arena, MBARRIER_BYTES),
-                        format_count(arena, (*node)->loop->barriers), "", line_at((*node)->span));
+    VEC_FOR (channel, &sheet->grid->channels)
+        text_printf(sheet->out, BUFFER_ROW, COLOR_COUNT, "mbarriers", "", mbarrier_count(*channel),
+                    format_count(arena, MBARRIER_BYTES), format_count(arena, (*channel)->offset),
+                    "", 0);
     text_printf(sheet->out, "</table></div>\n");
 }
 
@@ -193,6 +187,11 @@ void draw_shared_memory(const Sheet *sheet) {
                       arena_printf(sheet->arena, "line %d", line_at(buffer->span)),
                       buffer->first_use);
     }
+    VEC_FOR (channel, &grid->channels) {
+        Box box = {"mbarriers", "", (*channel)->offset, mbarrier_count(*channel) * MBARRIER_BYTES,
+                   COLOR_COUNT};
+        add_alone(&map, box, "", INT32_MAX);
+    }
     draw_use(sheet, grid->shared_bytes, sheet->program->shared_capacity, "bytes for a block");
     draw_map(&map, format_bytes);
     if (assign_rows(&map) > 1)
@@ -205,7 +204,7 @@ void draw_tensor_memory(const Sheet *sheet) {
     Arena *arena = sheet->arena;
     const json_t *memory = json_object_get(sheet->launch, "tensor_memory");
     const json_t *parts = json_object_get(memory, "parts");
-    Map map = {sheet, number_at(memory, "columns"), "columns"};
+    Map map = {sheet, sheet->grid->tensor_columns, "columns"};
     if (map.size == 0)
         return;
     for (size_t i = 0; i < json_array_size(parts); i++) {
@@ -219,6 +218,6 @@ void draw_tensor_memory(const Sheet *sheet) {
                       number_at(part, "first") + copy * columns, columns, (int)i % COLOR_COUNT},
                 arena_printf(arena, "line %d", line), line);
     }
-    draw_use(sheet, map.size, TENSOR_MEMORY_COLUMNS, "columns, each of 128 lanes by 4 bytes");
+    draw_use(sheet, map.size, TMEM_COLUMNS, "columns, each of 128 lanes by 4 bytes");
     draw_map(&map, format_count);
 }

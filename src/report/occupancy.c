@@ -13,7 +13,6 @@ enum {
     MOST_REGISTERS = 255,
     SHARED_STEP = 128,
     SHARED_RESERVED = 1024, // for each block
-    TENSOR_COLUMNS = 512,
 };
 
 typedef struct Limit {
@@ -68,14 +67,14 @@ static int logged_number(const Sheet *sheet, const char *words) {
     return at ? (int)strtol(at, NULL, 10) : -1;
 }
 
-static Limit register_limit(const Sheet *sheet, int warps, bool has_tensor_memory) {
+static Limit register_limit(const Sheet *sheet, int warps) {
     int assigned = logged_number(sheet, " registers");
     if (assigned > 0)
         return (Limit){"registers", arena_printf(sheet->arena, "%d a thread, from ptxas", assigned),
                        blocks_by_registers(warps, assigned)};
     if (sheet->grid->loader_registers)
         return (Limit){"registers", "all, shared out by setmaxnreg", 1};
-    int carried = has_tensor_memory ? 0 : carried_registers(sheet);
+    int carried = sheet->grid->tensor_columns ? 0 : carried_registers(sheet);
     if (carried <= REGISTER_STEP)
         return (Limit){0};
     // What does not fit is spilled.
@@ -88,16 +87,16 @@ static Limits find_limits(const Sheet *sheet, int warps) {
     Arena *arena = sheet->arena;
     int64_t shared = round_up(sheet->entry->shared_bytes + SHARED_RESERVED, SHARED_STEP);
     int64_t sm_shared = sheet->program->target->shared_bytes_per_sm;
-    int columns = (int)number_at(json_object_get(sheet->launch, "tensor_memory"), "columns");
+    int columns = sheet->grid->tensor_columns;
     const Limit all[] = {
         {sheet->entry->shared_bytes ? "shared memory" : NULL,
          arena_printf(arena, "%s of %s", format_bytes(arena, shared),
                       format_bytes(arena, sm_shared)),
          (int)(sm_shared / shared)},
         {columns ? "tensor memory" : NULL,
-         arena_printf(arena, "%d of %d columns", columns, TENSOR_COLUMNS),
-         TENSOR_COLUMNS / max_i64(columns, 1)},
-        register_limit(sheet, warps, columns > 0),
+         arena_printf(arena, "%d of %d columns", columns, TMEM_COLUMNS),
+         TMEM_COLUMNS / max_i64(columns, 1)},
+        register_limit(sheet, warps),
         {"threads",
          arena_printf(arena, "%d of %s", sheet->entry->threads,
                       format_count(arena, sheet->gpu->threads_per_sm)),

@@ -114,6 +114,10 @@ static void draw_operand(Journey *journey, const char *instruction) {
         put_step(journey, journey->buffer ? read : "loads", path->until != UNTIL_MMA);
         put_station(journey, "registers", path->served->name, tile_bytes(journey));
     }
+    if (json_object_get(journey->operand, "through_tensor_memory")) {
+        put_step(journey, "tcgen05.st", path->until != UNTIL_MMA);
+        put_station(journey, "tensor memory", path->served->name, tile_bytes(journey));
+    }
     put_step(journey, by_descriptor ? read : "", path->until != UNTIL_MMA);
     put_station(journey, "instruction", instruction,
                 arena_printf(sheet->arena, "takes %s", path->served->name));

@@ -119,6 +119,22 @@ def test_a_descriptor_has_no_lanes(folder):
     assert ["No lane holds it" in text(figure) for figure in figures] == [True, True, False]
 
 
+def test_tensor_memory(folder):
+    flags = [LINEAR.with_name("w4a16.tsr"), "--target", "sm_100a"]
+    document = json.loads(folder.tensorc("explain", *flags, "--format", "json").stdout)
+    memory = document["kernels"][0]["launches"][0]["tensor_memory"]
+    root = page(folder, *flags)
+    assert sorted(box[:3] for box in boxes(root, "tensor")) == sorted(
+        (part["name"], part["first"] + copy * part["columns"], part["columns"])
+        for part in memory["parts"]
+        for copy in range(part["copies"])
+    )
+    assert limits(root)["tensor memory"] == 512 // memory["columns"]
+    _, weights = having(root, "journey")
+    stations = [station[0].text for station in having(weights, "station")]
+    assert stations[2:] == ["registers", "tensor memory", "instruction"]
+
+
 def limits(root):
     return {row[0][0].text: int(row[1].text) for row in having(root, "limit")}
 
