@@ -75,8 +75,7 @@ int formula_of_dimension(Formulas *formulas, const Extent *extent) {
     return formula_of_extent(formulas, extent, 0);
 }
 
-// `known` holds one more than each operation's term, or 0.
-static int formula_of_op(Formulas *formulas, const Op *op, int *known) {
+int formula_of_op(Formulas *formulas, const Op *op, int *known) {
     if (known[op->id] || formulas->refusal)
         return known[op->id] - (known[op->id] > 0);
     const Format *format = op->type.element;
@@ -100,10 +99,6 @@ static int formula_of_op(Formulas *formulas, const Op *op, int *known) {
         term.operands[i] = formula_of_op(formulas, op->operands[i], known);
     known[op->id] = intern(formulas, term) + 1;
     return known[op->id] - 1;
-}
-
-int formula_of_bound(Formulas *formulas, const Kernel *kernel, const Op *bound) {
-    return formula_of_op(formulas, bound, ARENA_ARRAY(formulas->arena, int, kernel->op_count));
 }
 
 Formulas formulas_new(Arena *arena, const Kernel *kernel) {

@@ -43,7 +43,8 @@ Formulas formulas_new(Arena *arena, const Kernel *kernel);
 
 // These return the index of a term.
 int formula_of_dimension(Formulas *formulas, const Extent *extent);
-int formula_of_bound(Formulas *formulas, const Kernel *kernel, const Op *bound);
+// `known` starts as a zero for each of the kernel's operations, and gets one more than its term.
+int formula_of_op(Formulas *formulas, const Op *op, int *known);
 
 // "add", "select", "convert", ...
 const char *term_operation(const Term *term);

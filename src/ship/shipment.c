@@ -18,13 +18,12 @@ static void add_planes(Arena *arena, Shipment *shipment) {
     }
 }
 
-static ShippedGrid ship_grid(Formulas *formulas, const Kernel *kernel, const Op *grid) {
+static ShippedGrid ship_grid(Formulas *formulas, const Op *grid, int *known) {
     ShippedGrid ranges = {0};
     VEC_FOR (window, &grid->windows) {
-        int begin = formula_of_bound(formulas, kernel, (*window)->begin);
-        VEC_PUSH(
-            formulas->arena, &ranges,
-            (ShippedRange){*window, begin, formula_of_bound(formulas, kernel, (*window)->end)});
+        int begin = formula_of_op(formulas, (*window)->begin, known);
+        VEC_PUSH(formulas->arena, &ranges,
+                 (ShippedRange){*window, begin, formula_of_op(formulas, (*window)->end, known)});
     }
     return ranges;
 }
@@ -38,8 +37,9 @@ bool shipment_add(Arena *arena, Shipment *shipment, const Target *target,
         add_planes(arena, shipment);
     }
     Variant variant = {target, interface, .ptx = {arena}, {arena}};
+    int *known = ARENA_ARRAY(arena, int, kernel->op_count);
     VEC_FOR (launch, &interface->launches)
-        VEC_PUSH(arena, &variant.grids, ship_grid(formulas, kernel, launch->grid));
+        VEC_PUSH(arena, &variant.grids, ship_grid(formulas, launch->grid, known));
     VEC_PUSH(arena, &shipment->variants, variant);
     if (!formulas->refusal)
         return true;

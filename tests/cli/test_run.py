@@ -160,3 +160,12 @@ def test_sim_exits_with_the_outcome_of_its_case(folder, wanted, status):
     done = folder.tensorc("sim", "case.json", "--stats", status=status)
     assert "y: " in done.stdout + done.stderr
     assert ("bank conflicts: 0" in done.stdout) == (status == 0)
+
+
+def test_each_step_of_a_dimension_must_fit_32_bits(folder):
+    (folder / "k.tsr").write_text(
+        "kernel k<N>(y: mut Tensor<u8, [N * N / 1000000000]>) { grid i in 4 { y[i] = 1; } }"
+    )
+    assert "y [2]: 1 1" in folder.tensorc("run", "k.tsr", "--extent", "N=46340").stdout
+    message = folder.refuses("run", "k.tsr", "--extent", "N=46341")
+    assert "'N * N', in a dimension of 'y', does not fit 32 bits with N=46341" in message

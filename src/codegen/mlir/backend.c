@@ -1,5 +1,6 @@
 #include "codegen/mlir/backend.h"
 
+#include <ctype.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
@@ -74,6 +75,21 @@ static const char *oldest_cuda(int ptx_version) {
     return releases[row].cuda;
 }
 
+// ptxas reads no escape in the path of a .file, and only ASCII. So each escaped byte becomes `_`.
+static void append_with_plain_paths(const char *ptx, Text *out) {
+    for (const char *at = ptx; *at;) {
+        const char *end = strchrnul(at, '\n'), *escape;
+        bool is_file = strncmp(at, "\t.file\t", strlen("\t.file\t")) == 0;
+        end += *end == '\n';
+        while (is_file && (escape = memchr(at, '\\', (size_t)(end - at)))) {
+            text_printf(out, "%.*s_", (int)(escape - at), at);
+            at = escape + (isdigit((unsigned char)escape[1]) ? strlen("\\000") : strlen("\\n"));
+        }
+        text_append(out, at, (size_t)(end - at));
+        at = end;
+    }
+}
+
 static bool write_module(LLVMModuleRef module, LLVMTargetMachineRef machine, Emit emit, Text *out,
                          Text *messages) {
     char *message = NULL;
@@ -84,7 +100,8 @@ static bool write_module(LLVMModuleRef module, LLVMTargetMachineRef machine, Emi
     }
     if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile, &message, &buffer))
         return keep_message(message, messages);
-    text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    append_with_plain_paths(
+        arena_strndup(messages->arena, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)), out);
     LLVMDisposeMemoryBuffer(buffer);
     return true;
 }

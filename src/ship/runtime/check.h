@@ -123,7 +123,7 @@ static inline CUresult tsr_place(tsr_report report, const tsr_plane_type *type,
         dense = stride * view->sizes[d] > dense ? stride * view->sizes[d] : dense;
     }
     view->solid_end = view->address + (uint64_t)solid;
-    for (int d = 0; type->is_written && d < view->rank; d++)
+    for (int d = view->rank - 1; type->is_written && d >= 0; d--)
         if (view->sizes[d] > 1 && view->strides[d] < tsr_reach(view, d))
             return TSR_REFUSE(
                 report,

@@ -1,0 +1,51 @@
+"""The C compilers and NVIDIA's files, for the tests that have them."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from driver import TENSORC
+
+STAND_IN = Path(os.environ.get("STAND_IN", Path(TENSORC).parent / "stand-in"))
+CUDA_HEADER = Path(os.environ.get("CUDA_HEADER", "/usr/local/cuda/include/cuda.h"))
+PTXAS = shutil.which("ptxas", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a"]
+
+needs_cuda_h = pytest.mark.skipif(not CUDA_HEADER.exists(), reason="there is no cuda.h")
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="there is no ptxas")
+
+STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Wcast-qual", "-Werror"]
+LANGUAGES = {"c": ["cc", "-std=c99"], "c++": ["c++", "-x", "c++", "-std=c++11"]}
+# Undefined behaviour always stops a test. The sanitized stand-in needs its runtime to come first.
+CHECKS = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
+CHECKS += ["-fsanitize=address"] * ("STAND_IN_PRELOAD" in os.environ)
+
+
+def call(folder, *command, status=0, **environment):
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=folder.path,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def compile_c(folder, *arguments, language="c", status=0):
+    includes = ["-I.", "-isystem", CUDA_HEADER.parent]
+    return call(folder, *LANGUAGES[language], *STRICT, *includes, *arguments, status=status)
+
+
+def build_program(folder, source, *options, language="c"):
+    libraries = [f"-L{STAND_IN}", "-lcuda", "-lm"]
+    compile_c(folder, *CHECKS, *options, source, *libraries, "-o", "program", language=language)
+
+
+def run_program(folder, *arguments, devices="sm_90a", status=0):
+    environment = {"LD_LIBRARY_PATH": str(STAND_IN), "TENSORC_DEVICES": devices}
+    return call(folder, "./program", *arguments, status=status, **environment)
