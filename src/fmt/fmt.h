@@ -3,6 +3,6 @@
 
 #include "syntax/diag.h"
 
-// Appends the source in the one style, or returns false and appends nothing. `diags` then has the
-// syntax errors; it has none if the result failed the check that it says the same as the source.
+// Appends the source in the one style, or returns false and appends nothing. `diags` starts
+// empty, and then has the syntax errors, or none if the result would not have said the same.
 bool fmt_source(Arena *arena, const Source *source, Text *out, Diagnostics *diags);

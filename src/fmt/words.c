@@ -246,9 +246,8 @@ static void read_token(Reader *reader, const Token *token) {
 }
 
 bool words_read(Arena *arena, const Source *source, Diagnostics *diags, Words *words) {
-    int errors = diags->error_count;
     Nodes declarations = parse_source(arena, source, diags);
-    if (diags->error_count > errors)
+    if (diags->error_count > 0)
         return false;
     Reader reader = {arena, source, ARENA_ARRAY(arena, bool, source->length + 1)};
     VEC_FOR (declaration, &declarations)

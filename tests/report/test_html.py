@@ -50,7 +50,9 @@ def check_shared_map(launch, plan):
     for _, start, size, rectangle in sorted(drawn, key=lambda box: box[1]):
         assert row_ends.get(rectangle.get("y"), 0) <= start <= plan["shared_bytes"] - size
         row_ends[rectangle.get("y")] = start + size
-        assert float(rectangle.get("x")) == pytest.approx(1100 * start / plan["shared_bytes"], abs=2)
+        assert float(rectangle.get("x")) == pytest.approx(
+            1100 * start / plan["shared_bytes"], abs=2
+        )
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -76,7 +78,12 @@ def test_each_example_on_every_other_target(folder, target):
     [
         ("until: load", "sm_80", ["global memory"], 0),
         ("until: read", "sm_80", ["global memory", "shared memory"], 1),
-        ("until: mma", "sm_89", ["global memory", "shared memory", "registers", "instruction"], None),
+        (
+            "until: mma",
+            "sm_89",
+            ["global memory", "shared memory", "registers", "instruction"],
+            None,
+        ),
     ],
 )
 def test_an_operand_is_packed_until_its_boundary(folder, clauses, target, packed, decoding_step):
@@ -104,7 +111,7 @@ def holders(figure):
 
 
 def test_lanes_are_those_of_the_instruction_set(folder):
-    """For m16n8k16, a group of four lanes has a row, and each lane two neighbours of every eight."""
+    """For m16n8k16, four lanes share a row, and each has two neighbours of every eight."""
     source = GEMM.read_text().replace("K]>,", "K]> with (leaf: mma(ldmatrix)),")
     (folder / "k.tsr").write_text(source)
     left, right, _ = card(page(folder, "k.tsr"), "lanes").iter("figure")

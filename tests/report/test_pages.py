@@ -14,7 +14,7 @@ BLOCK = r"```(tsr|sh)\n(.*?)```"
 
 
 def check(folder, example):
-    """Saves the example's files, and runs its commands. Returns (file, line, code) of each report."""
+    """Saves the example's files, and runs its commands. Gives each (file, line, code)."""
     script = "tensorc check k.tsr"
     for language, text in re.findall(BLOCK, example, re.DOTALL):
         if language == "sh":
