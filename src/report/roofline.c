@@ -117,6 +117,15 @@ static void draw_axes(const Plot *plot) {
         PLOT_LEFT, PLOT_TOP, floor_y, PLOT_WIDTH, PLOT_LEFT + PLOT_WIDTH / 2, floor_y + 31);
 }
 
+// Of filled points that crowd each other, only the last has a label. The table has them all.
+static bool is_crowded(const Plot *plot, const Point *point, double room) {
+    for (const Point *later = point + 1; later < plot->points.items + plot->points.count; later++)
+        if (!later->is_hollow &&
+            fabs(x_of(plot, later->intensity) - x_of(plot, point->intensity)) < room)
+            return true;
+    return false;
+}
+
 static void draw_plot(const Plot *plot) {
     Text *out = plot->sheet->out;
     int floor_y = PLOT_TOP + PLOT_HEIGHT, right = PLOT_LEFT + PLOT_WIDTH;
@@ -136,7 +145,7 @@ static void draw_plot(const Plot *plot) {
                     point->is_hollow ? "hollow" : "solid", x, y, point->is_hollow ? 7 : 4,
                     point->is_hollow ? "start" : (on_slope ? "end" : "middle"),
                     x + (point->is_hollow ? 6 : 0), y + (point->is_hollow ? 19 : -10),
-                    point->label);
+                    is_crowded(plot, point, on_slope ? 26 : 44) ? "" : point->label);
     }
     text_printf(out, "</svg>\n");
 }
