@@ -7,7 +7,7 @@ checks the arrays.
 from typing import Any, NamedTuple, Protocol
 
 from ._errors import ArgumentError
-from ._formats import FLOATS
+from ._formats import CODES_OF_ONE, FLOATS
 from ._formulas import dimension, solve
 from ._signature import Parameter, Plane, Signature
 
@@ -36,7 +36,7 @@ class Library(Protocol):
     """PyTorch or NumPy."""
 
     def filled(self, plane: Plane, shape: list[int], value: float, like: Any) -> Any:
-        """A new array, where `like` lies."""
+        """A new array, where `like` lies. For a coded format, `value` is a code."""
 
     def presented(self, plane: Plane, array: Any) -> Any:
         """An array from `filled`, as the caller should see it."""
@@ -66,7 +66,7 @@ def _planes_of(parameter: Parameter, value: Any) -> list[Any]:
         if value is not None and len(roles) > 1:
             fields = ", ".join([f"{role}=..." for role in roles])
             raise ArgumentError(f"'{parameter.name}' must be a tensorc.Quantized({fields})")
-        value = Quantized(value)
+        return [_checked(plane, value) for plane in parameter.planes]
     for role, array in zip(Quantized._fields, value, strict=True):
         if array is not None and role not in roles:
             raise ArgumentError(f"'{parameter.name}' has no {role}, only {', '.join(roles)}")
@@ -74,18 +74,13 @@ def _planes_of(parameter: Parameter, value: Any) -> list[Any]:
 
 
 def _checked(plane: Plane, array: Any) -> Any:
-    if array is None and not plane.is_mut:
+    if is_array(array) or (array is None and plane.is_mut):
+        return array
+    if array is None:
         raise ArgumentError(f"'{plane.name}' is missing")
-    is_number = isinstance(array, (int, float)) and plane.role == "tensor_scale"
-    if is_number and plane.format not in FLOATS:
-        raise ArgumentError(f"'{plane.name}' must be an array, because it is {plane.format}")
-    if array is not None and not is_number and not is_array(array):
-        raise ArgumentError(f"'{plane.name}' must be a tensor or an array, not a {_kind(array)}")
-    return array
-
-
-def _kind(value: object) -> str:
-    return type(value).__name__
+    if isinstance(array, (int, float)) and plane.role == "tensor_scale" and plane.format in FLOATS:
+        return array
+    raise ArgumentError(f"'{plane.name}' must be a tensor or an array, not {type(array).__name__}")
 
 
 def _number(name: str, format: str, value: Any) -> Any:
@@ -99,7 +94,7 @@ def _number(name: str, format: str, value: Any) -> Any:
     # Reading a PyTorch tensor would wait for the GPU.
     if is_array(value) and value.shape == () and not hasattr(value, "data_ptr"):
         return _number(name, format, value.item())
-    raise ArgumentError(f"'{name}' must be of type {wanted.__name__}, not {_kind(value)}")
+    raise ArgumentError(f"'{name}' must be of type {wanted.__name__}, not {type(value).__name__}")
 
 
 def _lengths(plane: Plane, array: Any) -> list[int]:
@@ -125,7 +120,7 @@ def _find_extents(signature: Signature, planes: list[Any], extents: dict[str, in
         count = len(extents)
         for value, length, is_exact in clues:
             # One guess may give exact clues, which then come before other guesses.
-            if (len(extents) == count) if guess else is_exact:
+            if value not in extents and ((len(extents) == count) if guess else is_exact):
                 solve(signature.formulas, value, length, extents, guess)
         if guess and len(extents) == count:
             name = [name for name in signature.extents if name not in extents][0]
@@ -165,7 +160,8 @@ def complete(signature: Signature, call: Call, library: Library, like: Any) -> C
     planes = []
     for plane, array in zip(signature.planes, call.planes, strict=True):
         if not is_array(array):
-            value = float(plane.role == "tensor_scale") if array is None else array
+            blank = CODES_OF_ONE.get(plane.format, 1) if plane.role == "tensor_scale" else 0
+            value = blank if array is None else array
             array = library.filled(plane, _shape_of(signature, plane, call), value, like)
         planes.append(array)
     return Call(planes, call.scalars, call.extents)

@@ -95,8 +95,11 @@ class Source:
         return list(document["kernels"])
 
     def _digest(self) -> str:
-        contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in self.files]
-        return _digest_of(self.options, self.path.name, contents)
+        """Paths count only where the code may hold one, as the message of an assert."""
+        texts = [file.read_bytes() for file in self.files]
+        paths = [self.path, *self.files] if any(b"assert" in text for text in texts) else []
+        contents = [hashlib.sha256(text).hexdigest() for text in texts]
+        return _digest_of(self.options, contents, [str(path) for path in paths])
 
     def _require_unchanged(self) -> None:
         try:

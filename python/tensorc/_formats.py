@@ -19,6 +19,7 @@ DTYPES = {
     "f8e8m0": "float8_e8m0fnu",
     "f4e2m1": "float4_e2m1fn_x2",
 }
+CODES_OF_ONE = {"f8e4m3": 0x38, "f8e8m0": 127}  # of the coded formats that a scale may have
 FLOATS = {"f64": "<d", "f32": "<f", "f16": "<e", "bf16": "<f"}
 INTEGERS: dict[str, tuple[int, int]] = {
     "bool": (0, 1),

@@ -18,9 +18,8 @@ Array = NDArray[Any]
 
 class Arrays:
     def filled(self, plane: Plane, shape: list[int], value: float, like: None) -> Array:
-        if is_coded(plane.format):
-            return np.zeros(shape, np.uint8)
-        return np.full(shape, value, "float32" if plane.format == "bf16" else DTYPES[plane.format])
+        dtype = "uint8" if is_coded(plane.format) else DTYPES[plane.format]
+        return np.full(shape, value, "float32" if dtype == "bfloat16" else dtype)
 
     def presented(self, plane: Plane, array: Array) -> Array:
         return array
@@ -28,7 +27,7 @@ class Arrays:
 
 def _to_bf16(array: Array) -> Array:
     """Rounds to nearest even."""
-    bits = array.view(np.uint32).astype(np.uint64)
+    bits = array.view(np.uint32).astype(np.int64)
     rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
     return np.where(np.isnan(array), bits >> 16 | 0x40, rounded).astype(np.uint16, order="C")
 
@@ -41,10 +40,13 @@ def _stored(name: str, plane: Plane, given: Any) -> Array:
     """The array that the kernel gets, which is `given` itself where that can be."""
     if not isinstance(given, np.ndarray | np.generic):
         kind = type(given).__name__
-        raise ArgumentError(f"{name}: '{plane.name}' must be a tensor or an array, not a {kind}")
+        raise ArgumentError(f"{name}: '{plane.name}' must be a tensor or an array, not {kind}")
     if plane.is_mut and not (isinstance(given, np.ndarray) and given.flags.writeable):
         raise ArgumentError(f"{name}: '{plane.name}' is written, and its array is read-only")
     array = np.asarray(given)
+    if plane.format == "bf16" and array.dtype.name not in ("float32", "uint16", "bfloat16"):
+        wanted = "float32, or the bits of bf16 as uint16"
+        raise ArgumentError(f"{name}: '{plane.name}' must be {wanted}, and is {array.dtype}")
     is_odd = not array.dtype.isnative or not array.flags.aligned
     if is_odd or needs_copy(plane, array.shape, _strides(array)):
         array = array.astype(array.dtype.newbyteorder("="), order="C")

@@ -1,7 +1,7 @@
 """Each kernel as a PyTorch custom op, which writes its `mut` planes and returns nothing."""
 
 import threading
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,9 +14,8 @@ from ._layout import Layout, needs_copy
 from ._program import PROGRAMS, Program
 from ._signature import Plane, Signature
 
-# Older releases lack the narrowest formats, whose codes then stay uint8.
+# Releases before 2.8 lack the narrowest formats, whose codes then stay uint8.
 TORCH_DTYPES = {format: getattr(torch, name, torch.uint8) for format, name in DTYPES.items()}
-E8M0 = getattr(torch, DTYPES["f8e8m0"], None)
 
 _library = torch.library.Library("tensorc", "FRAGMENT")  # type: ignore[no-untyped-call]
 _ops: dict[str, "torch._ops.OpOverload"] = {}
@@ -34,6 +33,11 @@ def _schema(signature: Signature) -> str:
         arguments.append(f"{kind} {scalar.name}_value")
     arguments += [f"SymInt {extent}_extent" for extent in signature.extents]
     return f"({', '.join(arguments)}) -> ()"
+
+
+@cache
+def _name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def _check_devices(signature: Signature, *arguments: Any) -> None:
@@ -54,8 +58,7 @@ def _execute(program: Program, *arguments: Any) -> None:
             is_unreadable = needs_copy(plane, tensor.shape, tensor.stride())
             tensor = tensor.contiguous() if is_unreadable else tensor
         tensors.append(tensor)
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        layouts.append(Layout(dtype, tensor.shape, tensor.stride()))
+        layouts.append(Layout(_name_of(tensor.dtype), tensor.shape, tensor.stride()))
     numbers = arguments[len(tensors) :]
     scalars, extents = numbers[: len(signature.scalars)], numbers[len(signature.scalars) :]
     request = Request([tensor.data_ptr() for tensor in tensors], tuple(layouts), scalars, extents)
@@ -103,7 +106,7 @@ class Tensors:
 
 def _traceable(plane: Plane, tensor: torch.Tensor) -> torch.Tensor:
     """Inductor fails on an op that writes anything and has an E8M0 argument."""
-    if tensor.dtype != E8M0 or plane.format != "f8e8m0":
+    if plane.format != "f8e8m0" or str(tensor.dtype) != "torch.float8_e8m0fnu":
         return tensor
     if plane.is_mut:  # nor can it write through a view of another dtype
         raise ArgumentError(f"under torch.compile, pass '{plane.name}' as uint8, or leave it out")

@@ -77,7 +77,7 @@ REPEATED = np.lib.stride_tricks.as_strided(counting(8), (4, 8), (0, 4))
         ((X, 1), {"N": 8.0}, "'N' must be of type int, not float"),
         ((X, 1), {"N": -1}, "a dimension of 'y' would be -1"),
         ((X, 1), {"N": 9}, r"<M=4, N=9>: 'x' must have the shape \[4, 9\], and has \[4, 8\]"),
-        ((X.tolist(), 1), {}, "'x' must be a tensor or an array, not a list"),
+        ((X.tolist(), 1), {}, "'x' must be a tensor or an array, not list"),
         ((X[0], 1), {}, "'x' must have 2 dimensions, and has 1"),
         ((X.astype("f8"), 1), {}, "'x' must be float32, and is float64"),
         ((X, 1, counting(8, 4)), {}, r"'y' must have the shape \[4, 8\]"),
@@ -149,6 +149,8 @@ def test_float32_stands_for_bf16(load):
     assert y.dtype == np.float32 and np.array_equal(y, to_bf16(x))
     codes = np.zeros(x.shape, np.uint16)
     assert np.array_equal(axpy(x, 1, codes), y.view(np.uint32) >> 16)
+    with pytest.raises(ArgumentError, match="must be float32, or the bits of bf16"):
+        axpy(x.astype(np.float64), 1)
     assert np.isnan(axpy(np.array([[0x7F800001]], np.uint32).view(np.float32), 1))
 
 
@@ -187,6 +189,14 @@ def test_a_quantized_output_may_be_given_its_tensor_scale(load):
     for scale, packed in ((1, pack(x)), (0.5, pack(x, Quantized(tensor_scale=0.5)))):
         assert packed.values.shape == (2, 24) and packed.tensor_scale == scale
         assert np.array_equal(convert(packed), x)
+
+
+@pytest.mark.parametrize("format", ["f32", "f16", "bf16", "f8e4m3", "f8e8m0"])
+def test_a_new_tensor_scale_is_one(load, format):
+    defines = {"W": f"Tensor<i8, [R, C], Scale<{format}>>"}
+    pack, convert = (load(text, defines=defines) for text in (QUANTIZE, CONVERT))
+    packed = pack(counting(2, 3))
+    assert packed.values.tolist() == convert(packed).tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
 def test_a_fault_is_raised_and_the_next_call_works(load):

@@ -62,6 +62,13 @@ def test_the_cache_follows_content(tmp_path, fill_anew):
     assert fill_anew(write_fill(path.parent, 1)) == (1, False)
 
 
+def test_a_failed_assert_names_its_own_copy_of_the_file(load):
+    text = "kernel check(a: i32) { grid i in 0..1 { assert(a > 0); } }"
+    for name in ("kernel0.tsr", "kernel1.tsr"):
+        with pytest.raises(tensorc.LaunchError, match=f"{name}:1: assertion failed"):
+            load(text)(0)
+
+
 def test_another_compiler_builds_again(tmp_path, fill_anew, monkeypatch):
     path = write_fill(tmp_path, 3)
     assert fill_anew(path) == (3, True)

@@ -53,6 +53,17 @@ def test_every_fp8_code_means_what_torch_says(load, format, name):
         convert(w.view(torch.float8_e4m3fnuz))
 
 
+def test_scalars_of_each_kind_under_compile(load):
+    kernel = load("""
+        kernel pick(in_: bool, from: i64, lambda: f64, y: mut Tensor<f64, [1]>) {
+            grid i in 0..1 { y[i] = select(in_, from as f64, lambda); }
+        }""")
+    for call in (kernel, torch.compile(kernel, fullgraph=True, backend="aot_eager")):
+        for arguments in ((True, -(2**40), 0.1), (False, 7, 0.1), (False, 8, 0.3), (False, 9, 2)):
+            y = call(*arguments, torch.zeros(1, dtype=torch.float64))
+            assert y.item() == arguments[1 if arguments[0] else 2]
+
+
 def test_the_op_passes_opcheck(load):
     x = counting(3, 5)
     torch.library.opcheck(load(AXPY).op, (x, torch.ones(3, 5), 2.0, 3, 5))
