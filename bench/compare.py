@@ -91,6 +91,23 @@ CASES = [
     Case("mxfp8_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x128, 8, 2",
          peer.build_scaled(120, "mxfp8", (128, 128, 128), warps=8, stages=3, tma=False),
          {"M": 128, "N": 128, "K": 512}, constants={"Q": "MXFP8", "BK": 128}),
+    Case("gemm_tcgen05", "examples/gemm.tsr", "sm_100a", "128x256x64, 8, 4",
+         peer.build_gemm_tma(100, (128, 256, 64), warps=4, stages=4), {"M": 256, "N": 256, "K": 384},
+         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 4}),
+    Case("gemm_ws_tcgen05", "examples/gemm.tsr", "sm_100a", "128x256x64, 8, 4",
+         peer.build_gemm_tma(100, (128, 256, 64), warps=4, stages=4, specialize=True),
+         {"M": 256, "N": 256, "K": 384},
+         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 4}),
+    Case("nvfp4_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x256, 8, 4",
+         peer.build_scaled(100, "nvfp4", (128, 256, 256), warps=4, stages=4),
+         {"M": 256, "N": 256, "K": 1280}),
+    Case("mxfp4_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x256, 8, 4",
+         peer.build_scaled(100, "mxfp4", (128, 256, 256), warps=4, stages=4),
+         {"M": 256, "N": 256, "K": 1280}, constants={"S": "f8e8m0", "BLOCK": 32}),
+    Case("mxfp8_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x128, 8, 4",
+         peer.build_scaled(100, "mxfp8", (128, 256, 128), warps=4, stages=4),
+         {"M": 256, "N": 256, "K": 640},
+         constants={"E": "f8e4m3", "S": "f8e8m0", "BLOCK": 32, "BK": 128}),
 ]
 # fmt: on
 
@@ -103,12 +120,14 @@ class Compiled:
 
     @property
     def other_instructions(self) -> int:
-        """For each computing warp, with its share of what the loading warps execute."""
+        """For each warp in the tensor loop, with its share of what the loading warps execute."""
         hot, loading = self.stats.hot, self.stats.loading
         others = hot.instructions - hot.tensor_instructions
         if loading is None:
             return others
-        loading_warps = 1 if set(loading.global_loads) == {"UTMALDG"} else 4
+        loading_warps = 1 if set(loading.global_loads) <= {"UTMALDG", "UBLKCP"} else 4
+        if any(opcode.startswith("UTC") for opcode in hot.tensor_opcodes):
+            return others + loading.instructions * loading_warps
         return others + math.ceil(loading.instructions * loading_warps / self.warps)
 
 

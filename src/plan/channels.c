@@ -2,6 +2,8 @@
 // product, and the news that the computing warps have reached a loop.
 #include "plan/planner.h"
 
+#include "plan/multiples.h"
+
 static Channel *open_channel(Planner *planner, Channel *channel) {
     channel = channel ? channel : ARENA_NEW(planner->arena, Channel);
     *channel = (Channel){planner->grid->channels.count, 1, {1, 1}};
@@ -35,6 +37,7 @@ void open_channels(Planner *planner) {
 // Without a multicast nothing keeps blocks in step, and one could arrive twice in another's phase.
 static void survey_fill(const Planner *planner, Loop *loop) {
     bool at_wgmma = target_has(planner->program->target, FEATURE_WGMMA);
+    bool has_tiles = false, has_threads = false;
     loop->sharing = 1;
     VEC_FOR (item, &loop->fill) {
         const Node *node = *item;
@@ -42,11 +45,28 @@ static void survey_fill(const Planner *planner, Loop *loop) {
             continue;
         loop->copies |= node->place && !node->boxes;
         loop->stores |= !node->place;
+        has_tiles |= node->whole_tiles;
+        has_threads |= !node->whole_tiles && !node->boxes;
         loop->fenced |= at_wgmma && !node->boxes && node->buffer->read_by_descriptor;
         if (node->boxes && node->boxes->multicast)
             loop->sharing = planner->grid->cluster;
     }
     loop->stores |= loop->fenced;
+    loop->only_at_edges = has_tiles && !has_threads;
+}
+
+// A helper's loop comes twice if whole steps are less work for it.
+static void split_for_helpers(const GridPlan *grid, const Node *node) {
+    Loop *loop = node->loop;
+    bool innermost = true, trims = false;
+    VEC_FOR (inner, &grid->loops)
+        innermost &= !region_within((*inner)->site.region, node->body);
+    VEC_FOR (product, &loop->delegated)
+        trims |= (*product)->product->trimmed[0] || (*product)->product->trimmed[1];
+    bool ragged = count_multiple(grid->kernel, loop->window) != loop->window->length;
+    loop->splits[LOADING] = innermost && (loop->only_at_edges || (ragged && loop->copies));
+    loop->splits[ISSUING] = loop->splits[RELAYING] =
+        innermost && loop->delegated.count > 0 && (loop->only_at_edges || trims);
 }
 
 // A stage is full once the leader, each thread's copies and each thread's stores have arrived. It
@@ -58,10 +78,12 @@ void count_arrivals(Planner *planner) {
         if (!loop->ring)
             continue;
         survey_fill(planner, loop);
+        split_for_helpers(grid, *node);
         bool issued = loop->delegated.count > 0;
         loop->ring->arrivals[0] =
             1 + ((loop->copies && !loop->fenced) + loop->stores) * grid->loading_threads;
-        loop->ring->arrivals[1] = loop->sharing * ((loop->idle ? 0 : computing_warps(grid)) + issued);
+        loop->ring->arrivals[1] =
+            loop->sharing * ((loop->idle ? 0 : computing_warps(grid)) + issued);
         loop->ring->relayed = grid->paired && issued;
     }
 }

@@ -104,6 +104,7 @@ static void list_issuers(Planner *planner) {
         (*loop)->loop->idle = true;
         VEC_FOR (node, &(*loop)->body->nodes)
             (*loop)->loop->idle &= !has_work(*node);
+        (*loop)->loop->splits[COMPUTING] &= !(*loop)->loop->idle;
     }
     VEC_FOR (node, &planner->grid->instances)
         if (needed[(*node)->id] || ((*node)->product && (*node)->product->delegated))

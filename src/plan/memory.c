@@ -135,8 +135,6 @@ static int64_t place_control(GridPlan *grid, int64_t offset) {
         (*channel)->offset = offset;
         offset = size_add(offset, channel_bytes(*channel));
     }
-    VEC_FOR (node, &grid->loops)
-        (*node)->loop->barriers = (*node)->loop->ring ? (*node)->loop->ring->offset : 0;
     grid->tensor_address = offset;
     return size_add(offset, grid->tensor_columns ? MBARRIER_BYTES : 0);
 }

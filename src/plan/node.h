@@ -8,6 +8,14 @@
 
 typedef Vec(Node *) Nodes;
 
+typedef enum Duty {
+    COMPUTING,
+    LOADING,
+    ISSUING,  // one thread, for the delegated products
+    RELAYING, // its twin in the second block of a pair, which only reports that stages are full
+    DUTY_COUNT
+} Duty;
+
 // The body of a grid or a loop, or one arm of an `if`.
 typedef struct Region {
     struct Region *parent;
@@ -216,14 +224,15 @@ typedef struct Loop {
     Nodes fill; // what fills one stage; it runs `stages - 1` steps ahead
     int64_t ring_offset, stage_bytes;
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
-    bool split;
+    bool splits[DUTY_COUNT];
     Vec(Bound) bounds;
     Nodes residents; // the products that have one
     int in_flight;   // how many of them are
     // With loading warps:
     Channel *ring;
-    int64_t barriers;    // the offset of its mbarriers
+
     bool copies, stores; // besides TMA, they fill it by cp.async, or from registers
+    bool only_at_edges;  // but only in steps that are not whole
     bool fenced;         // and wgmma reads that, so they wait for their copies and fence
     int sharing;         // the blocks that a stage waits for before it is filled again
     // With an issuing thread:

@@ -122,9 +122,10 @@ static void finish_loop(Planner *planner, const Node *node) {
     bool masked = count_multiple(planner->kernel, loop->window) != loop->window->length &&
                   has_masks(node->body);
     find_bounds(planner, node);
-    loop->split = innermost && steps <= MOST_STEPS_TO_SPLIT &&
-                  (masked || (loop->fill.count > 0 && planner->grid->ambition == PLAN_STRIDED) ||
-                   loop->bounds.count > 0);
+    loop->splits[COMPUTING] =
+        innermost && steps <= MOST_STEPS_TO_SPLIT &&
+        (masked || (loop->fill.count > 0 && planner->grid->ambition == PLAN_STRIDED) ||
+         loop->bounds.count > 0);
     if (loop->stages <= 1 || loop->fill.count > 0 || node->body->nodes.count == 0)
         return;
     Diagnostic *error =

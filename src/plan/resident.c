@@ -74,7 +74,7 @@ static void settle_in(const Planner *planner, const Node *loop, Node *write) {
     node->product->in_flight = alone && can_stay_in_flight(planner->grid, loop, node);
     node->inputs[2]->absorbed |= in_tensor || node->product->in_flight;
     loop->loop->in_flight += node->product->in_flight;
-    loop->loop->split &= in_tensor || !node->product->in_flight;
+    loop->loop->splits[COMPUTING] &= in_tensor || !node->product->in_flight;
 }
 
 void keep_resident(Planner *planner) {

@@ -61,6 +61,8 @@ void trim_rows(Emitter *emitter, const Node *fetch, Val stage) {
     int chunk = 1 << buffer->chunk_bits, count = buffer_extent(buffer, rows);
     Val zero = ir_i32(ir, 0), live = live_count(emitter, k);
     Val bit = ir_times(ir, ir_mask(ir, live, chunk - 1), buffer->format->bits);
+    if (ir_is(ir_mask(ir, bit, 7), 0))
+        return;
     IrControl ragged = ir_if(ir, ir_compare(ir, NE, ir_mask(ir, bit, 7), zero), true);
     Val kept = ir_plus(
         ir, ir_pure(ir, I32, SPEC("llvm.shl", NULL, ir_i32(ir, 1), ir_mask(ir, bit, 7))), -1);

@@ -33,13 +33,6 @@ typedef struct Cursor {
     Val slot, phase;
 } Cursor;
 
-typedef enum Duty {
-    COMPUTING,
-    LOADING,
-    ISSUING,  // one thread, for the delegated products
-    RELAYING, // its twin in the second block of a pair, which only reports that stages are full
-} Duty;
-
 // The product that a variable lives with for now and, for a wgmma, its named registers.
 typedef struct Residence {
     const Node *product;
@@ -148,7 +141,7 @@ void fence_async_proxy(Ir *ir);
 
 // loaders.c
 // What the loading warps do in one step. `unwritten` are the stages that wait for the slot.
-void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten);
+void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole);
 void release_current(Emitter *emitter, const Loop *loop);
 // Releases the stage before the ring's cursor, where `condition` holds.
 void release_previous(Emitter *emitter, const Loop *loop, Val condition);
@@ -164,7 +157,12 @@ void trim_rows(Emitter *emitter, const Node *fetch, Val stage);
 
 // scale_tiles.c
 void clear_gaps(Emitter *emitter);
+// Whether every row of the ring's scale tiles is live. A helper's whole steps also need this.
+Val strips_are_whole(Emitter *emitter, const Loop *loop);
+// In a whole step, by one thread that has announced the buffer's bytes.
 void copy_whole_tiles(Emitter *emitter, const Tile *tile, Val mbarrier);
+// In any step, by all loading threads.
+void copy_live_tiles(Emitter *emitter, const Tile *tile, Val mbarrier);
 
 // tensor_memory.c
 void allocate_tensor_memory(Emitter *emitter);
@@ -186,7 +184,7 @@ void add_tensor_sums(Emitter *emitter, const Node *product, Val slot, Tile *so_f
 // tcgen05.c
 void emit_tcgen05(Emitter *emitter, Tile *tile);
 // The issuing thread's part of a step, before and after the loop's body.
-void begin_issuing(Emitter *emitter, const Loop *loop);
+void begin_issuing(Emitter *emitter, const Loop *loop, bool whole);
 void end_issuing(Emitter *emitter, const Loop *loop);
 // Around a loop that has at least one step, for a product that resides in tensor memory.
 void begin_tensor_sum(Emitter *emitter, const Node *product);

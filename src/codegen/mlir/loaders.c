@@ -1,22 +1,26 @@
 // A ring that loading warps fill, and that the computing warps release.
 #include "codegen/mlir/emitter.h"
 
-void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten) {
+void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole) {
     Ir *ir = emitter->ir;
     Val full = channel_barrier(emitter, loop->ring, false);
     int bytes = 0;
     await_empty(emitter, loop->ring);
     for (Tile **tile = unwritten; *tile; tile++) {
-        bytes += (*tile)->node->boxes ? tma_bytes((*tile)->node) : 0;
-        if ((*tile)
-                ->node->whole_tiles) // it may raise the count of bytes, so it precedes the arrival
-            copy_whole_tiles(emitter, *tile, full);
+        const Node *node = (*tile)->node;
+        if (node->boxes || (node->whole_tiles && whole))
+            bytes += node->boxes ? tma_bytes(node) : (int)node->buffer->bytes;
+        else if (node->whole_tiles) // it may announce bytes, so it precedes the arrival
+            copy_live_tiles(emitter, *tile, full);
     }
     IrControl leader = ir_if(ir, is_leader(emitter), false);
     ir_effect(ir, VOID, SPEC("nvvm.mbarrier.arrive.expect_tx", NULL, full, ir_i32(ir, bytes)));
-    for (Tile **tile = unwritten; *tile; tile++)
+    for (Tile **tile = unwritten; *tile; tile++) {
         if ((*tile)->node->boxes)
             emit_tma_load(emitter, *tile, full);
+        if ((*tile)->node->whole_tiles && whole)
+            copy_whole_tiles(emitter, *tile, full);
+    }
     ir_end_if(ir, &leader, NULL);
     issue_copies(emitter, 1, 1);
     for (Tile **tile = unwritten; *tile; tile++)

@@ -79,7 +79,7 @@ static void emit_body(const Walk *walk, Val step, Val stage, bool whole) {
     emitter->stage = stage;
     emitter->step = step;
     enter_step(emitter, &walk->range, step, whole);
-    emitter->unmasked = whole ? walk->loop : NULL;
+    emitter->unmasked = whole && emitter->duty == COMPUTING ? walk->loop : NULL;
     emit_region(emitter, walk->node->body);
     emitter->unmasked = NULL;
 }
@@ -106,12 +106,12 @@ static void emit_shared_step(const Walk *walk, Val step, bool whole) {
     if (emitter->duty == COMPUTING) {
         emit_computing_step(walk, step, stage, whole);
     } else if (emitter->duty == LOADING) {
-        fill_stage(emitter, loop, begin_fill(walk, step, stage, false));
+        fill_stage(emitter, loop, begin_fill(walk, step, stage, whole), whole);
         emit_body(walk, step, stage, whole);
     } else if (loop->delegated.count > 0) {
         emitter->stage = stage;
-        enter_step(emitter, &walk->range, step, false);
-        begin_issuing(emitter, loop);
+        enter_step(emitter, &walk->range, step, whole);
+        begin_issuing(emitter, loop, whole);
         emit_body(walk, step, stage, whole);
         end_issuing(emitter, loop);
     } else {
@@ -223,8 +223,11 @@ static Val emit_unmasked(Walk *walk) {
     Val end = ir_smax(ir, ir_plus(ir, whole_steps, -walk->ahead), zero);
     if (end == zero)
         return zero;
-    VEC_FOR (bound, &walk->loop->bounds)
-        apply_bound(walk, bound, &first, &end);
+    if (walk->emitter->duty != COMPUTING)
+        end = ir_select(ir, strips_are_whole(walk->emitter, walk->loop), end, zero);
+    else
+        VEC_FOR (bound, &walk->loop->bounds)
+            apply_bound(walk, bound, &first, &end);
     if (first != zero) {
         first = ir_smax(ir, ir_smin(ir, first, end), zero);
         emit_steps(walk, zero, first, false);
@@ -264,7 +267,7 @@ static void emit_all_steps(Walk *walk) {
     Val first = computing && walk->loop->idle ? walk->range.steps : ir_i32(emitter->ir, 0);
     move_residents_in(emitter, walk->loop);
     walk->carried = carried_by(emitter, walk->node);
-    if (walk->loop->split && emitter->aligned && computing && !walk->loop->idle)
+    if (emitter->aligned && walk->loop->splits[emitter->duty])
         first = emit_unmasked(walk);
     if (first != walk->range.steps)
         emit_steps(walk, first, walk->range.steps, false);

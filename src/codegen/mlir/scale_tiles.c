@@ -3,6 +3,8 @@
 // the loading threads copy just the live bytes, and zeros for the rest.
 #include "codegen/mlir/reach.h"
 
+#include "plan/multiples.h"
+
 enum { WORD_BYTES = 4, WORDS_PER_TILE = SCALE_TILE_BYTES / WORD_BYTES };
 
 static void clear_bytes(Emitter *emitter, int64_t offset, int64_t bytes) {
@@ -31,18 +33,19 @@ void clear_gaps(Emitter *emitter) {
     }
 }
 
-// The tiles of 128 rows, from the row at `coord` on.
+// The tiles of 128 rows.
 typedef struct Strip {
     Val to, from;
     Val rows, blocks; // how many are live; either may be more than the strip has, and rows negative
     int tiles;
 } Strip;
 
-static Strip strip_at(Emitter *emitter, const Tile *tile, Coord coord) {
+static Strip strip_at(Emitter *emitter, const Tile *tile, int index) {
     Ir *ir = emitter->ir;
     const Place *place = tile->node->place;
     const Buffer *buffer = tile->node->buffer;
     const Subscript *row = &place->at[place->plane.rank - 2], *block = row + 1;
+    Coord coord = spread_bits(index * SCALE_TILE_ROWS, row->axis->bits);
     Val positions = ir_plus(ir, live_count(emitter, block->axis), (1 << block->shift) - 1);
     return (Strip){shared_address(emitter, buffer, &buffer->write, tile->stage, coord),
                    reach_run(emitter, tile, coord, false).pointer,
@@ -50,16 +53,11 @@ static Strip strip_at(Emitter *emitter, const Tile *tile, Coord coord) {
                    ir_shift(ir, positions, -block->shift), buffer_tiles_along_k(buffer)};
 }
 
-static void copy_in_bulk(Emitter *emitter, const Strip *strip, Val mbarrier) {
-    Ir *ir = emitter->ir;
-    Val bytes = ir_i32(ir, strip->tiles * SCALE_TILE_BYTES);
-    IrControl leader = ir_if(ir, is_leader(emitter), false);
-    ir_effect(ir, VOID, SPEC("nvvm.mbarrier.expect_tx", NULL, mbarrier, bytes));
+static void copy_in_bulk(Ir *ir, const Strip *strip, Val mbarrier) {
     ir_effect(ir, VOID,
               SPEC("nvvm.cp.async.bulk.shared.cluster.global",
                    "operandSegmentSizes = array<i32: 1, 1, 1, 1, 0, 0>", strip->to, strip->from,
-                   mbarrier, bytes));
-    ir_end_if(ir, &leader, NULL);
+                   mbarrier, ir_i32(ir, strip->tiles * SCALE_TILE_BYTES)));
 }
 
 // Word w of a tile has the four blocks of row w / 4 + 32 * (w % 4).
@@ -83,17 +81,49 @@ static void copy_live_words(Emitter *emitter, const Strip *strip) {
 }
 
 void copy_whole_tiles(Emitter *emitter, const Tile *tile, Val mbarrier) {
-    Ir *ir = emitter->ir;
-    const TileAxis *rows = tile->node->buffer->axes.axes[0];
     for (int i = 0; i < buffer_tiles_of_rows(tile->node->buffer); i++) {
-        Strip strip = strip_at(emitter, tile, spread_bits(i * SCALE_TILE_ROWS, rows->bits));
+        Strip strip = strip_at(emitter, tile, i);
+        copy_in_bulk(emitter->ir, &strip, mbarrier);
+    }
+}
+
+void copy_live_tiles(Emitter *emitter, const Tile *tile, Val mbarrier) {
+    Ir *ir = emitter->ir;
+    for (int i = 0; i < buffer_tiles_of_rows(tile->node->buffer); i++) {
+        Strip strip = strip_at(emitter, tile, i);
         Val whole =
             ir_and(ir, ir_compare(ir, SGE, strip.rows, ir_i32(ir, SCALE_TILE_ROWS)),
                    ir_compare(ir, SGE, strip.blocks, ir_i32(ir, strip.tiles * SCALE_TILE_BLOCKS)));
         IrControl branch = ir_if(ir, whole, false);
-        copy_in_bulk(emitter, &strip, mbarrier);
+        IrControl leader = ir_if(ir, is_leader(emitter), false);
+        ir_effect(ir, VOID,
+                  SPEC("nvvm.mbarrier.expect_tx", NULL, mbarrier,
+                       ir_i32(ir, strip.tiles * SCALE_TILE_BYTES)));
+        copy_in_bulk(ir, &strip, mbarrier);
+        ir_end_if(ir, &leader, NULL);
         ir_else(ir, &branch, 0, NULL, true);
         copy_live_words(emitter, &strip);
         ir_end_if(ir, &branch, NULL);
     }
+}
+
+Val strips_are_whole(Emitter *emitter, const Loop *loop) {
+    Ir *ir = emitter->ir;
+    Val whole = ir_integer(ir, I1, 1);
+    VEC_FOR (item, &loop->fill) {
+        const Node *node = *item;
+        if (!node->whole_tiles)
+            continue;
+        const Subscript *row = &node->place->at[node->place->plane.rank - 2];
+        const int needed[] = {buffer_tiles_of_rows(node->buffer) * SCALE_TILE_ROWS,
+                              buffer_tiles_along_k(node->buffer) * SCALE_TILE_BLOCKS
+                                  << row[1].shift};
+        for (int i = 0; i < 2; i++) {
+            const Axis *axis = row[i].axis->source;
+            bool steps = axis->window && stepping_window(axis->window) == loop->window;
+            Val live = steps ? ir_i32(ir, axis->length) : live_count(emitter, row[i].axis);
+            whole = ir_and(ir, whole, ir_compare(ir, SGE, live, ir_i32(ir, needed[i])));
+        }
+    }
+    return whole;
 }

@@ -183,11 +183,12 @@ static void trim_operands(Emitter *emitter, const Node *node) {
             trim_rows(emitter, node->inputs[i], emitter->stage);
 }
 
-void begin_issuing(Emitter *emitter, const Loop *loop) {
+void begin_issuing(Emitter *emitter, const Loop *loop, bool whole) {
     await_full(emitter, loop->ring);
     VEC_FOR (node, &loop->delegated)
         trim_operands(emitter, *node);
-    fence_plain_fills(emitter, loop);
+    if (!whole || !loop->only_at_edges)
+        fence_plain_fills(emitter, loop);
     if (emitter->duty == RELAYING)
         arrive(emitter->ir, channel_barrier(emitter, loop->ring, false), ir_i32(emitter->ir, 0));
     else
