@@ -1,8 +1,9 @@
 #include "plan/planner.h"
 
 static void (*const passes[])(Planner *) = {
-    place_axes,     lower_grid,    choose_layouts,  distribute,    order_instances,
-    assign_loaders, keep_resident, delegate_products, open_channels, allocate_shared, describe_maps, count_arrivals, place_barriers,
+    place_axes,     lower_grid,     choose_layouts,    distribute,    order_instances,
+    assign_loaders, keep_resident,  delegate_products, open_channels, allocate_shared,
+    describe_maps,  count_arrivals, place_barriers,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,
@@ -51,21 +52,20 @@ static Entry describe_entry(Arena *arena, const Plan *plan, const GridPlan *grid
     int earlier = plan->interface.launches.count;
     const char *number = earlier ? arena_printf(arena, "%d", earlier + 1) : "";
     Entry entry = {arena_printf(arena, "%s_%s%s", grid->kernel->name, suffix, number),
-                   grid_threads(grid),
-                   grid->shared_bytes, grid->cluster,
-                   grid->persistent};
+                   grid_threads(grid), grid->shared_bytes, grid->cluster, grid->persistent};
     VEC_FOR (map, &grid->maps)
         VEC_PUSH(arena, &entry.maps, *map);
     return entry;
 }
 
-// NULL after an error. The alignments that it needs go into `interface`.
+// NULL after an error, which sets `*insists` if no lesser plan should hide it. The alignments that
+// it needs go into `interface`.
 static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op, Ambition ambition,
-                           Diagnostics *diags) {
+                           Diagnostics *diags, bool *insists) {
     Arena *arena = plan->arena;
     GridPlan *grid = ARENA_NEW(arena, GridPlan);
     *grid = (GridPlan){plan->interface.kernel, op, ambition,
- .cluster = ambition == PLAN_STRIDED ? 1 : (int)max_i64(op->cluster, 1)};
+                       .cluster = ambition == PLAN_STRIDED ? 1 : (int)max_i64(op->cluster, 1)};
     *interface = plan->interface;
     interface->arguments.items = arena_copy(arena, interface->arguments.items,
                                             interface->arguments.count * sizeof(Argument));
@@ -78,6 +78,7 @@ static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op,
                        .errors_before = diags->error_count};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         passes[i](&planner);
+        *insists |= planner.insists;
         if (diags->error_count > planner.errors_before)
             return NULL;
     }
@@ -99,8 +100,9 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
     for (Ambition ambition = PLAN_TMA_LOADS_AND_STORES;
          (insists || suits) && ambition > PLAN_STRIDED; ambition--) {
         Diagnostics quiet = {plan->arena};
-        GridPlan *grid = plan_grid(plan, &trial, strided->op, ambition,
-                                   insists && ambition == PLAN_TMA_LOADS ? diags : &quiet);
+        GridPlan *grid =
+            plan_grid(plan, &trial, strided->op, ambition,
+                      insists && ambition == PLAN_TMA_LOADS ? diags : &quiet, &insists);
         if (grid) {
             *interface = trial;
             return grid;
@@ -114,7 +116,7 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
 static bool plan_launch(Plan *plan, const Op *op, Diagnostics *diags) {
     Arena *arena = plan->arena;
     Interface interface;
-    GridPlan *general = plan_grid(plan, &interface, op, PLAN_STRIDED, diags);
+    GridPlan *general = plan_grid(plan, &interface, op, PLAN_STRIDED, diags, &(bool){false});
     GridPlan *fast = general ? plan_fast(plan, &interface, general, diags) : NULL;
     if (!fast)
         return false;

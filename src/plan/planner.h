@@ -16,6 +16,7 @@ typedef struct Planner {
     Vec(Register *) registers;
     Nodes roots; // the effects' instances
     int errors_before;
+    bool insists;      // its error is not to be escaped by planning without TMA
     int64_t code_size; // the values that each thread computes, over all instances
 } Planner;
 

@@ -65,8 +65,12 @@ static const char *native_obstacle(const Router *router, const Instruction *inst
         if (step && step < instruction->k && !instruction->block)
             return arena_printf(arena,
                                 "the %s operand's scale changes within the %d positions that one "
-                                "instruction contracts",
-                                side, instruction->k);
+                                "instruction contracts%s",
+                                side, instruction->k,
+                                target_has(router->target, FEATURE_BLOCK_SCALED_MMA)
+                                    ? ", and it takes only f8e8m0 scales for 32 along k, or with "
+                                      "FP4 f8e4m3 for 16, that multiply"
+                                    : "");
     }
     return instruction->kind == INSTRUCTION_TCGEN05 ? tcgen05_obstacle(router) : NULL;
 }

@@ -100,6 +100,7 @@ static void report_overflow(Planner *planner, int needed) {
         ring ? ring->body->op->clause_span : grid->op->span,
         "these products need %s columns of tensor memory together, but a block on %s has %d",
         format_count(planner->arena, needed), target, TMEM_COLUMNS);
+    planner->insists = ring != NULL;
     itemize(planner, error);
     while (ring && --ring->loop->stages > 0 && place_products(grid, INT32_MAX) > TMEM_COLUMNS)
         continue;

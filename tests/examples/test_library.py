@@ -10,7 +10,7 @@ import pytest
 import quantized
 from arrays import EXAMPLES, FP4_VALUES, assert_within, run
 from catalog import TARGETS
-from driver import to_bf16
+from driver import numbers, to_bf16
 from plain import (
     BF16,
     F16,
@@ -25,6 +25,7 @@ from plain import (
     softmax,
     swiglu,
 )
+from test_libraries import CHECKPOINTS, expected_of
 
 PRODUCTS = [(1, 7, 9), (67, 131, 300), (130, 33, 129)]
 ROWS = [(1, 1), (5, 301), (3, 4500)]
@@ -111,6 +112,25 @@ def test_swiglu(example, rng, shape):
     inputs = {"x": x, "gate": gate, "up": up, "y.tensor_scale": 0.375}
     planes = example("swiglu", inputs, ["y.values", "y.scales"])
     quantized.assert_is_nvfp4(*planes, 0.375, *swiglu(x.meaning, gate.meaning, up.meaning))
+
+
+@pytest.mark.parametrize("checkpoint", [None, "torchao_nvfp4_swizzled", "modelopt_nvfp4"])
+@pytest.mark.parametrize("layout", ["aligned"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100a", "sm_120a"])
+def test_w4a4(example, rng, checkpoint):
+    if checkpoint and not CHECKPOINTS.is_dir():
+        pytest.skip("no shared data")
+    if checkpoint:
+        w, meaning = f"{CHECKPOINTS / checkpoint}.safetensors", numbers(expected_of(checkpoint)[0])
+    else:
+        w = quantized.nvfp4(rng, 137, 352, scale=0.25)
+        meaning = w.meaning
+    x, gain = bf16(rng, 130, meaning.shape[1]), bf16(rng, meaning.shape[1])
+    inputs = {"x": x, "gain": gain, "eps": 0.01, "w": w, "normed.tensor_scale": 0.046875}
+    y, normed, *planes = example("w4a4", inputs, ["y", "normed", "normed.values", "normed.scales"])
+    wanted = rmsnorm(x, gain, 0.01)
+    quantized.assert_is_nvfp4(*planes, 0.046875, wanted, 2.0**-19 * np.abs(wanted))
+    assert_rounds(y, *product(normed, meaning), BF16)
 
 
 @everywhere(ROWS)

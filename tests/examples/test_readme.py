@@ -22,7 +22,12 @@ def examples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "name"), [("README.md", "build/tensorc"), ("docs/hopper.md", "tensorc")]
+    ("page", "name"),
+    [
+        ("README.md", "build/tensorc"),
+        ("docs/hopper.md", "tensorc"),
+        ("docs/blackwell.md", "tensorc"),
+    ],
 )
 def test_commands_run(examples, page, name):
     lines = "".join(blocks("sh", (ROOT / page).read_text())).replace("\\\n", "").splitlines()

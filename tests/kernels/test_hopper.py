@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from arrays import EXAMPLES, FP4_VALUES, extents, run
-from driver import TENSORC
+from mutation import SYNCHRONIZATION, is_caught, without
 from program import PTXAS, REMARKS, ptxas_command
 
 HOPPER = ["--target", "sm_90a"]
@@ -99,11 +99,6 @@ def test_multicast_with_an_odd_count_of_tiles(folder, cluster, tiles, persistent
     assert "multicast::cluster" in (folder / "case/kernel.ptx").read_text()
 
 
-SYNCHRONIZATION = re.compile(
-    r"(?<![\w.])(wgmma\.(?:fence|commit_group|wait_group)|fence\.proxy|bar\.warp|bar\.sync"
-    r"|barrier\.cluster\.\w+|mbarrier\.(?:arrive\.expect_tx|arrive|try_wait)"
-    r"|cp\.async\.(?:bulk\.commit_group|bulk\.wait_group|wait_group|mbarrier))[^;]*;"
-)
 # The simulator lets an mbarrier order reads before a refill, so it does not ask for this fence.
 FENCE_AFTER_READS = re.compile(r"fence\.proxy\.async[^;]*;\s+bar\.warp\.sync")
 
@@ -116,28 +111,6 @@ def save_cases(folder, kernel, shapes):
     ptx = (cases[0] / "kernel.ptx").read_text()
     assert not is_caught(cases, ptx)
     return cases, ptx
-
-
-def without(ptx, sites):
-    for site in reversed(sites):
-        # A wait becomes a try that succeeds at once.
-        tried = re.match(r"mbarrier\.try_wait\S*\s+([^,]+),", site[0])
-        stand_in = f"setp.eq.u32 {tried[1]}, 0, 0;" if tried else ""
-        ptx = ptx[: site.start()] + stand_in + ptx[site.end() :]
-    return ptx
-
-
-def is_caught(cases, ptx):
-    """Whether the simulator, which must still load the PTX, reports a fault in running a case."""
-    for case in cases:
-        (case / "kernel.ptx").write_text(ptx)
-        command = [TENSORC, "sim", case / "case.json"]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        report = done.stdout + done.stderr
-        if done.returncode != 0 or "warning" in report:
-            assert re.search(r"block \(|deadlock|warning", report), report
-            return True
-    return False
 
 
 # Rows that TMA stores, rows that it cannot, and a loop of one step.

@@ -58,7 +58,9 @@ static void load_box(Emitter *emitter, const Boxes *boxes, const Box *box, Val m
     if (own_block)
         emit_needs_ptx(emitter, 86);
     else
-        operands[0] = ir_pure(ir, CLUSTER_POINTER, SPEC("llvm.addrspacecast", NULL, box->shared));
+        operands[0] = ir_pure(ir, CLUSTER_POINTER, // a cast would go by way of a generic address
+                              SPEC("llvm.inttoptr", NULL,
+                                   ir_pure(ir, I32, SPEC("llvm.ptrtoint", NULL, box->shared))));
     for (int i = 0; i < box->rank; i++)
         operands[count++] = box->coordinates[i];
     operands[count++] = mbarrier;

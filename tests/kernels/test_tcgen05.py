@@ -1,0 +1,97 @@
+"""On sm_100a the examples use tcgen05 unasked, and each kind of synchronization is needed."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from arrays import EXAMPLES, extents
+from mutation import SYNCHRONIZATION, is_caught, without
+
+TARGET = ["--target", "sm_100a"]
+SCALED = Path(__file__).parent / "programs" / "scaled.tsr"
+WIDE = ["-D", "BN=256", "-D", "WARPS=8"]
+# Whether each product runs ahead, in a warp of its own.
+KERNELS = {
+    "gemm": [True],
+    "attention": [True, False],
+    "block_fp8": [True],
+    "w8a8": [True],
+    "swiglu": [True, True],
+    "w4a16": [False],
+}
+
+
+def launch_of(folder, kernel, *flags):
+    report = folder.tensorc("explain", kernel, *TARGET, "--format", "json", *flags).stdout
+    return json.loads(report)["kernels"][0]["launches"][0]
+
+
+def saved_case(folder, kernel, *flags):
+    flags = [*TARGET, "--random", "--verify", "--aligned", "--save-case", "case", *flags]
+    folder.tensorc("run", kernel, *flags)
+    return (folder / "case/kernel.ptx").read_text()
+
+
+@pytest.mark.parametrize(("name", "ahead"), KERNELS.items())
+def test_the_examples_use_it(folder, name, ahead):
+    kernel = EXAMPLES / f"{name}.tsr"
+    products = launch_of(folder, kernel)["products"]
+    assert [(p["leaf"], p["runs_ahead"]) for p in products] == [("tcgen05", a) for a in ahead]
+    sizes = extents(H=2, S=300) if name == "attention" else extents(M=300, N=264, K=650)
+    assert not re.search(r"\bmma\.sync", saved_case(folder, kernel, *sizes))
+
+
+def test_the_next_tile_s_sums_have_columns_of_their_own(folder):
+    launch = launch_of(folder, EXAMPLES / "gemm.tsr")
+    (sums,) = launch["tensor_memory"]["parts"]
+    assert launch["persistent"] and (sums["columns"], sums["copies"]) == (128, 2)
+
+
+@pytest.mark.parametrize("tiles", [1, 2, 5])
+def test_wide_tiles_run_on_pairs(folder, tiles):
+    kernel = EXAMPLES / "gemm.tsr"
+    launch = launch_of(folder, kernel, *WIDE)
+    assert launch["paired"] and launch["cluster"] == 2
+    # Each block stages half of b.
+    assert [each["bytes"] for each in launch["buffers"][:2]] == [128 * 32 * 2] * 2
+    ptx = saved_case(folder, kernel, *WIDE, *extents(M=128 * tiles - 9, N=520, K=200))
+    assert "tcgen05.mma.cta_group::2" in ptx
+
+
+def test_a_stated_cluster_decides(folder):
+    source = (EXAMPLES / "gemm.tsr").read_text()
+    for cluster, flags, paired in [(1, WIDE, False), (2, [], True), (4, WIDE, False)]:
+        (folder / "k.tsr").write_text(source.replace("(warps", f"(cluster: {cluster}, warps"))
+        launch = launch_of(folder, "k.tsr", *flags)
+        assert (launch["cluster"], launch["paired"]) == (cluster, paired)
+        saved_case(folder, "k.tsr", *flags, *extents(M=300, N=264, K=200))
+
+
+def test_explain_gives_the_cost_of_a_plain_plane(folder):
+    (folder / "plain.tsr").write_text(SCALED.read_text().replace(", layout: swizzled", ""))
+    swizzled, plain = (folder.tensorc("explain", f, *TARGET).stdout for f in (SCALED, "plain.tsr"))
+    assert "scales take 1 bulk copy" in swizzled and "plain plane" not in swizzled
+    assert "scales take 256 copies of 4 bytes" in plain and "cost of a plain plane" in plain
+
+
+@pytest.mark.parametrize(
+    ("kernel", "flags"),
+    [
+        (EXAMPLES / "gemm.tsr", [*WIDE, *extents(M=1100, N=264, K=200)]),
+        (EXAMPLES / "attention.tsr", extents(H=1, S=300)),
+        (EXAMPLES / "w4a16.tsr", extents(M=300, N=136, K=640)),
+        (SCALED, extents(M=600, N=136, K=1056)),
+    ],
+    ids=["pairs", "attention", "w4a16", "scaled"],
+)
+def test_removing_a_kind_of_fence_wait_or_arrive_is_caught(folder, kernel, flags):
+    ptx = saved_case(folder, kernel, *flags)
+    cases = [folder / "case"]
+    assert not is_caught(cases, ptx)
+    sites = list(SYNCHRONIZATION.finditer(ptx))
+    # A warp's barrier here only reconverges it, and the simulator's warps always do.
+    kinds = {site[1] for site in sites} - {"bar.warp"}
+    assert len(kinds) >= 9
+    missed = [k for k in kinds if not is_caught(cases, without(ptx, [s for s in sites if s[1] == k]))]
+    assert not missed
