@@ -13,7 +13,8 @@
 
 typedef struct Build {
     const Request *request;
-    Vec(Compilation) compilations; // one for each target, oldest first
+    Compilation compilations[TARGET_COUNT]; // oldest first
+    int target_count;
     const char *error;
 } Build;
 
@@ -207,7 +208,7 @@ static Status compile_each(Build *build, const Names *names) {
             fprintf(stderr, "tensorc: note: this was while compiling for %s\n", *name);
         if (status != STATUS_SUCCESS)
             return status;
-        VEC_PUSH(one.arena, &build->compilations, compilation);
+        build->compilations[build->target_count++] = compilation;
     }
     return STATUS_SUCCESS;
 }
@@ -215,12 +216,12 @@ static Status compile_each(Build *build, const Names *names) {
 // The depfile goes first: a build tool must never see a new output beside a stale rule.
 static Status make_and_deliver(Build *build, const Names *paths) {
     const Request *request = build->request;
-    const Compilation *compilations = build->compilations.items;
+    const Compilation *compilations = build->compilations;
     Text outputs[TARGET_COUNT], rule = {request->arena};
     for (int i = 0; i < paths->count; i++) {
         outputs[i] = (Text){request->arena};
-        if (!kinds[request->emit].make(build, &compilations[i],
-                                       build->compilations.count / paths->count, &outputs[i]))
+        if (!kinds[request->emit].make(build, &compilations[i], build->target_count / paths->count,
+                                       &outputs[i]))
             return fault("%s", build->error);
     }
     if (request->depfile &&
@@ -243,7 +244,7 @@ Status command_build(Request *request) {
     Status status = check_options(request, has_several_files);
     if (status == STATUS_SUCCESS)
         status = compile_each(&build, &names);
-    if (status == STATUS_SUCCESS)
-        status = check_destinations(request, &paths, build.compilations.items->program);
+    if (status == STATUS_SUCCESS && build.compilations->program)
+        status = check_destinations(request, &paths, build.compilations->program);
     return status == STATUS_SUCCESS ? make_and_deliver(&build, &paths) : status;
 }

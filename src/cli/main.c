@@ -59,7 +59,7 @@ const Command commands[] = {
      "  tensorc generate bash -o tensorc.bash\n"
      "  tensorc generate man -o tensorc.1\n",
      command_generate},
-    {NULL},
+    {NULL, COMMAND_CHECK},
 };
 
 static const Command *command_named(const char *name) {

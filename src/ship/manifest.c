@@ -63,14 +63,16 @@ static json_t *describe_param(Arena *arena, const Shipment *shipment, const Para
     if (!param->is_tensor)
         return json_pack("{ss ss ss}", "name", param->name, "kind", "scalar", "type",
                          type->element->name);
-    const ShippedPlane *first = &shipment->planes.items[shipment_plane(shipment, param, 0)];
-    json_t *planes = json_array();
-    VEC_FOR (plane, &shipment->planes)
-        if (plane->pointer->param == param)
-            json_array_append_new(planes, describe_plane(plane));
+    json_t *planes = json_array(), *shape = NULL;
+    VEC_FOR (plane, &shipment->planes) {
+        if (plane->pointer->param != param)
+            continue;
+        shape = shape ? shape : describe_values(shipment, plane->shape, type->rank);
+        json_array_append_new(planes, describe_plane(plane));
+    }
     return json_pack("{ss ss ss sb so so}", "name", param->name, "kind", "tensor", "type",
-                     tensor_type_string(arena, type), "mut", param->is_mut, "shape",
-                     describe_values(shipment, first->shape, type->rank), "planes", planes);
+                     tensor_type_string(arena, type), "mut", param->is_mut, "shape", shape,
+                     "planes", planes);
 }
 
 static const char *plane_name(const Shipment *shipment, const Param *param, int plane) {

@@ -1,17 +1,17 @@
 #include "ship/shipment.h"
 
 #include "run/failure.h"
+#include "support/checked.h"
 
 static void add_planes(Arena *arena, Shipment *shipment) {
     VEC_FOR (argument, &shipment->interface->arguments) {
-        if (argument->kind == ARGUMENT_STRIDE)
-            shipment->planes.items[shipment->planes.count - 1].stride_count++;
         if (argument->kind != ARGUMENT_POINTER)
             continue;
         const TensorType *type = &argument->param->type;
         Plane planes[MAX_PLANES];
         tensor_planes(type, planes);
         ShippedPlane plane = {argument, planes[argument->plane]};
+        plane.stride_count = (int)max_i64(plane.plane.rank - 1 - plane.plane.swizzled, 0);
         for (int d = 0; d < type->rank; d++)
             plane.shape[d] = formula_of_dimension(&shipment->formulas, type->shape[d]);
         VEC_PUSH(arena, &shipment->planes, plane);

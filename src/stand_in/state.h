@@ -177,7 +177,7 @@ void memory_lend(Arena *arena, SimLaunch *launch);
 
 // streams.c
 // Leaves NULL for a default stream.
-CudaResult stream_check(CudaStream *stream);
+CudaResult stream_check(CudaStream *handle);
 CudaResult stream_submit(CudaStream stream, Work work);
 
 // graphs.c

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from driver import ROOT, Folder
+from driver import Folder
 from shipped import BROADCAST, Shipped
 from toolkit import needs_cuda_h
 
@@ -279,23 +279,39 @@ kernel planes<E, N, K>(
 }
 """
 
+# On sm_100a, the tensor map of w spaces its values out.
+MIXED = """\
+kernel mixed<M, N, K>(
+    x: Tensor<f8e4m3, [M, K], Scale<f8e8m0, block: 32>>,
+    w: Tensor<f4e2m1, [N, K], Scale<f8e8m0, block: 32>>, y: mut Tensor<f32, [M, N]>,
+) where K % 128 == 0 {
+    grid m in M by 128, n in N by 128 {
+        var acc: Tensor<f32, [m, n]> = 0;
+        for k in K by 128 { acc += x[m, k] @ w[n, k].T; }
+        y[m, n] = acc;
+    }
+}
+"""
+
 
 @pytest.mark.parametrize(
     ("source", "target", "extents"),
     [
         (PLANES, "sm_80", {"E": 2, "N": 5, "K": 161}),
+        (MIXED, "sm_100a", {"M": 5, "K": 256}),
         ("examples/gemv.tsr", "sm_86", {"M": 3, "K": 1280}),
         ("examples/attention.tsr", "sm_90a", {"H": 2, "S": 9}),
         ("examples/swiglu.tsr", "sm_100a", {"M": 5, "K": 256}),
     ],
-    ids=["planes", "gemv", "attention", "swiglu"],
+    ids=["planes", "mixed", "gemv", "attention", "swiglu"],
 )
 def test_results_are_those_of_tensorc_run(folder, launches, source, target, extents):
     kernel = load(Shipped(folder, source, "--target", target), target)
     scalars = {"h": 0x3E00, "on": True, "d": 0.25, "i": -3} if source == PLANES else {}
     options = [f"--extent={name}={value}" for name, value in extents.items()]
     options += ["--in=h=1.5", "--in=on=true", "--in=d=0.25", "--in=i=-3"] * bool(scalars)
-    source = "k.tsr" if scalars else ROOT / source
+    assert ('"data_type": 14' in json.dumps(kernel.manifest)) or source != MIXED
+    source = "k.tsr" if "kernel " in source else source
     folder.tensorc("run", source, "--target", target, "--random", *options, "--save-case", "saved")
     saved = json.loads((folder / "saved/call.json").read_text())
     cases = [launch["case"] for launch in saved["launches"]]

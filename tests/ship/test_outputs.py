@@ -213,3 +213,13 @@ def test_build_tools_follow_the_depfile(folder, tool):
 def test_misuse(folder, options, message):
     assert message in folder.refuses("k.tsr", *shlex.split(options), status=2)
     assert not files(folder)
+
+
+def test_the_first_line_names_the_release_that_reads_the_ptx(folder):
+    releases = {"7.0": "11.0", "7.1": "11.1", "7.8": "11.8", "8.6": "12.8", "8.7": "12.8"}
+    releases |= {"8.8": "12.9"} | {f"8.{minor}": f"12.{minor}" for minor in range(6)}
+    folder.tensorc("examples/swiglu.tsr", "--target", "all", "--aligned")
+    for target in TARGETS:
+        ptx = (folder / f"swiglu.{target}.ptx").read_text()
+        release, version = re.search(r"CUDA (\S+) or.*?version (\S+)", ptx, re.DOTALL).groups()
+        assert releases[version] == release

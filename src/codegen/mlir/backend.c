@@ -67,8 +67,8 @@ static const char *oldest_cuda(int ptx_version) {
     static const struct {
         int ptx_version;
         const char *cuda;
-    } releases[] = {{70, "11.0"}, {71, "11.1"}, {78, "11.8"}, {80, "12.0"},
-                    {81, "12.1"}, {84, "12.4"}, {87, "12.8"}};
+    } releases[] = {{70, "11.0"}, {71, "11.1"}, {78, "11.8"}, {80, "12.0"}, {81, "12.1"},
+                    {84, "12.4"}, {87, "12.8"}, {88, "12.9"}, {90, "13.0"}};
     size_t row = 0;
     while (row + 1 < COUNT_OF(releases) && releases[row].ptx_version < ptx_version)
         row++;
