@@ -4,6 +4,7 @@ torch.compile traces this file, so it uses only shapes, and those may be symboli
 checks the arrays.
 """
 
+import sys
 from typing import Any, NamedTuple, Protocol
 
 from ._errors import ArgumentError
@@ -46,11 +47,16 @@ def is_array(value: object) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
 def _by_name(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     names = [parameter.name for parameter in signature.parameters]
     if len(args) > len(names):
         raise ArgumentError(f"it takes {len(names)} arguments, and was given {len(args)}")
-    given = dict(zip(names, args, strict=False))
+    given = {names[i]: value for i, value in enumerate(args)}
     for name, value in kwargs.items():
         if name in given:
             raise ArgumentError(f"'{name}' is given twice")
@@ -92,7 +98,7 @@ def _number(name: str, format: str, value: Any) -> Any:
     if hasattr(value, "node"):  # symbolic, under torch.export
         return value
     # Reading a PyTorch tensor would wait for the GPU.
-    if is_array(value) and value.shape == () and not hasattr(value, "data_ptr"):
+    if is_array(value) and value.shape == () and not is_tensor(value):
         return _number(name, format, value.item())
     raise ArgumentError(f"'{name}' must be of type {wanted.__name__}, not {type(value).__name__}")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import bind, is_array
+from ._arguments import bind, is_array, is_tensor
 from ._compiler import Source
 from ._driver import TARGETS
 from ._errors import ArgumentError, CompileError, CompileWarning
@@ -47,7 +47,7 @@ class Kernel:
         except ArgumentError as error:
             raise ArgumentError(f"{self._signature.name}: {error}") from None
         arrays = [plane for plane in call.planes if is_array(plane)]
-        tensors = [array for array in arrays if hasattr(array, "data_ptr")]
+        tensors = [array for array in arrays if is_tensor(array)]
         if tensors and len(tensors) < len(arrays):
             raise ArgumentError(f"{self.name}: it cannot mix PyTorch tensors and NumPy arrays")
         # Neither library is imported until it is used.

@@ -1,6 +1,7 @@
 """The custom op: dtypes, strides, torch.compile and export."""
 
 import copy
+import sys
 
 import pytest
 from sources import AXPY, CONVERT, FP4, QUANTIZE
@@ -69,7 +70,7 @@ def test_the_op_passes_opcheck(load):
     torch.library.opcheck(load(AXPY).op, (x, torch.ones(3, 5), 2.0, 3, 5))
 
 
-def test_one_graph_serves_every_size(load):
+def test_one_graph_serves_every_size(load, monkeypatch):
     axpy, graphs = load(AXPY.replace("a: f32", "a: i32").replace("a *", "a as f32 *")), []
 
     def backend(graph, inputs):
@@ -81,6 +82,7 @@ def test_one_graph_serves_every_size(load):
         return axpy(axpy(x, x.shape[0]), a=3, y=total) + 1
 
     for rows, columns in ((3, 5), (9, 70), (4, 6)):
+        monkeypatch.setitem(sys.modules, f"imported_meanwhile_{rows}", copy)
         x, total = counting(rows, columns), torch.ones(rows, columns)
         assert torch.equal(twice(x, total), 2 + 3 * rows * x)
         assert torch.equal(total, 1 + 3 * rows * x)
@@ -113,7 +115,7 @@ def test_fp4_goes_in_and_out_of_inductor(load, format, scales, tensor_scale):
 def test_writing_given_e8m0_scales_leaves_the_graph(load):
     pack, x = load(QUANTIZE), torch.full((2, 32), 12.0)
     y = pack(torch.zeros(2, 32))
-    with pytest.raises(Exception, match="pass 'y.scales' as uint8"):
+    with pytest.raises(torch._dynamo.exc.Unsupported, match="ArgumentError"):
         torch.compile(lambda: pack(x, y), fullgraph=True)()
     torch.compile(lambda: pack(x, y))()
     assert y.scales.float().tolist() == [[2], [2]]
