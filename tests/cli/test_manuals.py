@@ -17,7 +17,7 @@ def commands(folder):
 def output(folder, *command):
     if not shutil.which(command[0]):
         pytest.skip(f"there is no {command[0]}")
-    done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
