@@ -9,22 +9,24 @@ import argparse
 import random
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from blackwell import blackwell
 from catalog import COMPUTATIONAL, DATA, LAYOUTS, STORAGE, TARGETS
 from expressions import Axes, Axis, Value, listed, positions
+from modules import modules
 from pipelines import pipeline
 from program import Program
 from shapes import shapes
+from shrink import shrink
 from writer import Writer
 
 LENGTHS = [1, 2, 3, 4, 7, 8, 8, 16, 16, 16, 24, 32, 32, 32, 64, 64, 96, 100, 128]
 ATOMIC = ["f32", "f64", "f16", "i32", "u32", "i64", "u64"]
 COMMON = ["f32"] * 6 + ["f16", "bf16", "i32"] * 2 + COMPUTATIONAL
 VALUES_PER_THREAD = 32
-ASSEMBLED_ONE_IN = 4
 SIZE_CODES = {"E6009", "E6010", "E7001"}
 NO_INSTRUCTION = "E6020"
 INSISTENT = ["delivery: tma", "leaf: wgmma", "leaf: tcgen05", "cluster:", "store: stmatrix"]
@@ -212,7 +214,13 @@ def mixed(rng: random.Random) -> Program:
     return kernel.program(rng.choice(TARGETS), rng.choice(LAYOUTS))
 
 
-KINDS = {"mixed": mixed, "pipelines": pipeline, "blackwell": blackwell, "shapes": shapes}
+KINDS = {
+    "mixed": mixed,
+    "shapes": shapes,
+    "modules": modules,
+    "pipelines": pipeline,
+    "blackwell": blackwell,
+}
 
 
 def is_fairly_refused(program: Program, folder: Path) -> bool:
@@ -222,14 +230,27 @@ def is_fairly_refused(program: Program, folder: Path) -> bool:
     return bool(codes) and codes <= SIZE_CODES | ({NO_INSTRUCTION} if insists else set())
 
 
-def generate(kind: str, seed: int, folder: Path) -> Program:
+def generate(kind: str, seed: int, folder: Path) -> tuple[Program, int]:
+    """The seed's first draft that is not fairly refused, and how many drafts that took."""
     rng = random.Random(seed)
-    for _ in range(MOST_DRAFTS):
+    for drafts in range(1, MOST_DRAFTS + 1):
         program = KINDS[kind](rng)
-        if not is_fairly_refused(program, folder):
+        program.flags += ["--seed", str(seed)]
+        if drafts == MOST_DRAFTS or not is_fairly_refused(program, folder):
             break
-    program.flags += ["--seed", str(seed)]
-    return program
+    return program, drafts
+
+
+def try_seed(kind: str, seed: int, keep: Path) -> tuple[int, bool]:
+    """Returns the count of drafts, and whether the program failed."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, file = Path(name), f"{kind}_{seed}.tsr"
+        program, drafts = generate(kind, seed, folder)
+        fault = program.fault(folder)
+        if fault:
+            print(f"{keep / file}: {fault.splitlines()[0]}", flush=True)
+            (keep / file).write_text(shrink(program, lambda each: each.fault(folder)).text(file))
+        return drafts, bool(fault)
 
 
 def main() -> int:
@@ -237,22 +258,14 @@ def main() -> int:
     parser.add_argument("--kind", choices=KINDS, default="mixed", help="which programs")
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
-    parser.add_argument("--keep", type=Path, help="write failing programs here, and print less")
+    parser.add_argument("--jobs", type=int, default=1, help="how many to try at once")
+    parser.add_argument("--keep", type=Path, default=Path(), help="where shrunk failures go")
     arguments = parser.parse_args()
-    failures = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for seed in range(arguments.seed, arguments.seed + arguments.count):
-            program = generate(arguments.kind, seed, Path(folder))
-            fault = program.fault(Path(folder), assemble=seed % ASSEMBLED_ONE_IN == 0)
-            if not fault:
-                continue
-            failures += 1
-            if arguments.keep:
-                (arguments.keep / f"seed_{seed}.tsr").write_text(program.text(f"seed_{seed}.tsr"))
-                print(f"seed {seed}: {fault.splitlines()[0]}", flush=True)
-            else:
-                print(f"seed {seed}:\n{program.text()}{fault}\n", flush=True)
-    print(f"{failures} of {arguments.count} programs failed")
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        results = list(pool.map(lambda s: try_seed(arguments.kind, s, arguments.keep), seeds))
+    drafts, failures = (sum(column) for column in zip(*results, strict=True))
+    print(f"{arguments.kind}: {len(seeds)} of {drafts} drafts were kept, and {failures} failed")
     return 1 if failures else 0
 
 

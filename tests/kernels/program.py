@@ -93,5 +93,5 @@ def ptxas_command(ptx: Path) -> list[str]:
     """Only wgmma needs the slower default level, at which ptxas decides whether to serialize it."""
     text = ptx.read_text()
     target = text.split("\n.target ")[1].split()[0]
-    level = "-O3" if "wgmma" in text else "-O1"
+    level = "-O3" if "wgmma" in text else "-O0"
     return [str(PTXAS), level, "-arch", target, str(ptx), "-o", str(ptx.with_suffix(".cubin"))]
