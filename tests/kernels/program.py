@@ -76,10 +76,10 @@ class Program:
         """Why it fails to match the reference or, where ptxas is installed, to assemble."""
         (folder / "program.tsr").write_text(self.source)
         run = [TENSORC, "run", "program.tsr", "--random", "--verify", *self.flags]
-        fault = command_fault(run, folder)
-        if fault or not assemble:
-            return fault
-        return assembly_fault(folder, "program.tsr", self.compile_flags())
+        if not assemble or not PTXAS:
+            return command_fault(run, folder)
+        fault = command_fault([*run, "--save-case", "saved"], folder)
+        return fault or command_fault(ptxas_command(folder / "saved/kernel.ptx"), folder)
 
 
 def assembly_fault(folder: Path, file: str, flags: list[str]) -> str | None:
