@@ -6,22 +6,14 @@ target_compile_definitions(tensorc_codegen PRIVATE MODULE_NAME="$<TARGET_FILE_NA
 
 include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
 file(GLOB sources CONFIGURE_DEPENDS mlir/*.c)
-add_library(tensorc_emitter OBJECT ${sources})
-target_include_directories(tensorc_emitter SYSTEM PRIVATE ${LLVM_includedir})
-target_link_libraries(tensorc_emitter PUBLIC tensorc_plan)
-
-function(tensorc_module target folder)
-  add_library(${target} MODULE)
-  target_link_libraries(${target} PRIVATE tensorc_emitter)
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME tensorc_mlir
-                                             LIBRARY_OUTPUT_DIRECTORY ${folder})
-endfunction()
-
-tensorc_module(tensorc_mlir ${PROJECT_BINARY_DIR})
-tensorc_link_shared_mlir(tensorc_mlir)
+add_library(tensorc_mlir MODULE ${sources})
+target_include_directories(tensorc_mlir SYSTEM PRIVATE ${LLVM_includedir})
+target_link_libraries(tensorc_mlir PRIVATE tensorc_plan)
+set_target_properties(tensorc_mlir PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(tensorc_codegen tensorc_mlir)
 
-if(TENSORC_BUNDLE) # the module that is installed
-  tensorc_module(tensorc_mlir_bundled ${CMAKE_CURRENT_BINARY_DIR}/bundled)
-  tensorc_link_static_mlir(tensorc_mlir_bundled)
+if(TENSORC_BUNDLE) # which also halves the time that a small kernel takes to compile
+  tensorc_link_static_mlir(tensorc_mlir)
+else()
+  tensorc_link_shared_mlir(tensorc_mlir)
 endif()

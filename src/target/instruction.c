@@ -49,7 +49,7 @@ const Instruction instructions[] = {
     {WGMMA("wgmma m64k16",          ONLY(F16),    F32, 16, a16, b16), 80},
     {WGMMA("wgmma m64k16",          ONLY(BF16),   F32, 16, a16, b16), 80},
     {WGMMA("wgmma m64k8 tf32",      ONLY(F32),    F32, 8,  a32, b32), 80},
-    {WGMMA("wgmma m64k32 int8",     INT8,         I32, 32, a8,  b8),  84},
+    {WGMMA("wgmma m64k32 int8",     INT8,         I32, 32, a8,  b8),  80},
     {WGMMA("wgmma m64k32 fp8",      FP8,          F32, 32, a8,  b8),  80, 128},
     {TCGEN05("m128k16",        ONLY(F16),    F32, 16, 86, "f16")},
     {TCGEN05("m128k16",        ONLY(BF16),   F32, 16, 86, "f16")},

@@ -21,7 +21,7 @@ class Blackwell(Pipeline):
         flipped = self.chance(0.1) and self.leaf_clause != "mma(ldmatrix)"
         dimensions, indices = self.subscripts([k, rows] if flipped else [rows, k])
         facets = ""
-        if block and dimensions[-2:] == [x.dimension for x in ([k, rows] if flipped else [rows, k])]:
+        if block and set(dimensions[-2:]) == {rows.dimension, k.dimension}:
             scale, length = block.split()
             height = self.rng.choice(["1"] * 6 + ["16", "128"])
             sides = listed([length, height] if flipped else [height, length])

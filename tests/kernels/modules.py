@@ -80,7 +80,9 @@ class Module(Writer):
     def assign(self, value: str, at: str = "", columns: int = 128) -> None:
         pick = self.rng.choice
         if columns % 32 == 0 and self.chance(0.25):
-            facet = pick(["f8e8m0, block: 32", "f8e8m0, block: 32, layout: swizzled", "f32, block: 16"])
+            facet = pick(
+                ["f8e8m0, block: 32", "f8e8m0, block: 32, layout: swizzled", "f32, block: 16"]
+            )
             name = self.declare(f"mut Tensor<{pick(NARROW_FLOATS)}, [M, N], Scale<{facet}>>")
             self.line(f"{name}{at} = quantize({value});")
             return

@@ -1,6 +1,6 @@
 """Cuts a failing program down, for as long as it fails in the same way.
 
-    PYTHONPATH=tests/run python3 tests/kernels/shrink.py failing.tsr
+PYTHONPATH=tests/run python3 tests/kernels/shrink.py failing.tsr
 """
 
 import re
@@ -17,7 +17,9 @@ OPERAND = re.compile(r"\b\w+\[[^\[\]]*\](\.T)*")
 
 def kind_of(fault: str | None) -> str | None:
     """The fault's first line, without the numbers and names that shrinking changes."""
-    return fault and re.sub(r"\S*[/%]\S*|(?<![EW\d])[-\d][\d.,e+-]*", "", fault.splitlines()[0])[:72]
+    return (
+        fault and re.sub(r"\S*[/%]\S*|(?<![EW\d])[-\d][\d.,e+-]*", "", fault.splitlines()[0])[:72]
+    )
 
 
 def closing(text: str, start: int) -> int:
@@ -44,10 +46,15 @@ def shorter_sources(text: str) -> Iterator[str]:
         if opening[1]:
             yield before + after
         elif "\n" not in inside:
-            inner = [inside[m.start() : closing(inside, m.end() - 1) + 1] for m in re.finditer(r"\w*\(", inside)]
+            inner = [
+                inside[m.start() : closing(inside, m.end() - 1) + 1]
+                for m in re.finditer(r"\w*\(", inside)
+            ]
             parts = [*(match[0] for match in OPERAND.finditer(inside)), *inner]
             yield from (before + part + after for part in [*parts[:6], "1"])
-    for part in re.finditer(r", Scale<[^<>]*>|, \w+: [\w()]+(?=[,)>])|, inverse| where [^{]*(?= \{)", text):
+    for part in re.finditer(
+        r", Scale<[^<>]*>|, \w+: [\w()]+(?=[,)>])|, inverse| where [^{]*(?= \{)", text
+    ):
         yield text[: part.start()] + text[part.end() :]
 
 

@@ -1,4 +1,4 @@
-"""On Blackwell narrow floats and their block scales go into the instruction, and nothing decodes."""
+"""On Blackwell narrow floats and their block scales go into the instruction; nothing decodes."""
 
 import itertools
 import random
@@ -119,8 +119,12 @@ def test_the_spare_half_of_a_row_s_last_byte_is_ignored(folder, layout, target):
     (folder / "odd.tsr").write_text(source)
     for name, plane in zip("xw", codes, strict=True):
         np.save(folder / f"{name}.npy", plane)
-    flags = [f"--in={name}.{plane}" for name in "xw" for plane in (f"values={name}.npy", "scales=1")]
-    folder.tensorc("run", "odd.tsr", "--target", target, "--layout", layout, *flags, "--out=y=y.npy")
+    flags = [
+        f"--in={name}.{plane}" for name in "xw" for plane in (f"values={name}.npy", "scales=1")
+    ]
+    folder.tensorc(
+        "run", "odd.tsr", "--target", target, "--layout", layout, *flags, "--out=y=y.npy"
+    )
     x, w = FP4_VALUES[codes[..., :-1]]
     np.testing.assert_array_equal(np.load(folder / "y.npy"), x @ w.T)
 

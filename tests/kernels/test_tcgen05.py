@@ -93,5 +93,7 @@ def test_removing_a_kind_of_fence_wait_or_arrive_is_caught(folder, kernel, flags
     # A warp's barrier here only reconverges it, and the simulator's warps always do.
     kinds = {site[1] for site in sites} - {"bar.warp"}
     assert len(kinds) >= 9
-    missed = [k for k in kinds if not is_caught(cases, without(ptx, [s for s in sites if s[1] == k]))]
+    missed = [
+        k for k in kinds if not is_caught(cases, without(ptx, [s for s in sites if s[1] == k]))
+    ]
     assert not missed

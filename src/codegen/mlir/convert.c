@@ -22,7 +22,9 @@ const NativeConversion *use_native_conversion(Emitter *emitter, const Format *fo
     for (size_t i = 0; i < COUNT_OF(native_conversions); i++) {
         const NativeConversion *row = &native_conversions[i];
         if (&formats[row->format] == format && target_has(emitter->target, row->feature)) {
-            emit_needs_ptx(emitter, row->ptx_version);
+            // A later GPU had them from its first version of PTX.
+            emit_needs_ptx(emitter,
+                           target_has(emitter->target, FEATURE_TMA) ? 0 : row->ptx_version);
             return row;
         }
     }

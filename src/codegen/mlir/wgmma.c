@@ -232,6 +232,8 @@ void emit_wgmma(Emitter *emitter, Tile *tile) {
     group.tile = tile;
     group.sides[0] = tile->inputs[product->swapped];
     group.sides[1] = tile->inputs[!product->swapped];
+    if (sums_integers(&group) && group.sides[0]->node->format != group.sides[1]->node->format)
+        emit_needs_ptx(emitter, 84);
     int set = product->resident ? emitter->residences[product->resident->id].set
                                 : declare_registers(&group);
     if (product->in_flight) {
