@@ -103,9 +103,11 @@ static Diagnostics check_text(const Query *query, Arena *arena, const char *text
     return diags;
 }
 
-// An overflow stays the same mistake when its bytes change. A loop's loads may not be written yet.
+// An overflow stays the same mistake when its bytes change. A loop's loads may not be written
+// yet, and missing punctuation is no value's fault.
 static bool is_new_error(const Diagnostic *found, const Diagnostics *known) {
-    if (diag_is_warning(found->code) || found->code == DIAG_CANNOT_PIPELINE)
+    if (diag_is_warning(found->code) || found->code == DIAG_CANNOT_PIPELINE ||
+        found->code == DIAG_SYNTAX)
         return false;
     bool is_overflow =
         found->code == DIAG_TENSOR_OVER_CAPACITY || found->code == DIAG_TENSORS_OVER_CAPACITY;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 typedef enum ItemKind {
+    ITEM_NONE = 0,
     ITEM_FUNCTION = 3,
     ITEM_FIELD = 5,
     ITEM_VARIABLE = 6,
@@ -302,8 +303,10 @@ static void complete(Completer *completer) {
                (follows_first && word_is(before, "type"))) {
         return; // a new name
     } else if (open.count == 0 || !complete_in_brackets(completer, open)) {
-        // A typed `<` or `(` is no reason to show every name.
-        if (!json_at(query->params, "context.triggerCharacter"))
+        // Neither a number nor a typed `<` or `(` is a reason to show every name.
+        bool is_number =
+            before[1].kind == LEXEME_NUMBER && before[1].span.start < query->span.start;
+        if (!is_number && !json_at(query->params, "context.triggerCharacter"))
             offer_anything(completer, starts_statement);
     }
 }

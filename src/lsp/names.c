@@ -210,7 +210,8 @@ static void resolve_broken(Resolver *resolver, const Node *node, bool is_top_lev
     if (is_named && is_top_level)
         mark(first + 1, role_of(node), node);
     else if (is_named)
-        declare(resolver, node, word_is(first, "var") ? WORD_VAR : WORD_LET, node->span.end);
+        declare(resolver, node, word_is(first, "var") ? WORD_VAR : WORD_LET,
+                word_is(word - 1, ";") ? node->span.end : word->span.start + 1);
 }
 
 // A block that is never closed has no `}` to end at.

@@ -108,9 +108,10 @@ bool offset_of_position(const char *text, size_t length, const json_t *position,
     double lines = json_number_value(line), units = json_number_value(character);
     if (!json_is_number(line) || !json_is_number(character) || lines < 0 || units < 0)
         return false;
-    size_t at = 0;
-    for (size_t left = lines < (double)length ? (size_t)lines : length; left && at < length; at++)
-        left -= text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n');
+    const char *start = text;
+    for (size_t passed = 0; start && (double)passed < lines; passed++)
+        start = text_next_line(start, text + length);
+    size_t at = start ? (size_t)(start - text) : length;
     while (at < length && text[at] != '\n' && text[at] != '\r') {
         size_t next = at;
         units -= step(text, &next);
@@ -135,14 +136,21 @@ static Cursor line_start(const Server *server, const Source *source, uint32_t of
     return (Cursor){source, counts_mark ? 0 : source->line_starts[line], line};
 }
 
+static int units_between(const Source *source, size_t from, size_t to) {
+    int units = 0;
+    while (from < to)
+        units += step(source->text, &from);
+    return units;
+}
+
 Cursor cursor_at(Server *server, const Source *source, uint32_t offset) {
     Cursor *cursor = &server->cursor, start = line_start(server, source, offset);
-    if (cursor->source != source || cursor->line != start.line || cursor->offset > offset)
+    if (cursor->source != source || cursor->line != start.line)
         *cursor = start;
-    size_t at = cursor->offset;
-    while (at < offset && at < source->length)
-        cursor->character += step(source->text, &at);
-    cursor->offset = at;
+    offset = offset < start.offset ? start.offset : offset;
+    cursor->character += units_between(source, cursor->offset, offset) -
+                         units_between(source, offset, cursor->offset);
+    cursor->offset = offset;
     return *cursor;
 }
 
@@ -158,10 +166,8 @@ json_t *position_json(Server *server, const Source *source, uint32_t offset) {
 
 json_t *range_json(Server *server, Span span) {
     json_t *start = position_json(server, span.source, span.start);
-    Cursor at_start = server->cursor;
-    json_t *end = position_json(server, span.source, span.end);
-    server->cursor = at_start;
-    return json_pack("{so so}", "start", start, "end", end);
+    return json_pack("{so so}", "start", start, "end",
+                     position_json(server, span.source, span.end));
 }
 
 json_t *location_json(Server *server, Span span) {

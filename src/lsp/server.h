@@ -38,7 +38,7 @@ typedef struct PlanCache {
     uint64_t keys[PLAN_CACHE_SETS][PLAN_CACHE_WAYS];
 } PlanCache;
 
-// The latest place whose column was counted, from which the next on its line goes on.
+// The latest place whose column was counted, from which the next on its line is counted.
 typedef struct Cursor {
     const Source *source;
     uint32_t offset;

@@ -110,6 +110,9 @@ static int scan(const unsigned char **cursor, Token *token) {
 
 void lex_source(Parser *parser, const Source *source) {
     const unsigned char *text = (const unsigned char *)source->text, *cursor = text;
+    // Source has about a token for every four bytes. Growing by steps would double the work.
+    parser->tokens.capacity = source->length / 3 + 1;
+    parser->tokens.items = ARENA_ARRAY(parser->arena, Token, parser->tokens.capacity);
     Token token = {.starts_line = true};
     do {
         uint32_t start = cursor - text;

@@ -4,8 +4,13 @@
 
 #include <string.h>
 
-static bool ends_line(const char *at) {
-    return at[0] == '\n' || (at[0] == '\r' && at[1] != '\n');
+const char *text_next_line(const char *at, const char *end) {
+    for (; at < end; at++) {
+        at += strcspn(at, "\r\n"); // which also stops at a NUL
+        if (at[0])
+            return at + 1 + (at[0] == '\r' && at[1] == '\n');
+    }
+    return NULL;
 }
 
 const Source *source_new(Arena *arena, const char *path, const char *text, size_t length) {
@@ -16,18 +21,13 @@ const Source *source_new(Arena *arena, const char *path, const char *text, size_
     if (length > 0)
         memcpy(copy, text, length);
 
-    int line_count = 1;
-    for (size_t at = 0; at < length; at++)
-        line_count += ends_line(copy + at);
-    uint32_t *starts = ARENA_ARRAY(arena, uint32_t, line_count);
-    starts[0] = strncmp(copy, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    int line = 1;
-    for (size_t at = 0; at < length; at++)
-        if (ends_line(copy + at))
-            starts[line++] = at + 1;
+    Vec(uint32_t) starts = {0};
+    VEC_PUSH(arena, &starts, strncmp(copy, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+    for (const char *line = copy; (line = text_next_line(line, copy + length));)
+        VEC_PUSH(arena, &starts, line - copy);
 
     Source *source = ARENA_NEW(arena, Source);
-    *source = (Source){arena_printf(arena, "%s", path), copy, length, starts, line_count};
+    *source = (Source){arena_printf(arena, "%s", path), copy, length, starts.items, starts.count};
     return source;
 }
 

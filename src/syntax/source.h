@@ -54,5 +54,7 @@ static inline bool is_utf8_continuation(char byte) {
     return (byte & 0xC0) == 0x80;
 }
 
+// Where the next line of NUL-terminated text starts, or NULL on the last. `end` is its final NUL.
+const char *text_next_line(const char *at, const char *end);
 // Reads one code point of NUL-terminated text. Returns its bytes, or 0 if they are not UTF-8.
 int utf8_decode(const char *text, uint32_t *code_point);

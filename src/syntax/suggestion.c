@@ -9,12 +9,13 @@
 
 enum { LONGEST = 48 };
 
-// Ignores case, and counts swapping two neighbours as one edit.
-static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+// Ignores case, and counts swapping two neighbours as one edit. Gives up beyond `most`.
+static int edit_distance(const char *a, int a_length, const char *b, int b_length, int64_t most) {
     int rows[3][LONGEST + 1] = {{0}};
     for (int i = 0; i <= a_length; i++) {
         int *row = rows[i % 3];
         const int *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+        int64_t least = INT64_MAX;
         for (int j = 0; j <= b_length; j++) {
             int64_t best = i + j;
             if (i > 0 && j > 0) {
@@ -24,19 +25,22 @@ static int edit_distance(const char *a, int a_length, const char *b, int b_lengt
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = min_i64(best, two_above[j - 2] + 1);
             row[j] = best;
+            least = min_i64(least, best);
         }
+        if (least > most)
+            return least;
     }
     return rows[a_length % 3][b_length];
 }
 
 void suggestion_consider(Suggestion *suggestion, const char *candidate) {
     int64_t length = strlen(suggestion->written), other = candidate ? strlen(candidate) : 0;
-    int64_t allowed = length / 3;
+    int64_t allowed = suggestion->best ? suggestion->distance - 1 : length / 3;
     if (!candidate || max_i64(length, other) > LONGEST || other - length > allowed ||
         length - other > allowed || strcmp(candidate, suggestion->written) == 0)
         return;
-    int distance = edit_distance(suggestion->written, length, candidate, other);
-    if (distance <= allowed && (!suggestion->best || distance < suggestion->distance)) {
+    int distance = edit_distance(suggestion->written, length, candidate, other, allowed);
+    if (distance <= allowed) {
         suggestion->best = candidate;
         suggestion->distance = distance;
     }

@@ -1,0 +1,7 @@
+add_executable(check_each check_each.c)
+target_link_libraries(check_each PRIVATE tensorc_plan tensorc_sema)
+
+include(../run/Pytest.cmake)
+foreach(topic protocol diagnostics fixes information completion navigation typing neovim)
+  tensorc_command_test(lsp_${topic} test_${topic}.py)
+endforeach()
