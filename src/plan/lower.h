@@ -33,7 +33,7 @@ typedef struct Lowering {
     VariableInfo *variables;
     Site *window_sites;
     bool *written; // by parameter
-    int position;
+    int position, statements;
 } Lowering;
 
 // survey.c

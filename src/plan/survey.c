@@ -1,7 +1,7 @@
 // Looks over a grid before it is lowered: where each operation is, what uses it, and what it needs.
 #include "plan/lower.h"
 
-enum { LONGEST_CHAIN = 1000, MOST_NESTED_LOOPS = 12 };
+enum { LONGEST_CHAIN = 1000, MOST_NESTED_LOOPS = 12, MOST_STATEMENTS = 1024 };
 
 static Region *new_region(Lowering *lowering, Region *parent, const Op *op) {
     Region *region = ARENA_NEW(lowering->planner->arena, Region);
@@ -14,7 +14,7 @@ static void open_window(Lowering *lowering, const Window *window, Region *region
 }
 
 // The passes recurse along a value's operands, and walk a loop's body twice for each loop around
-// it.
+// it. Some compare each access or loop with every other.
 static void check_depth(Lowering *lowering, const Op *op, OpInfo *info) {
     Diagnostics *diags = lowering->planner->diags;
     bool accesses = op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD ||
@@ -27,6 +27,7 @@ static void check_depth(Lowering *lowering, const Op *op, OpInfo *info) {
     int loops = op->kind == OP_FOR;
     for (const Region *region = info->site.region; loops && region->parent; region = region->parent)
         loops += region->op->kind == OP_FOR;
+    lowering->statements += accesses || op->kind == OP_FOR || op->kind == OP_IF;
     if (diags->error_count > lowering->planner->errors_before)
         return;
     if (info->chain > LONGEST_CHAIN)
@@ -36,6 +37,10 @@ static void check_depth(Lowering *lowering, const Op *op, OpInfo *info) {
     else if (loops > MOST_NESTED_LOOPS)
         diag_report(diags, DIAG_TOO_DEEP_TO_PLAN, op->span, "loops nest more than %d deep here",
                     MOST_NESTED_LOOPS);
+    else if (lowering->statements > MOST_STATEMENTS)
+        diag_help(diag_report(diags, DIAG_TOO_DEEP_TO_PLAN, op->span,
+                              "this grid has more than 1,024 loads, stores, loops and branches"),
+                  "use a loop in place of the repetition, or several grids");
 }
 
 static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {

@@ -1,4 +1,4 @@
-"""Takes synchronization out of saved PTX, to see that the simulator misses it."""
+"""Takes synchronization out of saved PTX, to see that the simulator notices."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ from driver import TENSORC
 SYNCHRONIZATION = re.compile(
     r"(?<![\w.])(wgmma\.(?:fence|commit_group|wait_group)|fence\.proxy|bar\.warp|bar\.sync"
     r"|barrier\.cluster\.\w+|mbarrier\.(?:arrive\.expect_tx|arrive|try_wait)"
-    r"|cp\.async\.(?:bulk\.commit_group|bulk\.wait_group|wait_group|mbarrier)"
+    r"|cp\.async\.(?:commit_group|bulk\.commit_group|bulk\.wait_group|wait_group|mbarrier)"
     r"|tcgen05\.(?:fence::\w+|wait::\w+|commit|dealloc))[^;]*;"
 )
 

@@ -16,6 +16,10 @@ static bool has_offset(Val a) {
     return a->base && a->base->type == a->type;
 }
 
+bool ir_is_small_sum(Val a) {
+    return has_offset(a) && a->bits > 0 && a->most <= UINT32_MAX && a->base->most < a->most;
+}
+
 // Puts a constant on the right. Returns whether both are constants.
 static bool order(Val *a, Val *b) {
     if ((*a)->is_constant) {
@@ -55,6 +59,8 @@ Val ir_mul(Ir *ir, Val a, Val b) {
         return b->bits ? a : b;
     if (a->multiplicand && b->is_constant && is_small(b) && a->factor <= INT32_MAX)
         return ir_times(ir, a->multiplicand, a->factor * b->bits);
+    if (b->is_constant && ir_is_small_sum(a) && is_small(b) && a->most * b->most <= UINT32_MAX)
+        return ir_plus(ir, ir_mul(ir, a->base, b), a->bits * b->bits);
     uint64_t most = is_small(a) && is_small(b) ? a->most * b->most : UINT64_MAX;
     return ir_bounded(ir, a->type, SPEC("llvm.mul", NULL, a, b), most);
 }

@@ -7,6 +7,9 @@
 // In the order of llvm.icmp's predicates.
 typedef enum Compare { EQ, NE, SLT, SLE, SGT, SGE, ULT, ULE, UGT, UGE } Compare;
 
+// A sum of a variable and a constant, neither of them negative, that does not wrap.
+bool ir_is_small_sum(Val a);
+
 Val ir_add(Ir *ir, Val a, Val b);
 Val ir_sub(Ir *ir, Val a, Val b);
 Val ir_mul(Ir *ir, Val a, Val b);

@@ -85,6 +85,8 @@ static void add_swizzled(Emitter *emitter, const Tile *tile, Val row, Val column
 }
 
 static Val bytes_before(Ir *ir, Val index, int bits) {
+    if (ir_is_small_sum(index) && index->most <= INT32_MAX && index->bits * bits % 8 == 0)
+        return ir_plus(ir, bytes_before(ir, index->base, bits), index->bits * bits / 8);
     bool whole_bytes = bits % 8 == 0 || (index->multiplicand && index->factor * bits % 8 == 0);
     if (whole_bytes && index->most <= INT32_MAX && index->most * bits / 8 <= UINT32_MAX) {
         Val bytes = index->multiplicand
