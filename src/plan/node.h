@@ -226,6 +226,7 @@ typedef struct Loop {
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
     bool splits[DUTY_COUNT];
     Vec(Bound) bounds;
+    Nodes deferred_sums;
     Nodes residents; // the products that have one
     int in_flight;   // how many of them are
     // With loading warps:
@@ -263,6 +264,7 @@ struct Node {
     const char *text;
     const Window *window;
     Register *variable;
+    const Register *deferred_in; // of a sum: the variable in which its lanes keep their shares
     Place *place;
     Runs runs;
     Boxes *boxes; // of a stage that TMA fills; or of a store whose relayout TMA drains

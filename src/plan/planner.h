@@ -30,6 +30,8 @@ void choose_layouts(Planner *planner);
 void distribute(Planner *planner);
 // order.c: sorts the instances into regions, and finds what loops can run ahead.
 void order_instances(Planner *planner);
+// sums.c: finds the sums whose lanes need to meet only after their loop.
+void defer_sums(Planner *planner);
 // loaders.c: with TMA, splits the work between loading and computing warps.
 void assign_loaders(Planner *planner);
 // resident.c: finds the accumulators that stay with their instruction.

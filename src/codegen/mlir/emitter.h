@@ -292,6 +292,8 @@ Move fragment_move(const Product *product, const Fragment *fragment, const Layou
 Val add_partial_sum(Emitter *emitter, const Tile *tile, Coord coord, Val partial, Val sum);
 void emit_product(Emitter *emitter, Tile *tile);
 void emit_reduce(Emitter *emitter, Tile *tile);
+// Before its loop, gives a deferred sum's variable to one lane; after it, adds the lanes' shares.
+void share_sum(Emitter *emitter, const Node *sum, bool gathering);
 void emit_scan(Emitter *emitter, Tile *tile);
 
 // debug.c

@@ -71,6 +71,13 @@ static MlirType *add_arguments(Emitter *emitter, const Interface *interface, int
     return types;
 }
 
+// ptxas knows that the result is uniform, and nothing else about it.
+static Val from_first_lane(Ir *ir, Val value) {
+    return ir_effect(ir, I32,
+                     SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1), value,
+                          ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
+}
+
 static void emit_body(Emitter *emitter, const Entry *entry) {
     Ir *ir = emitter->ir;
     const GridPlan *grid = emitter->grid;
@@ -84,10 +91,12 @@ static void emit_body(Emitter *emitter, const Entry *entry) {
     emitter->residences = ARENA_ARRAY(emitter->arena, Residence, grid->register_count);
     emitter->windows = ARENA_ARRAY(emitter->arena, WindowState, grid->kernel->window_count);
     if (grid->has_descriptors || grid->ambition != PLAN_STRIDED) {
-        emitter->warp =
-            ir_effect(ir, I32,
-                      SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1),
-                           emitter->thread, ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
+        emitter->warp = from_first_lane(ir, emitter->thread);
+        // From sm_90 on this address takes a slow special register, which ptxas would read in every
+        // step.
+        Val shared =
+            from_first_lane(ir, ir_pure(ir, I32, SPEC("llvm.ptrtoint", NULL, emitter->shared)));
+        emitter->shared = ir_pure(ir, SHARED_POINTER, SPEC("llvm.inttoptr", NULL, shared));
     }
     if (grid->channels.count == 0)
         emit_block(emitter);

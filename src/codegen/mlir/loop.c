@@ -298,6 +298,11 @@ static void emit_if_any_step(Walk *walk) {
     carried_install(emitter, &all, branch.carried);
 }
 
+static void share_sums(Emitter *emitter, const Loop *loop, bool gathering) {
+    for (int i = 0; i < loop->deferred_sums.count && emitter->duty == COMPUTING; i++)
+        share_sum(emitter, loop->deferred_sums.items[i], gathering);
+}
+
 void emit_loop(Emitter *emitter, Tile *tile) {
     Ir *ir = emitter->ir;
     const Loop *loop = tile->node->loop;
@@ -312,10 +317,12 @@ void emit_loop(Emitter *emitter, Tile *tile) {
         emit_prologue(&walk);
     if (loop->entered && emitter->duty != LOADING)
         enter_delegated_loop(emitter, loop);
+    share_sums(emitter, loop, false);
     if (needs_a_step(emitter, loop))
         emit_if_any_step(&walk);
     else
         emit_all_steps(&walk);
+    share_sums(emitter, loop, true);
     emitter->stage = outer_stage;
     emitter->step = outer_step;
 }

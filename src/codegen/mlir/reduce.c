@@ -67,6 +67,21 @@ static Val reduce_registers(Emitter *emitter, const Tile *tile, Coord output, Co
     return result;
 }
 
+// The bits of a lane's number that the reduction crosses.
+static int crossed_lanes(const Node *node) {
+    const Node *source = node->inputs[0];
+    int lanes = 0;
+    for (int i = 0; i < LANE_BITS; i++)
+        lanes |= (source->layout.thread[i] & ~node->shape.mask) ? 1 << i : 0;
+    return lanes;
+}
+
+static Val reduce_lanes(Emitter *emitter, const Node *node, Val value) {
+    FOR_BITS (lane, crossed_lanes(node))
+        value = combine(emitter, node, value, shuffle(emitter->ir, value, node->format, (int)lane));
+    return value;
+}
+
 void emit_reduce(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node, *source = node->inputs[0];
     Coord reduced = source->shape.mask & ~node->shape.mask;
@@ -74,14 +89,26 @@ void emit_reduce(Emitter *emitter, Tile *tile) {
         if (!shape_holds(&node->shape, output))
             continue;
         Val result = reduce_registers(emitter, tile, output, node_register_bits(source) & reduced);
-        for (int i = 0; i < LANE_BITS; i++) {
-            if (!(source->layout.thread[i] & reduced))
-                continue;
-            Val other = shuffle(emitter->ir, result, node->format, 1 << i);
-            result = combine(emitter, node, result, other);
-        }
-        tile_set(tile, output, (Element){result, UNPACKED});
+        tile_set(
+            tile, output,
+            (Element){node->deferred_in ? result : reduce_lanes(emitter, node, result), UNPACKED});
     }
+}
+
+void share_sum(Emitter *emitter, const Node *sum, bool gathering) {
+    Ir *ir = emitter->ir;
+    Tile **variable = &emitter->variables[sum->deferred_in->id];
+    Tile *tile = tile_new(emitter, (*variable)->node);
+    Val first = ir_compare(ir, EQ, ir_mask(ir, emitter->thread, crossed_lanes(sum)), ir_i32(ir, 0));
+    FOR_SUBSETS (coord, tile->registers) {
+        if (!shape_holds(&sum->shape, coord))
+            continue;
+        Val value = tile_value(emitter, *variable, coord);
+        value = gathering ? reduce_lanes(emitter, sum, value)
+                          : ir_select(ir, first, value, emit_constant(ir, sum->format, 0, 0));
+        tile_set(tile, coord, (Element){value, UNPACKED});
+    }
+    *variable = tile;
 }
 
 // Each element knows its running sum within a group of positions, and the group's total.
