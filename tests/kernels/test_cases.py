@@ -2,15 +2,17 @@
 
 `run` gives each plane a buffer of its exact size, fills padding with 0xFF (NaN), and fails a kernel
 that changes the padding. So every case here also checks for stray reads and writes.
+CASES numbers them as the outside data's cases.md does, and names the tests of each.
 """
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from arrays import EXAMPLES, extents, run
 from catalog import LAYOUTS, TARGETS
-from driver import read_safetensors, write_safetensors
+from driver import ROOT, SHARED, read_safetensors, write_safetensors
 from program import assembly_fault
 
 GEMM = EXAMPLES / "gemm.tsr"
@@ -21,6 +23,69 @@ MXFP8_SWIZZLED = "f8e4m3, [N, K], Scale<f8e8m0, block: 32, layout: swizzled>"
 MXFP4 = "f4e2m1, [N, K], Scale<f8e8m0, block: 32>"
 FP4_BLOCKS = "f4e2m1, [N, K], Scale<f8e4m3, block: 16>"
 NVFP4 = FP4_BLOCKS + ", Scale<f32>"
+
+LAUNCHER, OWN_POINTERS = "ship/test_launcher.py:", "robustness/test_launcher_cases.py:"
+# Each test is in this file unless another comes before its name.
+CASES = {
+    1: ["a_partial_last_block_of_fp8_has_its_own_scale"],
+    2: ["an_edge_tile_writes_only_its_outputs"],
+    3: ["a_partial_last_block_of_fp4_counts"],
+    4: [
+        "an_empty_grid_is_not_launched",
+        LAUNCHER + "empty_problems",
+        OWN_POINTERS + "an_empty_quantizer_takes_null_pointers",
+    ],
+    5: [OWN_POINTERS + "the_row_at_byte_2_to_the_31"],
+    6: ["seventy_thousand_rows_on_the_second_grid_axis", LAUNCHER + "a_grid_past_65535"],
+    7: [
+        "unaligned_operands_take_the_general_entry",
+        "a_promise_of_alignment_is_checked_before_the_launch",
+    ],
+    8: [
+        "padded_rows_give_the_same_bits",
+        OWN_POINTERS + "views_of_wider_buffers_give_the_same_bits",
+    ],
+    9: ["blocks_of_zeros_yield_no_nan"],
+    10: ["the_extreme_mx_scales"],
+    11: ["nan_and_infinity_spoil_only_their_block"],
+    12: ["nan_padding_of_swizzled_scales_is_left_out"],
+    13: ["plain_and_swizzled_scales_mean_the_same", "one_scale_layout_is_not_the_other"],
+    14: ["element_zero_is_the_low_nibble"],
+    15: ["the_tensor_scale_s_direction_is_declared"],
+    16: ["the_zero_point_s_convention_is_declared"],
+    17: ["three_large_stages_need_a_large_gpu"],
+    18: ["mxfp4_is_native_on_blackwell", "hopper_says_that_it_decodes_mxfp4_or_refuses"],
+    19: ["a_target_without_its_suffix_is_answered"],
+    20: ["the_ptx_version_is_the_lowest_possible", "the_ptx_header_names_the_oldest_cuda"],
+    21: [
+        "an_epilogue_that_reuses_the_ring_is_repeatable",
+        "kernels/test_judges.py:gemm_needs_each_of_its_barriers_and_waits",
+    ],
+    22: ["kernels/test_hopper.py:ordinary_reads_of_a_stage_come_before_its_refill"],
+    23: ["a_loop_shorter_than_its_ring"],
+    24: ["fp8_sums_are_promoted_to_f32", "an_unpromoted_fp8_sum_loses_its_small_terms"],
+    25: [LAUNCHER + "a_graph_captures_a_launch"],
+    26: ["a_tile_that_is_never_read_compiles", "blocks_that_disagree_are_named"],
+    27: ["a_huge_tile_is_refused_with_its_values_per_thread"],
+}
+
+
+def names_of_tests(path):
+    return set(re.findall(r"(?m)^def test_(\w+)", path.read_text()))
+
+
+def test_cases_name_tests_that_exist():
+    named = {name for names in CASES.values() for name in names}
+    for file, _, name in (name.rpartition(":") for name in named):
+        assert name in names_of_tests(ROOT / "tests" / file if file else Path(__file__))
+    assert {name for name in names_of_tests(Path(__file__)) - named if name[:6] != "cases_"} == set()
+    assert list(CASES) == list(range(1, len(CASES) + 1)) and all(CASES.values())
+
+
+@pytest.mark.skipif(not (SHARED / "cases.md").exists(), reason="there is no cases.md")
+def test_cases_cover_every_row():
+    rows = re.findall(r"(?m)^\| C(\d+) ", (SHARED / "cases.md").read_text())
+    assert list(map(int, rows)) == list(CASES)
 
 
 def matmul(x_type, w_type, stages=3):
@@ -102,9 +167,11 @@ def test_a_partial_last_block_of_fp4_counts(folder, layout):
     assert_all(y, 48, (1, 1))
 
 
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize(("name", "output"), [("quantize", "y"), ("gemm", "c")])
-def test_an_empty_grid_is_not_launched(folder, name, output):
+def test_an_empty_grid_is_not_launched(folder, name, output, target):
     flags = ["--random", "--stats", *extents(M=0, N=96), "--out", f"{output}=out.npy"]
+    flags += ["--target", target]
     assert "no launch" in folder.tensorc("run", EXAMPLES / f"{name}.tsr", *flags).stdout
     assert np.load(folder / "out.npy").shape == (0, 96)
 
@@ -164,7 +231,7 @@ def test_the_extreme_mx_scales(folder, target):
     np.testing.assert_array_equal(y, np.repeat(floats(2.0**-127, 1, np.nan), 32, axis=1))
 
 
-@pytest.mark.parametrize("target", GENERATIONS)
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("tensor_type", [MXFP8, MXFP4])
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 def test_nan_and_infinity_spoil_only_their_block(folder, tensor_type, special, target):
@@ -249,7 +316,25 @@ def test_three_large_stages_need_a_large_gpu(folder, target):
     assert "`stages: 2` fits" in message
 
 
+def test_mxfp4_is_native_on_blackwell(folder):
+    (folder / "mx.tsr").write_text(matmul(MXFP4, MXFP4))
+    ptx = folder.tensorc("build", "mx.tsr", "--target", "sm_120a", "-o", "-").stdout
+    assert re.search(r"mma\.sync\S*\.block_scale\S*\.e2m1\.e2m1", ptx)
+
+
+def test_hopper_says_that_it_decodes_mxfp4_or_refuses(folder):
+    source = matmul(MXFP4, MXFP4)
+    (folder / "mx.tsr").write_text(source)
+    report = folder.tensorc("explain", "mx.tsr", "--target", "sm_90a").stdout
+    assert report.count("which decodes to bf16") == 2
+    (folder / "mx.tsr").write_text(source.replace("32>>,", "32>> with (until: mma),"))
+    message = folder.refuses("check", "mx.tsr", "--target", "sm_90a")
+    assert "E6012" in message and "sm_120a" in message
+
+
 def test_a_target_without_its_suffix_is_answered(folder):
+    (folder / "old.tsr").write_text("target sm_120;\n" + matmul(NVFP4, NVFP4))
+    assert "did you mean `sm_120a`" in folder.refuses("build", "old.tsr")
     message = folder.refuses("build", EXAMPLES / "linear.tsr", "--target", "sm_120", status=2)
     assert "sm_120a" in message
 
