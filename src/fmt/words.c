@@ -245,17 +245,27 @@ static void read_token(Reader *reader, const Token *token) {
     add_word(reader, rest);
 }
 
+// The tree and the tokens are far larger than the source, so each is freed as soon as it is read.
+static bool find_comparisons(Reader *reader, Diagnostics *diags) {
+    Arena tree = {0};
+    Nodes declarations = parse_source(&tree, reader->source, diags);
+    for (int i = 0; i < declarations.count && diags->error_count == 0; i++)
+        mark_comparisons(reader, declarations.items[i]);
+    arena_free(&tree);
+    return diags->error_count == 0;
+}
+
 bool words_read(Arena *arena, const Source *source, Diagnostics *diags, Words *words) {
-    Nodes declarations = parse_source(arena, source, diags);
-    if (diags->error_count > 0)
-        return false;
     Reader reader = {arena, source, ARENA_ARRAY(arena, bool, source->length + 1)};
-    VEC_FOR (declaration, &declarations)
-        mark_comparisons(&reader, *declaration);
-    Parser lexer = {arena, diags};
+    if (!find_comparisons(&reader, diags))
+        return false;
+    Arena lexing = {0};
+    Parser lexer = {&lexing, diags};
     lex_source(&lexer, source);
+    reader.words = (Words){ARENA_ARRAY(arena, Word, lexer.tokens.count), 0, lexer.tokens.count};
     VEC_FOR (token, &lexer.tokens)
         read_token(&reader, token);
+    arena_free(&lexing);
     *words = reader.words;
     return true;
 }
