@@ -43,6 +43,7 @@ function(tensorc_find_library name header)
 endfunction()
 
 tensorc_find_library(jansson jansson.h)
+tensorc_find_library(z zlib.h)
 
 # Declares the static library tensorc_<name> from the calling folder's C files.
 # The remaining arguments are the libraries that it uses.

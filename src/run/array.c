@@ -12,6 +12,14 @@ Array array_new(Arena *arena, const Format *format, int rank, const int64_t *sha
     return array;
 }
 
+Array array_slice(const Array *array, int64_t index) {
+    Array slice = {array->format, array->rank - 1};
+    for (int d = 0; d < slice.rank; d++)
+        slice.shape[d] = array->shape[d + 1];
+    slice.data = array->data + index * array_bytes(&slice);
+    return slice;
+}
+
 int64_t shape_count(const int64_t *shape, int rank) {
     int64_t count = 1;
     for (int d = 0; d < rank; d++)

@@ -18,6 +18,10 @@ typedef struct Array {
 // A zeroed array.
 Array array_new(Arena *arena, const Format *format, int rank, const int64_t *shape);
 
+// Entry `index` of the first dimension, in the same data. The rank is 2 or more, or the elements
+// are whole bytes.
+Array array_slice(const Array *array, int64_t index);
+
 // These give SIZE_OVERFLOW for a shape that is too large. A row is the last dimension.
 int64_t array_count(const Array *array);
 int64_t array_bytes(const Array *array);

@@ -4,12 +4,12 @@
 #include "run/npy.h"
 #include "run/number.h"
 #include "support/file.h"
+#include "support/text.h"
 
 #include <jansson.h>
 #include <string.h>
 
 enum { MAX_JSON_BYTES = 16 << 20, MAX_PTX_BYTES = 256 << 20, MAX_BUFFERS = 4096 };
-#define MAX_TOTAL_BYTES (INT64_C(4) << 30)
 // Buffers lie this far apart, so that a stray access from one cannot land in the next.
 #define BUFFER_SPACING (UINT64_C(1) << 40)
 
@@ -35,7 +35,8 @@ typedef struct Reader {
     const char *path;
     const char *place; // the object being read, as a message's prefix
     const char *error;
-    int64_t total_bytes;
+    int64_t most_bytes, total_bytes;
+    SimBuffer *buffers;
 } Reader;
 
 PRINTF_LIKE(2, 3) static void complain(Reader *reader, const char *format, ...) {
@@ -118,8 +119,9 @@ static bool read_shape(Reader *reader, const json_t *object, Array *array) {
             return REFUSE(reader, "\"shape\" must hold whole numbers that are not negative");
         array->shape[array->rank] = json_integer_value(json_array_get(list, array->rank));
     }
-    if (array_bytes(array) > MAX_TOTAL_BYTES - reader->total_bytes)
-        return REFUSE(reader, "the buffers may take at most 4 GiB together");
+    if (array_bytes(array) > reader->most_bytes - reader->total_bytes)
+        return REFUSE(reader, "the buffers may take at most %s together",
+                      format_bytes(reader->arena, reader->most_bytes));
     reader->total_bytes += array_bytes(array);
     return true;
 }
@@ -170,9 +172,7 @@ static bool read_buffer(Reader *reader, const json_t *object, SimBuffer *buffer,
         return false;
     buffer->size = array_bytes(&initial);
     buffer->writable = optional(object, "expected") != NULL;
-    buffer->data = initial.data
-                       ? initial.data
-                       : memset(arena_alloc(reader->arena, buffer->size, 1), 0xff, buffer->size);
+    buffer->data = initial.data;
     return true;
 }
 
@@ -182,7 +182,7 @@ static bool read_buffers(Reader *reader, const json_t *root, Case *read) {
         return REFUSE(reader, "\"buffers\" must be an object with at most %d keys", MAX_BUFFERS);
     SimBuffer *buffers = ARENA_ARRAY(reader->arena, SimBuffer, json_object_size(objects));
     CaseCheck *checks = ARENA_ARRAY(reader->arena, CaseCheck, json_object_size(objects));
-    read->launch.buffers = buffers;
+    read->launch.buffers = reader->buffers = buffers;
     read->checks = checks;
     const char *name;
     json_object_foreach(objects, name, object) {
@@ -366,7 +366,15 @@ static bool read_root(Reader *reader, const json_t *root, Case *read) {
            read_buffers(reader, root, read) && read_params(reader, root, launch);
 }
 
-bool case_read(Arena *arena, const char *json_path, Case *read, const char **error) {
+// This may take seconds, so it waits until the description is known to be right.
+static void fill_blank_buffers(Arena *arena, SimBuffer *buffers, int count) {
+    for (int i = 0; i < count; i++)
+        if (!buffers[i].data)
+            buffers[i].data = memset(arena_alloc(arena, buffers[i].size, 1), 0xff, buffers[i].size);
+}
+
+bool case_read_within(Arena *arena, const char *json_path, int64_t most_bytes, Case *read,
+                      const char **error) {
     size_t length;
     const char *text = file_read(arena, json_path, MAX_JSON_BYTES, &length, error);
     if (!text)
@@ -379,10 +387,12 @@ bool case_read(Arena *arena, const char *json_path, Case *read, const char **err
             arena_printf(arena, "%s:%d:%d: %s", json_path, syntax.line, syntax.column, syntax.text);
         return false;
     }
-    Reader reader = {arena, json_path, ""};
+    Reader reader = {arena, json_path, "", .most_bytes = most_bytes};
     *read = (Case){0};
     bool succeeded = read_root(&reader, root, read);
     json_decref(root);
+    if (succeeded)
+        fill_blank_buffers(arena, reader.buffers, read->launch.buffer_count);
     *error = reader.error;
     return succeeded;
 }

@@ -17,4 +17,10 @@ typedef struct Case {
     const CaseCheck *checks; // one for each of the launch's buffers
 } Case;
 
-bool case_read(Arena *arena, const char *json_path, Case *read, const char **error);
+// The buffers may take `most_bytes` together.
+bool case_read_within(Arena *arena, const char *json_path, int64_t most_bytes, Case *read,
+                      const char **error);
+
+static inline bool case_read(Arena *arena, const char *json_path, Case *read, const char **error) {
+    return case_read_within(arena, json_path, INT64_C(4) << 30, read, error);
+}

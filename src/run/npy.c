@@ -9,18 +9,17 @@
 
 #include <assert.h>
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof(MAGIC) - 1, MAX_HEADER_BYTES = 1 << 20, HEADER_ALIGNMENT = 64 };
+enum { LENGTH_START = MAGIC_BYTES + 2, DICT_START = LENGTH_START + 2 }; // the second in version 1
 
 typedef struct Header {
     Array array;
     bool big_endian, fortran_order;
+    int64_t bytes;
 } Header;
 
 static const char *skip_spaces(const char *at) {
@@ -50,8 +49,12 @@ static const char *parse_descriptor(Arena *arena, const char *at, Header *header
             header->array.format = format;
             return NULL;
         }
-    return arena_printf(arena, "its dtype '%.20s' is not float16 to float64, an integer or bool",
-                        descriptor);
+    // NumPy saves the types of ml_dtypes as bare bytes.
+    bool is_nameless =
+        strcmp(name, "V1") == 0 || strcmp(name, "V2") == 0 || strcmp(name, "f1") == 0;
+    return arena_printf(
+        arena, "its dtype '%.20s' is not float16 to float64, an integer or bool%s", descriptor,
+        is_nameless ? "; save bfloat16 and 8-bit floats with .astype('float32')" : "");
 }
 
 static const char *parse_shape(Arena *arena, const char *at, Array *array) {
@@ -67,44 +70,34 @@ static const char *parse_shape(Arena *arena, const char *at, Array *array) {
     return *at == ')' ? NULL : "its shape is not a tuple of sizes";
 }
 
-static const char *read_header(Arena *arena, FILE *file, Header *header) {
-    uint8_t start[MAGIC_BYTES + 2], length_bytes[4] = {0};
-    if (fread(start, sizeof(start), 1, file) != 1)
-        return ferror(file) ? "it is not a readable file" : "it is too short to be a .npy file";
-    if (memcmp(start, MAGIC, MAGIC_BYTES) != 0)
-        return memcmp(start, "PK", 2) == 0 ? "it is a zip archive; save one array with numpy.save"
-                                           : "it is not a .npy file";
-    int version = start[MAGIC_BYTES];
+static const char *cut_short(Arena *arena, Contents contents, int64_t header_bytes) {
+    return arena_printf(arena, "it ends inside its header, after %s of %s bytes",
+                        format_count(arena, contents.size), format_count(arena, header_bytes));
+}
+
+static const char *parse_header(Arena *arena, Contents contents, Header *header) {
+    if (contents.size < DICT_START + 2)
+        return arena_printf(arena, "at %s, it is too short to be a .npy file",
+                            format_bytes(arena, contents.size));
+    if (!contents_start_with(contents, MAGIC))
+        return contents_mistaken(contents) ? contents_mistaken(contents) : "it is not a .npy file";
+    int version = contents.data[MAGIC_BYTES];
     if (version < 1 || version > 3)
         return arena_printf(arena, "it has .npy version %d, and 1 to 3 are known", version);
-    if (fread(length_bytes, version == 1 ? 2 : 4, 1, file) != 1)
-        return "it ends inside its header";
-    size_t length = code_read(length_bytes, 0, 32);
+    int start = version == 1 ? DICT_START : DICT_START + 2;
+    size_t length = code_read(contents.data + LENGTH_START, 0, 8 * (start - LENGTH_START));
     if (length > MAX_HEADER_BYTES)
         return "its header is larger than 1 MiB";
-    char *dict = arena_alloc(arena, length + 1, 1);
-    if (fread(dict, length, 1, file) != 1)
-        return "it ends inside its header";
+    header->bytes = start + (int64_t)length;
+    if (header->bytes > contents.size)
+        return cut_short(arena, contents, header->bytes);
+    const char *dict = arena_strndup(arena, (const char *)contents.data + start, length);
     const char *order = value_of(dict, "fortran_order");
     header->fortran_order = strncmp(order, "True", 4) == 0;
     if (!header->fortran_order && strncmp(order, "False", 5) != 0)
         return "its header has no 'fortran_order'";
     const char *cause = parse_descriptor(arena, value_of(dict, "descr"), header);
     return cause ? cause : parse_shape(arena, value_of(dict, "shape"), &header->array);
-}
-
-static const char *read_data(Arena *arena, FILE *file, Array *array) {
-    int64_t bytes = array_bytes(array);
-    struct stat status;
-    bool too_short = bytes == SIZE_OVERFLOW || (fstat(fileno(file), &status) == 0 &&
-                                                S_ISREG(status.st_mode) && status.st_size < bytes);
-    if (!too_short) {
-        array->data = arena_alloc(arena, (size_t)bytes, 1);
-        if (fread(array->data, 1, (size_t)bytes, file) == (size_t)bytes)
-            return NULL;
-    }
-    return arena_printf(arena, "it is too short for its %s %s", array->format->name,
-                        shape_string(arena, array->shape, array->rank));
 }
 
 static Array from_fortran_order(Arena *arena, const Array *stored) {
@@ -119,28 +112,43 @@ static Array from_fortran_order(Arena *arena, const Array *stored) {
     return array;
 }
 
-static void swap_bytes(const Array *array) {
-    int64_t count = array_count(array);
-    for (int64_t i = 0; i < count; i++)
-        array_set_code(array, i,
-                       __builtin_bswap64(array_code(array, i)) >> (64 - array->format->bits));
+static Array from_big_endian(Arena *arena, const Array *stored) {
+    Array array = array_new(arena, stored->format, stored->rank, stored->shape);
+    for (int64_t i = 0, count = array_count(stored); i < count; i++)
+        array_set_code(&array, i,
+                       __builtin_bswap64(array_code(stored, i)) >> (64 - array.format->bits));
+    return array;
+}
+
+const char *npy_parse(Arena *arena, Contents contents, Array *array) {
+    Header header = {.array = {FORMAT(U8)}};
+    const char *cause = parse_header(arena, contents, &header);
+    if (cause)
+        return cause;
+    *array = header.array;
+    array->data = contents.data + header.bytes;
+    int64_t wanted = array_bytes(array), found = contents.size - header.bytes;
+    if (wanted > found)
+        return arena_printf(arena, "it is too short for its %s %s, which takes %s bytes: it has %s",
+                            array->format->name, shape_string(arena, array->shape, array->rank),
+                            wanted == SIZE_OVERFLOW ? "over 2^60" : format_count(arena, wanted),
+                            format_count(arena, found));
+    if (header.big_endian)
+        *array = from_big_endian(arena, array);
+    if (header.fortran_order)
+        *array = from_fortran_order(arena, array);
+    return NULL;
 }
 
 bool npy_read(Arena *arena, const char *path, Array *array, const char **error) {
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return FAIL(arena, error, "cannot read '%s': %s", path, strerror(errno));
-    Header header = {.array = {FORMAT(U8)}};
-    const char *cause = read_header(arena, file, &header);
+    Contents contents;
+    const char *cause = contents_open(arena, path, true, &contents);
     if (!cause)
-        cause = read_data(arena, file, &header.array);
-    fclose(file);
-    if (cause)
-        return FAIL(arena, error, "cannot read '%s': %s", path, cause);
-    if (header.big_endian)
-        swap_bytes(&header.array);
-    *array = header.fortran_order ? from_fortran_order(arena, &header.array) : header.array;
-    return true;
+        cause = npy_parse(arena, contents, array);
+    if (!cause)
+        array->data = arena_copy(arena, array->data, (size_t)array_bytes(array));
+    contents_close(&contents);
+    return !cause || FAIL(arena, error, "cannot read '%s': %s", path, cause);
 }
 
 bool npy_write(Arena *arena, const char *path, const Array *array, const char **error) {
@@ -148,14 +156,13 @@ bool npy_write(Arena *arena, const char *path, const Array *array, const char **
     Text file = {arena};
     text_append(&file, MAGIC, MAGIC_BYTES);
     text_append(&file, "\1\0\0\0", 4); // version 1.0, and room for the header's length
-    size_t dict_start = file.length;
     text_printf(&file, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                 array->format->bits == 8 ? '|' : '<', array->format->npy);
     for (int d = 0; d < array->rank; d++)
         text_printf(&file, "%s%lld", d ? ", " : "", (long long)array->shape[d]);
     text_printf(&file, "%s), }", array->rank == 1 ? "," : "");
     text_printf(&file, "%*s\n", (int)(HEADER_ALIGNMENT - 1 - file.length % HEADER_ALIGNMENT), "");
-    code_write((uint8_t *)file.data + dict_start - 2, 0, 16, file.length - dict_start);
+    code_write((uint8_t *)file.data + LENGTH_START, 0, 16, file.length - DICT_START);
     text_append(&file, (const char *)array->data, (size_t)array_bytes(array));
     return file_write(arena, path, file.data, file.length, error);
 }

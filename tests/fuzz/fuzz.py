@@ -22,7 +22,6 @@ OPTIONS = ["-timeout=30", "-report_slow_units=30", "-len_control=0", "-print_fin
 OWN_OPTIONS = {
     "tsr": ["-max_len=3000"],
     "ptx": ["-max_len=4000"],
-    "launch": ["-rss_limit_mb=6000"],  # a description may ask for 4 GiB of buffers
 }
 
 
@@ -47,7 +46,7 @@ def build(harnesses: list[str]) -> None:
 
 def run_once(folder: Path, seconds: int, outcome: Outcome) -> None:
     """Runs until the time is up or there is a finding."""
-    command = ["nice", str(folder / "fuzzer"), f"-max_total_time={seconds}", *OPTIONS]
+    command = ["nice", "-n5", str(folder / "fuzzer"), f"-max_total_time={seconds}", *OPTIONS]
     command += [*OWN_OPTIONS.get(outcome.harness, []), f"-artifact_prefix={folder}/findings/"]
     command += [str(folder / "corpus"), str(folder / "seeds")]
     log = folder / f"run-{outcome.findings}.log"

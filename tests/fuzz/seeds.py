@@ -47,6 +47,7 @@ def ptx(tensorc: Path) -> Seeds:
     for name in ("gemm", "linear", "w4a4", "block_fp8", "softmax", "quantize", "routing"):
         for target in ("sm_80", "sm_90a", "sm_100a", "sm_120a"):
             command = [tensorc, ROOT / f"examples/{name}.tsr", "--target", target, "-o", "-"]
+            command.append("--aligned")
             module = subprocess.run(command, capture_output=True, check=True).stdout
             head, body = re.sub(rb"//.*", b"", module).split(b"\n}\n")[0].split(b"\n{\n", 1)
             head += b"{" + b"\n".join(dict.fromkeys(re.findall(rb"\.reg [^;]*;", body)))
@@ -103,7 +104,7 @@ def safetensors(_: Path) -> Seeds:
         ".qweight I32 4 8; .scales F16 1 8; .qzeros I32 1 1; .g_idx I32 32",
         ".qweight I32 32 1; .scales F16 1 8; .qzeros I32 1 1",
     ):
-        yield checkpoint(arrays)
+        yield from (checkpoint(arrays) + bytes(spare) for spare in range(7))  # each type
     torchao = {"w.weight": json.dumps({"_data": {"is_swizzled_scales": True, "block_size": 32}})}
     yield checkpoint("._weight_qdata F8_E4M3 2 32; ._weight_scale F8_E8M0 32 16", torchao)
     for swizzled, scales in ((False, "2 2 1"), (True, "2 128 4")):

@@ -102,7 +102,7 @@ GOOD = npy_bytes(np.zeros((2, 3), np.float32))
     [
         (b"", "too short to be a .npy file"),
         (b"1.0, 2.0, 3.0\n", "not a .npy file"),
-        (b"PK\x03\x04" + bytes(9), "zip archive"),
+        (b"PK\x03\x04" + bytes(9), "may be cut short"),
         (GOOD[:6] + b"\x09" + GOOD[7:], "version 9"),
         (GOOD[:40], "ends inside its header"),
         (GOOD[:-1], "too short for its f32 [2, 3]"),

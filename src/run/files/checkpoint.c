@@ -140,10 +140,7 @@ static void select_expert(Array *array, int64_t expert, int64_t expert_count) {
     if (!array->format || array->rank == 0 ||
         (array->shape[0] != expert_count && array->shape[0] != 1))
         return;
-    int64_t index = array->shape[0] == 1 ? 0 : expert;
-    array->rank--;
-    memmove(array->shape, array->shape + 1, array->rank * sizeof(int64_t));
-    array->data += index * array_bytes(array);
+    *array = array_slice(array, array->shape[0] == 1 ? 0 : expert);
 }
 
 static bool check_expert(Arena *arena, const char *name, const Array *values, int least_rank,

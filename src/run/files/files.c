@@ -2,6 +2,7 @@
 
 #include "run/failure.h"
 #include "run/files/checkpoint.h"
+#include "run/files/npz.h"
 #include "run/npy.h"
 
 #include <stdlib.h>
@@ -50,59 +51,91 @@ Tensor tensor_of_array(Arena *arena, const Array *array) {
     return tensor;
 }
 
-static bool read_npy(Arena *arena, Place place, Tensor *tensor, const char **error) {
+// What a tensor's data may lie in, until it is copied.
+typedef struct Opened {
+    Store *store;
+    Contents contents;
+} Opened;
+
+static void close_opened(Opened *opened) {
+    if (opened->store)
+        store_close(opened->store);
+    contents_close(&opened->contents);
+}
+
+// These two return the cause of a failure, or NULL.
+static const char *select_first_index(Arena *arena, int64_t index, Array *array) {
+    if (array->rank == 0 || index >= array->shape[0])
+        return arena_printf(arena, "it is %s, so it has no [%lld]",
+                            shape_string(arena, array->shape, array->rank), (long long)index);
+    *array = array_slice(array, index);
+    return NULL;
+}
+
+static const char *read_numpy(Arena *arena, Place place, Contents *contents, Array *array) {
+    const char *cause = contents_open(arena, place.path, true, contents);
+    if (cause)
+        return cause;
+    cause = is_npz(*contents) ? npz_parse(arena, *contents, place.name, array)
+                              : npy_parse(arena, *contents, array);
+    if (!cause && place.name && !is_npz(*contents))
+        return "it holds one array, and takes no name after a colon";
+    if (!cause && place.expert != ALL_EXPERTS)
+        cause = select_first_index(arena, place.expert, array);
+    if (!cause && array->rank > MAX_RANK)
+        return arena_printf(arena, "it has more than %d dimensions", MAX_RANK);
+    return cause;
+}
+
+static bool read_any(Arena *arena, Place place, const TensorType *wanted, Opened *opened,
+                     Tensor *tensor, const char **error) {
+    if (ends_with(place.path, ".safetensors") || ends_with(place.path, ".json") ||
+        exists(place.path, true)) {
+        opened->store = store_open(arena, place.path, error);
+        return opened->store && checkpoint_read(arena, opened->store, place.name, place.expert,
+                                                wanted, tensor, error);
+    }
     Array array;
-    if (!npy_read(arena, place.path, &array, error))
-        return false;
-    if (place.name || place.expert != ALL_EXPERTS)
-        return FAIL(arena, error, "'%s' holds one array, and takes nothing after a colon",
-                    place.path);
-    if (array.rank > MAX_RANK)
-        return FAIL(arena, error, "'%s' has more than %d dimensions", place.path, MAX_RANK);
+    const char *cause = read_numpy(arena, place, &opened->contents, &array);
+    if (cause)
+        return FAIL(arena, error, "cannot read '%s': %s", place.path, cause);
     *tensor = tensor_of_array(arena, &array);
     return true;
 }
 
-// Sets `*store` if the tensor's data lies in one, for the caller to close.
-static bool read_stored(Arena *arena, const char *text, const TensorType *wanted, Store **store,
-                        Tensor *tensor, const char **error) {
-    Place place = split_place(arena, text);
-    if (!ends_with(place.path, ".safetensors") && !ends_with(place.path, ".json") &&
-        !exists(place.path, true))
-        return read_npy(arena, place, tensor, error);
-    *store = store_open(arena, place.path, error);
-    return *store &&
-           checkpoint_read(arena, *store, place.name, place.expert, wanted, tensor, error);
-}
-
-bool tensor_read(Arena *arena, const char *place, const TensorType *wanted, Tensor *tensor,
-                 const char **error) {
-    Store *store = NULL;
-    bool is_read = read_stored(arena, place, wanted, &store, tensor, error);
-    if (is_read && store)
-        *tensor = tensor_copy(arena, tensor);
-    if (store)
-        store_close(store);
-    return is_read;
-}
-
-static bool check_lengths(Arena *arena, const Tensor *tensor, const char **error) {
+static bool check_lengths(Arena *arena, const char *path, const Tensor *tensor,
+                          const char **error) {
     for (int d = 0; d < tensor->type->rank; d++)
         if (tensor->shape[d] > INT32_MAX)
-            return FAIL(arena, error, "it is %s, and a dimension must be below 2^31",
+            return FAIL(arena, error, "'%s' is %s, and a dimension must be below 2^31", path,
                         shape_string(arena, tensor->shape, tensor->type->rank));
     return true;
 }
 
+static bool read_stored(Arena *arena, const char *text, const TensorType *wanted, Opened *opened,
+                        Tensor *tensor, const char **error) {
+    Place place = split_place(arena, text);
+    return read_any(arena, place, wanted, opened, tensor, error) &&
+           check_lengths(arena, place.path, tensor, error);
+}
+
+bool tensor_read(Arena *arena, const char *place, const TensorType *wanted, Tensor *tensor,
+                 const char **error) {
+    Opened opened = {0};
+    bool is_read = read_stored(arena, place, wanted, &opened, tensor, error);
+    if (is_read)
+        *tensor = tensor_copy(arena, tensor);
+    close_opened(&opened);
+    return is_read;
+}
+
 bool tensor_load(Arena *arena, const char *place, const TensorType *wanted, FitOptions options,
                  Tensor *tensor, const char **error) {
-    Store *store = NULL;
+    Opened opened = {0};
     Tensor stored;
-    bool is_loaded = read_stored(arena, place, wanted, &store, &stored, error) &&
-                     check_lengths(arena, &stored, error) &&
+    bool is_loaded = read_stored(arena, place, wanted, &opened, &stored, error) &&
                      tensor_fit(arena, &stored, wanted, options, tensor, error);
-    if (store)
-        store_close(store);
+    close_opened(&opened);
     return is_loaded;
 }
 

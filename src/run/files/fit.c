@@ -3,6 +3,7 @@
 #include "run/failure.h"
 #include "run/number.h"
 #include "run/quantize.h"
+#include "support/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -143,6 +144,17 @@ static const char *fit_losslessly(Arena *arena, const Tensor *stored, const Tens
     return obstacle ? obstacle : fit_values(arena, stored->arrays, tensor->arrays, shift);
 }
 
+// Each row of no elements still gets its scale, so a file of a few bytes could ask for terabytes.
+static bool check_empty(Arena *arena, const Array *values, const TensorType *wanted,
+                        const char **error) {
+    enum { MOST_SCALES = 1 << 20 };
+    Tensor outline = tensor_outline(wanted, values->shape);
+    if (array_count(values) > 0 || array_count(&outline.arrays[PLANE_SCALES]) <= MOST_SCALES)
+        return true;
+    return FAIL(arena, error, "it is %s, and an empty tensor has at most %s scales",
+                shape_string(arena, values->shape, values->rank), format_count(arena, MOST_SCALES));
+}
+
 bool tensor_fit(Arena *arena, const Tensor *stored, const TensorType *wanted, FitOptions options,
                 Tensor *tensor, const char **error) {
     const Array *values = &stored->arrays[PLANE_VALUES];
@@ -153,6 +165,8 @@ bool tensor_fit(Arena *arena, const Tensor *stored, const TensorType *wanted, Fi
                     tensor_type_string(arena, wanted), wanted->rank, wanted->rank == 1 ? "" : "s",
                     values->rank == 3 && wanted->rank == 2 ? "; NAME[0] selects the first matrix"
                                                            : "");
+    if (!check_empty(arena, values, wanted, error))
+        return false;
     if (wanted->scale_count && format_is_float(values->format) &&
         !tensor_is_quantized(stored->type)) {
         Recipe recipe = options.recipe ? *options.recipe : recipe_default(wanted);

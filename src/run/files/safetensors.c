@@ -1,17 +1,15 @@
 // A file is the header's length as a u64, a JSON header that places each array, then the data.
 #include "run/files/safetensors.h"
 
+#include "run/contents.h"
 #include "run/failure.h"
 #include "run/number.h"
 #include "support/checked.h"
 #include "support/file.h"
 #include "support/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,8 +18,8 @@ enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100 << 20 };
 
 typedef struct Shard {
     const char *path;
-    uint8_t *mapping;
-    int64_t size, data_start;
+    Contents file;
+    int64_t data_start;
     json_t *header;
 } Shard;
 
@@ -34,39 +32,23 @@ struct Store {
     Vec(const char *) names;
 };
 
-// These two return the cause of a failure, or NULL.
-static const char *map_file(Shard *shard) {
-    int fd = open(shard->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return strerror(errno);
-    struct stat status;
-    const char *cause = NULL;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode)) {
-        cause = "it is not a regular file";
-    } else if (status.st_size < LENGTH_BYTES) {
-        cause = "it is too short to be a .safetensors file";
-    } else {
-        void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-        if (mapping == MAP_FAILED)
-            cause = strerror(errno);
-        else
-            *shard = (Shard){shard->path, mapping, status.st_size};
-    }
-    close(fd);
-    return cause;
-}
-
+// Returns the cause of a failure, or NULL.
 static const char *parse_header(Arena *arena, Shard *shard) {
-    if (memcmp(shard->mapping, "version ", LENGTH_BYTES) == 0)
-        return "it is a Git LFS pointer, not the file itself";
-    uint64_t length = code_read(shard->mapping, 0, 64);
+    Contents file = shard->file;
+    if (file.size < LENGTH_BYTES)
+        return arena_printf(arena, "at %s, it is too short to be a .safetensors file",
+                            format_bytes(arena, file.size));
+    uint64_t length = code_read(file.data, 0, 64);
+    if (length > MAX_HEADER_BYTES && contents_mistaken(file))
+        return contents_mistaken(file);
     if (length > MAX_HEADER_BYTES)
         return "it is not a .safetensors file, or its header is larger than 100 MiB";
     shard->data_start = LENGTH_BYTES + (int64_t)length;
-    if (shard->data_start > shard->size)
-        return "it ends inside its header";
+    if (shard->data_start > file.size)
+        return arena_printf(arena, "it ends inside its header, after %s of %s bytes",
+                            format_count(arena, file.size), format_count(arena, shard->data_start));
     json_error_t problem;
-    shard->header = json_loadb((const char *)shard->mapping + LENGTH_BYTES, length,
+    shard->header = json_loadb((const char *)file.data + LENGTH_BYTES, length,
                                JSON_REJECT_DUPLICATES, &problem);
     if (!shard->header)
         return arena_printf(arena, "its header is not JSON: %s", problem.text);
@@ -80,8 +62,8 @@ static Shard *open_shard(Store *store, const char *path, const char **error) {
     Shard *shard = ARENA_NEW(store->arena, Shard);
     shard->path = path;
     VEC_PUSH(store->arena, &store->shards, shard);
-    const char *cause = map_file(shard);
-    if (shard->mapping)
+    const char *cause = contents_open(store->arena, path, false, &shard->file);
+    if (!cause)
         cause = parse_header(store->arena, shard);
     if (!cause)
         return shard;
@@ -138,8 +120,7 @@ Store *store_open(Arena *arena, const char *path, const char **error) {
 void store_close(Store *store) {
     VEC_FOR (shard, &store->shards) {
         json_decref((*shard)->header);
-        if ((*shard)->mapping)
-            munmap((*shard)->mapping, (size_t)(*shard)->size);
+        contents_close(&(*shard)->file);
     }
     json_decref(store->index);
 }
@@ -192,14 +173,18 @@ static const char *locate_data(Arena *arena, const Shard *shard, const json_t *e
     if (json_unpack(json_object_get(entry, "data_offsets"), "[II!]", &begin, &end) != 0 ||
         begin < 0 || end < begin)
         return "its data_offsets are not a range";
-    if (end > shard->size - shard->data_start)
-        return "its data lies past the end of the file, which may be cut short";
+    if (end > shard->file.size - shard->data_start)
+        return arena_printf(arena,
+                            "its data lies past the end of the file, which may be cut short: it "
+                            "needs %s bytes, and has %s",
+                            format_count(arena, size_add(shard->data_start, end)),
+                            format_count(arena, shard->file.size));
     int64_t count = array_count(array), bits = size_mul(count, array->format->bits);
     if (bits % 8 != 0 || bits / 8 != end - begin)
         return arena_printf(arena, "%s %s does not fill its %lld bytes", array->format->safetensors,
                             shape_string(arena, array->shape, array->rank),
                             (long long)(end - begin));
-    uint8_t *data = array->data = shard->mapping + shard->data_start + begin;
+    uint8_t *data = array->data = shard->file.data + shard->data_start + begin;
     if (array_bytes(array) != end - begin) { // the file leaves no gap after a row, and arrays do
         *array = array_new(arena, array->format, array->rank, array->shape);
         for (int64_t i = 0; i < count; i++)

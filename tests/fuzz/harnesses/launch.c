@@ -27,7 +27,8 @@ void fuzz_one(Arena *arena, const char *input, size_t size) {
     has_neighbours = true;
     Case read;
     const char *error = NULL;
-    if (!case_read(arena, scratch_file(arena, "case.json", input, size), &read, &error)) {
+    if (!case_read_within(arena, scratch_file(arena, "case.json", input, size), 1 << 24, &read,
+                          &error)) {
         REQUIRE(error && *error);
         return;
     }

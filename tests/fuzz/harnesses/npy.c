@@ -9,7 +9,8 @@ void fuzz_one(Arena *arena, const char *input, size_t size) {
     Text file = with_header_length(arena, input, size, (Text){arena, "\x93NUMPY\1\0", 8}, 2);
     const char *path = scratch_file(arena, input[0] == 'P' ? "input.npz" : "input.npy",
                                     text_string(&file), file.length);
-    const char *const places[] = {path, arena_printf(arena, "%s:x", path)};
+    const char *const places[] = {
+        path, arena_printf(arena, "%s:%s[1]", path, input[0] == 'P' ? "x" : "")};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         Tensor stored, fitted;
         const char *error = NULL;

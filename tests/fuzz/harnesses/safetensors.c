@@ -1,5 +1,5 @@
 // An input is read as a checkpoint and, if it mentions one, as the index of a sharded one. Its
-// layer is fitted to a type of each kind.
+// length chooses the type that its layer is fitted to.
 #include "fuzz.h"
 
 #include "run/files/files.h"
@@ -7,14 +7,15 @@
 
 #include <string.h>
 
-static const char KERNEL[] = "kernel types<E, N, K>(\n"
-                             "a: Tensor<f32, [N, K]>,\n"
-                             "b: Tensor<f4e2m1, [N, K], Scale<f8e4m3, block: 16>, Scale<f32>>,\n"
-                             "c: Tensor<f4e2m1, [E, N, K], Scale<f8e8m0, block: 32>>,\n"
-                             "d: Tensor<f8e4m3, [N, K], Scale<f32, block: [128, 128]>>,\n"
-                             "e: Tensor<f8e4m3, [N, K], Scale<f8e8m0, block: 32, layout: swizzled>>,\n"
-                             "f: Tensor<u4, [N, K], Scale<f16, block: 32, zero: u4>>,\n"
-                             "g: Tensor<i8, [N, K], Scale<f32, block: [1, K]>>) {}\n";
+static const char KERNEL[] =
+    "kernel types<E, N, K>(\n"
+    "a: Tensor<f32, [N, K]>,\n"
+    "b: Tensor<f4e2m1, [N, K], Scale<f8e4m3, block: 16>, Scale<f32>>,\n"
+    "c: Tensor<f4e2m1, [E, N, K], Scale<f8e8m0, block: 32>>,\n"
+    "d: Tensor<f8e4m3, [N, K], Scale<f32, block: [128, 128]>>,\n"
+    "e: Tensor<f8e4m3, [N, K], Scale<f8e8m0, block: 32, layout: swizzled>>,\n"
+    "f: Tensor<u4, [N, K], Scale<f16, block: 32, zero: u4>>,\n"
+    "g: Tensor<i8, [N, K], Scale<f32, block: [1, K]>>) {}\n";
 
 static const Kernel *kernel_of_types(void) {
     static Arena arena;
@@ -44,7 +45,8 @@ void fuzz_one(Arena *arena, const char *input, size_t size) {
     const char *path = scratch_file(arena, "model.safetensors", text_string(&file), file.length);
     if (strstr(input, "weight_map"))
         path = scratch_file(arena, "index.json", input, strcspn(input, "\n"));
-    VEC_FOR (param, &kernel_of_types()->params)
-        for (size_t i = 0; i < COUNT_OF(selections); i++)
-            load(arena, arena_printf(arena, "%s%s", path, selections[i]), &(*param)->type);
+    const Kernel *kernel = kernel_of_types();
+    const Param *param = kernel->params.items[size % (size_t)kernel->params.count];
+    for (size_t i = 0; i < COUNT_OF(selections); i++)
+        load(arena, arena_printf(arena, "%s%s", path, selections[i]), &param->type);
 }
