@@ -2,13 +2,14 @@
 
 import io
 import itertools
+import json
 import struct
 import subprocess
 import zipfile
 
 import numpy as np
 import pytest
-from driver import ROOT, TENSORC, write_safetensors
+from driver import ROOT, TENSORC, read_safetensors, write_safetensors
 
 TYPE = "f32, [N, K]"
 VALUES = np.arange(-17, 18, dtype=np.float32).reshape(5, 7) / 4
@@ -118,6 +119,22 @@ def test_a_truncated_checkpoint_gives_both_lengths(folder):
     message = folder.convert_error(TYPE, "x.safetensors:layer")
     assert "'layer.weight'" in message
     assert f"needs {len(whole)} bytes, and has {len(whole) - 9}" in message
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"zero_offset": -(2**31)}, {"zero_offset": 2**32}, {"zero_format": "f16"}, {"swizzled": True}],
+    ids=str,
+)
+def test_metadata_must_give_a_type_of_the_language(folder, change):
+    tensor_type = "u4, [N, K], Scale<f16, block: 8, zero: u4>"
+    np.save(folder / "x.npy", VALUES)
+    folder.convert(tensor_type, "x.npy")
+    entries, metadata = read_safetensors(folder / "w.safetensors")
+    described = json.loads(metadata["w"])
+    described["scales"][0] |= change
+    write_safetensors(folder / "x.safetensors", entries, metadata | {"w": json.dumps(described)})
+    assert "does not describe the type of 'w'" in folder.convert_error(tensor_type, "x.safetensors")
 
 
 def test_shapes_that_disagree_are_both_given(folder):

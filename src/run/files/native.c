@@ -85,16 +85,30 @@ static bool parse_scale(json_t *json, int rank, Scale *scale) {
     const char *format, *zero_format = NULL;
     json_t *block = NULL;
     int inverse, swizzled;
-    if (json_unpack(json, "{s:s, s?o, s:b, s:b, s?s, s:i}", "format", &format, "block", &block,
+    json_int_t zero;
+    if (json_unpack(json, "{s:s, s?o, s:b, s:b, s?s, s:I}", "format", &format, "block", &block,
                     "inverse", &inverse, "swizzled", &swizzled, "zero_format", &zero_format,
-                    "zero_offset", &scale->zero_offset) != 0)
+                    "zero_offset", &zero) != 0 ||
+        zero < INT16_MIN || zero > UINT16_MAX)
         return false;
-    *scale = (Scale){parse_format(format),      !block,
-                     .inverse = inverse,        swizzled,
-                     parse_format(zero_format), scale->zero_offset};
+    *scale = (Scale){parse_format(format),      !block,   .inverse = inverse, swizzled,
+                     parse_format(zero_format), (int)zero};
     return scale->format && scale->format->can_scale && !zero_format == !scale->zero_format &&
            (!block || parse_sizes(block, rank, scale->block)) &&
-           (!swizzled || (block && rank >= 2));
+           (!swizzled || (block && rank >= 2 && scale->format->bits == 8));
+}
+
+// The rest of the program takes only types that the language can write.
+static bool has_valid_zeros(const TensorType *type) {
+    for (const Scale *scale = type->scales; scale < type->scales + type->scale_count; scale++) {
+        const Format *plane = scale->zero_format;
+        if ((plane || scale->zero_offset) &&
+            (scale > type->scales || !format_is_integer(type->element)))
+            return false;
+        if (plane && (!format_is_integer(plane) || plane->bits > 8))
+            return false;
+    }
+    return true;
 }
 
 static bool parse_description(json_t *json, TensorType *type, int64_t *shape) {
@@ -109,7 +123,7 @@ static bool parse_description(json_t *json, TensorType *type, int64_t *shape) {
     for (int i = 0; i < type->scale_count; i++)
         if (!parse_scale(json_array_get(scales, i), type->rank, &type->scales[i]))
             return false;
-    return type->element && parse_sizes(sizes, type->rank, shape) &&
+    return type->element && parse_sizes(sizes, type->rank, shape) && has_valid_zeros(type) &&
            (type->scale_count < 2 || (!type->scales[0].per_tensor && type->scales[1].per_tensor));
 }
 
