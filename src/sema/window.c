@@ -1,6 +1,7 @@
 // The partition: windows, and the `grid` and `for` headers that open them.
 #include "sema/checker.h"
 
+#include "sema/pins.h"
 #include "support/checked.h"
 
 #include <inttypes.h>
@@ -270,6 +271,7 @@ void check_grid(Sema *sema, const Node *node) {
     VEC_PUSH(sema->arena, at->block, grid);
     at->grid = grid;
     check_block(sema, node->body, &grid->body);
+    pin_grid(sema, grid);
     at->grid = at->stand_in;
     at->scope = scope;
 }
