@@ -23,6 +23,7 @@ typedef enum CommandBit {
     COMMAND_FMT = 1 << 7,
     COMMAND_LSP = 1 << 8,
     COMMAND_GENERATE = 1 << 9,
+    COMMAND_TUNE = 1 << 10,
 } CommandBit;
 
 // NAME=VALUE
@@ -42,6 +43,8 @@ typedef enum Choice {
     ON_SIMULATOR = 1,
     ON_GPU = 2,
     ON_REFERENCE = 3,
+    JUDGE_GPU = 1, // of tune's --on
+    JUDGE_MODEL = 2,
     OUTPUT_PTX = 1,
     OUTPUT_MLIR = 2,
     OUTPUT_LLVM = 3,
@@ -66,11 +69,13 @@ struct Request {
     const char *file;
     Names files; // all of them, for a command that takes several
     const char *target, *kernel, *output, *seed, *repeats, *save_case, *describe;
-    const char *depfile, *prefix, *ptxas;
+    const char *ptx, *schedule, *blocks;
+    const char *depfile, *prefix, *ptxas, *budget, *top;
+    Names tunings;
     Names targets; // of build, which takes several
-    Settings defines, capacities, inputs, outputs, expectations, extents;
+    Settings defines, capacities, inputs, outputs, expectations, extents, tries;
     int format, emit, on, layout, recipe;
-    bool aligned, random, verify, stats, check, stdio, line_info, assemble, help;
+    bool aligned, random, verify, stats, profile, check, stdio, line_info, assemble, help;
 };
 
 // messages.c. The first two print to standard error, and return the status to exit with.
@@ -134,4 +139,6 @@ void report_call(const Call *call, Text *report);
 void report_dispatch(const Dispatch *dispatch, Text *report);
 Status command_run(Request *request);
 Status command_convert(Request *request);
+
+// simulation.c
 Status command_sim(Request *request);

@@ -1,13 +1,15 @@
-// The commands that handle data: run, convert and sim.
-#include "cli/cli.h"
+// The commands that handle data: run and convert.
+#include "cli/simulation.h"
 
-#include "run/case.h"
 #include "run/files/files.h"
 #include "run/launch_save.h"
 #include "run/verify.h"
+#include "support/file.h"
 
 #include <stdio.h>
 #include <string.h>
+
+enum { MAX_PTX_BYTES = 256 << 20 };
 
 typedef struct Run {
     const Request *request;
@@ -19,6 +21,10 @@ typedef struct Run {
     Output *outputs;
     Tensor *expected;        // by parameter; it has a type if --expect names the parameter
     Reference references[2]; // once evaluated, without and with `cover_unrounded`
+    SimOptions simulation;
+    Sparse sparse; // for --blocks
+    Job job;
+    LaunchRecords records;
     Text report;
 } Run;
 
@@ -83,27 +89,6 @@ static Status read_expectation(const Run *run, Setting setting) {
     return STATUS_SUCCESS;
 }
 
-static void report_requests(const char *what, const uint64_t requests[5], Text *report) {
-    text_printf(report, "  global %s by bytes per thread:", what);
-    for (int size = 0; size < 5; size++)
-        text_printf(report, "%s %d: %llu", size ? "," : "", 1 << size,
-                    (unsigned long long)requests[size]);
-    text_printf(report, "\n");
-}
-
-static void report_stats(const SimStats *stats, Text *report) {
-    text_printf(
-        report,
-        "  instructions: %llu\n  tensor instructions: %llu\n  shared requests: %llu\n"
-        "  bank conflicts: %llu\n",
-        (unsigned long long)stats->instructions, (unsigned long long)stats->tensor_instructions,
-        (unsigned long long)stats->shared_requests, (unsigned long long)stats->bank_conflicts);
-    report_requests("loads", stats->global_load_requests, report);
-    report_requests("stores", stats->global_store_requests, report);
-    text_printf(report, "  bulk copies: loads: %llu, stores: %llu\n",
-                (unsigned long long)stats->bulk_loads, (unsigned long long)stats->bulk_stores);
-}
-
 void report_call(const Call *call, Text *report) {
     const char *extents = call_extents_string(report->arena, call);
     text_printf(report, *extents ? "%s<%s>: " : "%s%s: ", call->kernel->name, extents);
@@ -127,12 +112,12 @@ void report_dispatch(const Dispatch *dispatch, Text *report) {
 static void report_launch(const LaunchRecord *record, Text *report) {
     report_dispatch(&record->dispatch, report);
     if (record->dispatch.entry)
-        report_stats(&record->result.stats, report);
+        report_stats(&record->result, report);
 }
 
-// At once, so that it comes before the message of a failure.
-static void show_printed(const char *text) {
-    fputs(text, stdout);
+// At once, so that it comes before the message of a failure. JSON has standard output to itself.
+static void show_printed(const Request *request, const char *text) {
+    fputs(text, request->format == FORMAT_JSON ? stderr : stdout);
     fflush(stdout);
 }
 
@@ -145,9 +130,14 @@ static const Reference *reference_of(Run *run, bool cover_unrounded) {
     // A run that only checks another's results would print everything a second time.
     ReferenceOptions options = {run->compilation.program->target, cover_unrounded,
                                 run->results.kernel ? NULL : &printed};
+    if (run->request->blocks)
+        options.wanted = &run->records.items[0].written;
     const char *error;
+    Meter meter;
+    options.progress = meter_start(&meter, "evaluating the reference");
     bool ok = reference_run(run->request->arena, &run->inputs, options, reference, &error);
-    show_printed(text_string(&printed));
+    meter_stop(&meter);
+    show_printed(run->request, text_string(&printed));
     if (!ok) {
         *reference = (Reference){0};
         fault("%s", error);
@@ -157,7 +147,9 @@ static const Reference *reference_of(Run *run, bool cover_unrounded) {
 
 static Status simulate(Run *run, Job job, const Text *ptx) {
     const Request *request = run->request;
-    const char *error, *name = arena_printf(request->arena, "%s.ptx", job.call->kernel->name);
+    const char *error, *name = request->ptx
+                                   ? request->ptx
+                                   : arena_printf(request->arena, "%s.ptx", job.call->kernel->name);
     const SimModule *module = sim_load(request->arena, name, text_string(ptx), ptx->length, &error);
     if (!module)
         return fault("%s", error);
@@ -165,18 +157,23 @@ static Status simulate(Run *run, Job job, const Text *ptx) {
                           module, request->save_case ? reference_of(run, false) : NULL};
     if (saving.folder && !saving.reference)
         return STATUS_FAULT;
-    LaunchRecords records = {0};
-    bool ok = saving.folder ? job_save(job, saving, &records, &error)
-                            : job_simulate(job, module, &records, &error);
-    VEC_FOR (record, &records)
-        show_printed(record->result.printed);
+    Meter meter;
+    job.simulation = run->simulation;
+    job.simulation.progress = meter_start(&meter, "simulating");
+    bool ok = saving.folder ? job_save(job, saving, &run->records, &error)
+                            : job_simulate(job, module, &run->records, &error);
+    meter_stop(&meter);
+    VEC_FOR (record, &run->records)
+        show_printed(request, record->result.printed);
     if (!ok)
         return fault("%s", error);
-    VEC_FOR (record, &records) {
+    VEC_FOR (record, &run->records) {
         VEC_FOR (warning, &record->result.warnings)
             fprintf(stderr, "tensorc: warning: %s\n", *warning);
         if (request->stats)
             report_launch(record, &run->report);
+        if (request->blocks)
+            report_written(&run->results, &record->written, &run->report);
     }
     return STATUS_SUCCESS;
 }
@@ -198,22 +195,44 @@ static Status evaluate(Run *run) {
     return reference ? STATUS_SUCCESS : STATUS_FAULT;
 }
 
+// The simulator's reports need the source's lines, which change no instruction.
+static bool obtain_ptx(const Run *run, Text *ptx, const char **error) {
+    const Request *request = run->request;
+    if (!request->ptx) {
+        bool with_lines = request->on != ON_GPU && !request->save_case;
+        return codegen_emit(run->compilation.plans.items, 1,
+                            with_lines ? EMIT_PTX_WITH_LINES : EMIT_PTX, ptx, error);
+    }
+    size_t length;
+    const char *text = file_read(request->arena, request->ptx, MAX_PTX_BYTES, &length, error);
+    if (text)
+        text_append(ptx, text, length);
+    return text;
+}
+
 static Status execute(Run *run) {
     const Request *request = run->request;
     const char *error, *target = run->compilation.program->target->name;
     Text ptx = {request->arena};
-    if (!codegen_emit(run->compilation.plans.items, 1, EMIT_PTX, &ptx, &error))
+    if (!obtain_ptx(run, &ptx, &error))
         return fault("%s", error);
     run->results = call_copy(request->arena, &run->inputs);
     Job job = job_new(request->arena, plan_interface(run->compilation.plans.items[0]),
                       &run->results, (RowLayout)request->layout);
+    if (request->blocks && job.interface->launches.count != 1)
+        return misuse(request, "--blocks needs a kernel of one launch, and '%s' has %d",
+                      job.call->kernel->name, job.interface->launches.count);
+    run->job = job;
     if (request->verify && job.interface->launches.count > 1)
         job.history = &run->history;
     if (request->on == ON_GPU) {
         text_printf(&run->report, "run on %s for %s\n", run->gpu.name, target);
         return run_on_gpu(run, job, &ptx);
     }
-    text_printf(&run->report, "simulated for %s\n", target);
+    text_printf(&run->report, "simulated for %s", target);
+    if (request->blocks)
+        text_printf(&run->report, ", blocks %s only", request->blocks);
+    text_printf(&run->report, "\n");
     return simulate(run, job, &ptx);
 }
 
@@ -238,11 +257,20 @@ static Status compare(Run *run, bool with_expected) {
 }
 
 static Status verify(Run *run) {
+    if (run->request->blocks) {
+        const Reference *reference = reference_of(run, false);
+        return reference && verify_entries(reference, &run->job, &run->report) ? STATUS_SUCCESS
+                                                                               : STATUS_FAULT;
+    }
     if (run->history.count == 0)
         return compare(run, false);
     const char *error;
-    if (verify_history(&run->inputs, &run->history, run->compilation.program->target, &run->report,
-                       &error))
+    Meter meter;
+    ReferenceOptions options = {run->compilation.program->target,
+                                .progress = meter_start(&meter, "evaluating the reference")};
+    bool is_right = verify_history(&run->inputs, &run->history, options, &run->report, &error);
+    meter_stop(&meter);
+    if (is_right)
         return STATUS_SUCCESS;
     return error ? fault("%s", error) : STATUS_FAULT;
 }
@@ -265,6 +293,25 @@ static void report_first_values(Run *run) {
     }
 }
 
+// The tensors that --in does not give.
+static void make_sparse(Run *run) {
+    const Request *request = run->request;
+    const Kernel *kernel = run->inputs.kernel;
+    uint64_t seed = 0;
+    if (request->seed)
+        parse_count(request->seed, UINT64_MAX, &seed); // bind_inputs refuses a bad one
+    run->sparse = sparse_new(request->arena, kernel, seed);
+    run->inputs.sparse = &run->sparse;
+    VEC_FOR (param, &kernel->params) {
+        bool is_given = false;
+        size_t length = strlen((*param)->name);
+        VEC_FOR (input, &request->inputs)
+            is_given |= strcspn(input->name, ".") == length &&
+                        strncmp(input->name, (*param)->name, length) == 0;
+        run->sparse.params[(*param)->index].is_sparse = (*param)->is_tensor && !is_given;
+    }
+}
+
 static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     const Request *request = run->request;
     Status status = compile_one(request, with_plan, &run->compilation);
@@ -273,8 +320,14 @@ static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     run->inputs = call_new(request->arena, run->compilation.kernels.items[0]);
     run->expected = ARENA_ARRAY(request->arena, Tensor, run->inputs.kernel->params.count);
     status = read_outputs(run);
+    // As for a description, a tensor that is not given becomes an outline.
+    Request binding = *request;
+    if (request->blocks) {
+        make_sparse(run);
+        binding.describe = "";
+    }
     if (status == STATUS_SUCCESS)
-        status = bind_inputs(request, needs_all_inputs, &run->inputs);
+        status = bind_inputs(&binding, needs_all_inputs, &run->inputs);
     for (int i = 0; i < request->expectations.count && status == STATUS_SUCCESS; i++)
         status = read_expectation(run, request->expectations.items[i]);
     return status;
@@ -296,22 +349,48 @@ static Status run_and_report(Run *run) {
         status = STATUS_FAULT;
     if (request->expectations.count && compare(run, true) != STATUS_SUCCESS)
         status = STATUS_FAULT;
-    if (!request->verify && !request->expectations.count && !request->outputs.count)
+    if (!request->verify && !request->expectations.count && !request->outputs.count &&
+        !request->blocks && !request->profile)
         report_first_values(run);
-    return deliver("-", &run->report) == STATUS_SUCCESS ? status : STATUS_FAULT;
+    Profiles profiles = {0};
+    VEC_FOR (record, &run->records)
+        if (record->dispatch.entry)
+            VEC_PUSH(request->arena, &profiles,
+                     (Profile){record->dispatch.entry->name, &record->result});
+    return deliver_report(request, run->compilation.program, &profiles, &run->report) ==
+                   STATUS_SUCCESS
+               ? status
+               : STATUS_FAULT;
+}
+
+static Status check_options(const Request *request) {
+    bool is_simulated = request->on != ON_GPU && request->on != ON_REFERENCE;
+    if (request->on == ON_REFERENCE &&
+        (request->verify || request->stats || request->layout || request->ptx))
+        return misuse(request,
+                      "--verify, --stats%s and --layout are for the simulator or a GPU, not "
+                      "for --on reference",
+                      request->ptx ? ", --ptx" : "");
+    if (request->save_case && !is_simulated)
+        return misuse(request, "--save-case writes the simulator's results, so it needs --on sim");
+    if (!is_simulated && (request->profile || request->schedule || request->blocks))
+        return misuse(request, "--profile, --schedule and --blocks need --on sim");
+    if (request->blocks &&
+        (request->outputs.count || request->expectations.count || request->save_case))
+        return misuse(request,
+                      "--blocks leaves no whole output for --out, --expect or --save-case");
+    return STATUS_SUCCESS;
 }
 
 Status command_run(Request *request) {
-    if (request->on == ON_REFERENCE && (request->verify || request->stats || request->layout))
-        return misuse(request, "--verify, --stats and --layout are for the simulator or a GPU, not "
-                               "for --on reference");
-    if (request->save_case && (request->on == ON_GPU || request->on == ON_REFERENCE))
-        return misuse(request, "--save-case writes the simulator's results, so it needs --on sim");
     Run run = {request, .report = {request->arena}};
+    if (check_options(request) || read_sim_options(request, &run.simulation))
+        return STATUS_USAGE;
     Status status = request->on == ON_GPU ? open_gpu(request, &run.gpu) : STATUS_SUCCESS;
     if (status == STATUS_SUCCESS)
         status = run_and_report(&run);
     gpu_close(&run.gpu);
+    sparse_free(&run.sparse);
     return status;
 }
 
@@ -321,17 +400,4 @@ Status command_convert(Request *request) {
     Run run = {request};
     Status status = prepare(&run, false, false);
     return status == STATUS_SUCCESS ? write_outputs(&run, &run.inputs) : status;
-}
-
-Status command_sim(Request *request) {
-    Text report = {request->arena};
-    SimStats stats = {0};
-    bool matched = case_run(request->arena, request->file, &report, &stats);
-    if (!matched) {
-        fputs(text_string(&report), stderr);
-        return STATUS_FAULT;
-    }
-    if (request->stats)
-        report_stats(&stats, &report);
-    return deliver("-", &report);
 }

@@ -1,6 +1,7 @@
 #include "run/call.h"
 
 #include "run/failure.h"
+#include "run/sparse.h"
 #include "support/checked.h"
 #include "support/text.h"
 
@@ -20,9 +21,22 @@ Call call_copy(Arena *arena, const Call *call) {
     Call copy = *call;
     copy.tensors = arena_copy(arena, call->tensors, call->kernel->params.count * sizeof(Tensor));
     for (int i = 0; i < call->kernel->params.count; i++)
-        if (call->kernel->params.items[i]->is_mut)
+        if (call->kernel->params.items[i]->is_mut &&
+            !call_is_sparse(call, call->kernel->params.items[i]))
             copy.tensors[i] = tensor_copy(arena, &call->tensors[i]);
     return copy;
+}
+
+bool block_writes(const Block *block, const Param *param) {
+    VEC_FOR (each, block) {
+        const Op *op = *each;
+        bool stores = op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE;
+        bool nests = op->kind == OP_IF || op->kind == OP_FOR;
+        if ((stores && op->access.param == param) ||
+            (nests && (block_writes(&op->body, param) || block_writes(&op->otherwise, param))))
+            return true;
+    }
+    return false;
 }
 
 static bool is_known(const Extent *extent, const int64_t *extents) {
@@ -141,7 +155,12 @@ bool call_shape_of(Arena *arena, const Call *call, const Param *param, int64_t *
     }
     Tensor outline = tensor_outline(type, shape);
     int64_t memory = size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
-    if (array_bytes(&outline.arrays[PLANE_VALUES]) > memory)
+    if (call_is_sparse(call, param) &&
+        array_bytes(&outline.arrays[PLANE_VALUES]) > MAX_SPARSE_BYTES)
+        return FAIL(arena, error, "'%s' is %s, and a sparse tensor may have at most %s",
+                    param->name, shape_string(arena, shape, type->rank),
+                    format_bytes(arena, MAX_SPARSE_BYTES));
+    if (!call_is_sparse(call, param) && array_bytes(&outline.arrays[PLANE_VALUES]) > memory)
         return FAIL(arena, error, "'%s' is %s, which is more than this machine's %s of memory",
                     param->name, shape_string(arena, shape, type->rank),
                     format_bytes(arena, memory));

@@ -6,10 +6,13 @@
 
 enum { EXTENT_UNKNOWN = -1 };
 
+typedef struct Sparse Sparse;
+
 typedef struct Call {
     const Kernel *kernel;
     int64_t *extents;
     Tensor *tensors; // by parameter; a scalar has rank 0, and one not given yet has no type
+    Sparse *sparse;  // if some tensors are outlines whose contents are made on demand; see sparse.h
 } Call;
 
 // The state of a call after each of its grids.
@@ -19,6 +22,9 @@ typedef Vec(Call) History;
 Call call_new(Arena *arena, const Kernel *kernel);
 // The copy has its own `mut` tensors, and shares the rest.
 Call call_copy(Arena *arena, const Call *call);
+
+// Whether the operations, or those inside them, store to the parameter.
+bool block_writes(const Block *block, const Param *param);
 
 // Works out whichever unknown extents the given tensors' shapes settle.
 void call_infer_extents(Call *call);

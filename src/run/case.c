@@ -45,13 +45,16 @@ static bool buffer_matches(Arena *arena, const SimBuffer *buffer, const CaseChec
     return false;
 }
 
-bool case_run(Arena *arena, const char *json_path, Text *report, SimStats *stats) {
+bool case_run(Arena *arena, const char *json_path, SimOptions options, Text *report,
+              SimResult *outcome) {
     Case read;
     SimResult result = {0};
-    if (case_read(arena, json_path, &read, &result.error))
+    if (case_read(arena, json_path, &read, &result.error)) {
+        read.launch.options = options;
         result = sim_launch(arena, read.module, &read.launch);
-    if (stats)
-        *stats = result.stats;
+    }
+    if (outcome)
+        *outcome = result;
     if (result.printed)
         text_printf(report, "%s", result.printed);
     if (result.error) {

@@ -6,5 +6,6 @@
 #include "support/text.h"
 
 // Appends the warnings and the outcome to `report`, as whole lines. Returns whether the case ran
-// and matched. `stats` may be NULL.
-bool case_run(Arena *arena, const char *json_path, Text *report, SimStats *stats);
+// and matched. `outcome` may be NULL.
+bool case_run(Arena *arena, const char *json_path, SimOptions options, Text *report,
+              SimResult *outcome);

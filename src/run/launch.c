@@ -153,7 +153,8 @@ void dispatch_fit(Dispatch *dispatch, int64_t resident_blocks) {
 
 bool job_collect(const Job *job, const char **error) {
     VEC_FOR (placement, &job->placements)
-        if (placement_is_written(placement) && !placement_collect(job->arena, placement, error))
+        if (placement_is_written(placement) && placement->array->data &&
+            !placement_collect(job->arena, placement, error))
             return false;
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "run/call.h"
 #include "run/tensor_map.h"
+#include "sim/sim.h"
 
 // A checked call, on its way to a device.
 typedef struct Job {
@@ -12,6 +13,7 @@ typedef struct Job {
     const Call *call;
     Vec(Placement) placements; // one for each pointer among the arguments
     History *history;          // receives the call after each grid, unless it is NULL
+    SimOptions simulation;
 } Job;
 
 // The low `size` bytes of `bits`.

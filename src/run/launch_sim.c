@@ -36,6 +36,55 @@ static bool pack_params(Arena *arena, const Dispatch *dispatch, SimLaunch *reque
     return true;
 }
 
+// A buffer for each placement that is not empty. A grid may write only what its source stores to.
+static bool list_buffers(const Job *job, const Launch *launch, SimLaunch *request,
+                         const char **error) {
+    SimBuffer *buffers = ARENA_ARRAY(job->arena, SimBuffer, job->placements.count);
+    request->buffers = buffers;
+    VEC_FOR (placement, &job->placements) {
+        const Param *param = placement->pointer->param;
+        if (!placement->size)
+            continue;
+        SimBuffer *buffer = &buffers[request->buffer_count++];
+        *buffer =
+            (SimBuffer){placement->pointer->name, placement->address, placement->image,
+                        placement->size, param->is_mut && block_writes(&launch->grid->body, param)};
+        if (call_is_sparse(job->call, param) &&
+            !sparse_back_buffer(job->call, placement, buffer, error))
+            return false;
+    }
+    return true;
+}
+
+static const Placement *placement_at(const Job *job, uint64_t address) {
+    const Placement *placement = job->placements.items;
+    while (!placement->size || placement->address != address)
+        placement++;
+    return placement;
+}
+
+static bool list_written(const Job *job, const SimLaunch *request, LaunchRecord *record,
+                         const char **error) {
+    VEC_FOR (extent, &record->result.written) {
+        const Placement *placement = placement_at(job, request->buffers[extent->buffer].address);
+        int64_t bits = placement->array->format->bits;
+        for (int64_t at = (int64_t)extent->offset; at < (int64_t)(extent->offset + extent->size);
+             at++) {
+            Slot slot = {at / placement->pitch, at % placement->pitch * 8 / bits};
+            if (placement_entry(placement, slot) < 0)
+                return FAIL(job->arena, error, "the kernel wrote padding, at byte %lld of '%s'",
+                            (long long)at, placement->pointer->name);
+            for (int64_t entry; slot.place * bits < (at % placement->pitch + 1) * 8 &&
+                                (entry = placement_entry(placement, slot)) >= 0;
+                 slot.place++)
+                VEC_PUSH(job->arena, &record->written,
+                         (PlaneEntry){placement->pointer->param, placement->role, entry});
+        }
+    }
+    entries_sort(&record->written);
+    return true;
+}
+
 bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch,
                    LaunchRecord *record, const char **error) {
     Arena *arena = job->arena;
@@ -45,26 +94,22 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
     const Entry *entry = record->dispatch.entry;
     if (!entry)
         return job_remember(job, error);
-    dispatch_fit(&record->dispatch, RESIDENT_BLOCKS);
-    Vec(SimBuffer) buffers = {0};
-    VEC_FOR (placement, &job->placements)
-        if (placement->size)
-            VEC_PUSH(arena, &buffers,
-                     (SimBuffer){placement->pointer->name, placement->address, placement->image,
-                                 placement->size, placement_is_written(placement)});
+    if (!job->simulation.chosen.count) // else each block takes one step, as in any other grid
+        dispatch_fit(&record->dispatch, RESIDENT_BLOCKS);
     SimLaunch request = {entry->name,
                          {(uint32_t)record->dispatch.blocks, 1, 1},
                          {(uint32_t)entry->threads, 1, 1},
                          (uint32_t)entry->shared_bytes,
-                         .buffers = buffers.items,
-                         .buffer_count = buffers.count};
+                         .options = job->simulation};
+    if (!list_buffers(job, launch, &request, error))
+        return false;
     if (entry->cluster > 1)
         memcpy(request.cluster, (uint32_t[]){entry->cluster, 1, 1}, sizeof request.cluster);
     if (pack_params(arena, &record->dispatch, &request, &record->result.error))
         record->result = sim_launch(arena, module, &request);
     if (record->result.error)
         return FAIL(arena, error, "simulating '%s': %s", entry->name, record->result.error);
-    return job_remember(job, error);
+    return list_written(job, &request, record, error) && job_remember(job, error);
 }
 
 bool job_simulate(Job job, const SimModule *module, LaunchRecords *records, const char **error) {

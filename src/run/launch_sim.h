@@ -2,11 +2,12 @@
 #pragma once
 
 #include "run/launch.h"
-#include "sim/sim.h"
+#include "run/sparse.h"
 
 typedef struct LaunchRecord {
     Dispatch dispatch;
     SimResult result;
+    PlaneEntries written; // by chosen blocks, in order
 } LaunchRecord;
 
 typedef Vec(LaunchRecord) LaunchRecords;

@@ -12,7 +12,7 @@ static Array host_row(const Placement *placement, int64_t row) {
     const Array *array = placement->array;
     Array part = {array->format, array->rank - placement->outer_rank};
     memcpy(part.shape, array->shape + placement->outer_rank, part.rank * sizeof(int64_t));
-    part.data = row ? array->data + row * array_bytes(&part) : array->data;
+    part.data = row && array->data ? array->data + row * array_bytes(&part) : array->data;
     return part;
 }
 
@@ -58,6 +58,22 @@ Placement placement_new(Arena *arena, const Argument *pointer, const Tensor *ten
 int64_t placement_stride(const Placement *placement, int dimension) {
     return size_mul(placement->pitch, shape_count(placement->array->shape + dimension + 1,
                                                   placement->outer_rank - dimension - 1));
+}
+
+Slot placement_slot(const Placement *placement, int64_t entry) {
+    Array row = host_row(placement, 0);
+    int64_t count = array_count(&row);
+    return (Slot){entry / count,
+                  placement->swizzled ? swizzled_index(&row, entry % count) : entry % count};
+}
+
+int64_t placement_entry(const Placement *placement, Slot slot) {
+    Array row = host_row(placement, 0);
+    int64_t count = array_count(&row), place = slot.place;
+    if (placement->swizzled)
+        place = place * row.format->bits < 8 * placement->row_bytes ? unswizzled_index(&row, place)
+                                                                    : -1;
+    return place >= 0 && place < count ? slot.row * count + place : -1;
 }
 
 // After copying, the plane is laid out afresh: any difference was not the kernel's to write.

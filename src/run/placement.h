@@ -32,6 +32,15 @@ Placement placement_new(Arena *arena, const Argument *pointer, const Tensor *ten
 // The bytes between neighbours along one of the outer dimensions.
 int64_t placement_stride(const Placement *placement, int dimension);
 
+// A row is a run of slots of the format's width. These go between the array's entries and those.
+typedef struct Slot {
+    int64_t row, place;
+} Slot;
+
+Slot placement_slot(const Placement *placement, int64_t entry);
+// Returns -1 for padding.
+int64_t placement_entry(const Placement *placement, Slot slot);
+
 // Copies the image back into the array. Fails if anything else in it has changed.
 bool placement_collect(Arena *arena, const Placement *placement, const char **error);
 

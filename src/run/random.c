@@ -55,11 +55,24 @@ static Tensor random_scaled(Arena *arena, const TensorType *type, const int64_t 
     return tensor;
 }
 
-Tensor tensor_random(Arena *arena, const TensorType *type, const int64_t *shape, const char *name,
-                     uint64_t seed) {
+uint64_t random_stream(const char *name, uint64_t seed) {
     uint64_t stream = draw(seed, 0);
     for (; *name; name++)
         stream = draw(stream, *name);
+    return stream;
+}
+
+uint64_t random_entry(const Tensor *outline, PlaneRole role, uint64_t stream, int64_t index) {
+    const Format *format = outline->arrays[role].format;
+    if (role == PLANE_SCALES || role == PLANE_TENSOR_SCALE)
+        return number_encode(format, 0.25 + uniform(stream + role, index));
+    uint64_t code = random_code(format, outline->type->rank == 0, stream + role, index);
+    return format->bits <= 8 ? code % (1U << format->bits) : code;
+}
+
+Tensor tensor_random(Arena *arena, const TensorType *type, const int64_t *shape, const char *name,
+                     uint64_t seed) {
+    uint64_t stream = random_stream(name, seed);
     if (type->scale_count)
         return random_scaled(arena, type, shape, stream);
     Tensor tensor = tensor_new(arena, type, shape);

@@ -8,3 +8,9 @@
 // lengths, lie in [0, 32). Scalars are positive.
 Tensor tensor_random(Arena *arena, const TensorType *type, const int64_t *shape, const char *name,
                      uint64_t seed);
+
+// Names the random values of one tensor.
+uint64_t random_stream(const char *name, uint64_t seed);
+// One entry of a plane, for a tensor that is too large to make. Without scales it is the entry that
+// tensor_random gives. With them each plane is drawn on its own, and nothing is quantized.
+uint64_t random_entry(const Tensor *outline, PlaneRole role, uint64_t stream, int64_t index);

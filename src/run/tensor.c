@@ -96,13 +96,24 @@ Array swizzled_outline(const Array *plain) {
 
 // Tiles of 128 rows by 4 columns follow each other in row-major order. Within one, the entries of
 // rows r, r + 32, r + 64 and r + 96 lie together.
-static int64_t swizzled_index(const Array *plain, int64_t index) {
+int64_t swizzled_index(const Array *plain, int64_t index) {
     int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
     int64_t column = index % columns, row = index / columns % rows, batch = index / columns / rows;
     int64_t tile_row = batch * ceil_div(rows, SWIZZLE_ROWS) + row / SWIZZLE_ROWS;
     int64_t tile = tile_row * ceil_div(columns, SWIZZLE_COLUMNS) + column / SWIZZLE_COLUMNS;
     return tile * SWIZZLE_ROWS * SWIZZLE_COLUMNS + row % 32 * 16 + row % SWIZZLE_ROWS / 32 * 4 +
            column % SWIZZLE_COLUMNS;
+}
+
+int64_t unswizzled_index(const Array *plain, int64_t stored) {
+    int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
+    int64_t across = ceil_div(columns, SWIZZLE_COLUMNS), down = ceil_div(rows, SWIZZLE_ROWS);
+    int64_t tile = stored / (SWIZZLE_ROWS * SWIZZLE_COLUMNS),
+            at = stored % (SWIZZLE_ROWS * SWIZZLE_COLUMNS);
+    int64_t row = tile / across % down * SWIZZLE_ROWS + at % 16 / 4 * 32 + at / 16;
+    int64_t column = tile % across * SWIZZLE_COLUMNS + at % SWIZZLE_COLUMNS;
+    return row < rows && column < columns ? (tile / across / down * rows + row) * columns + column
+                                          : -1;
 }
 
 void swizzle(const Array *plain, uint8_t *swizzled) {

@@ -47,6 +47,9 @@ static inline int zero_offset_of(const TensorType *type) {
 
 // The shape in which a swizzled plane is stored: its last two dimensions padded to 128 and 4.
 Array swizzled_outline(const Array *plain);
+// Where an entry of the plain array is stored, and the reverse, which is -1 for padding.
+int64_t swizzled_index(const Array *plain, int64_t index);
+int64_t unswizzled_index(const Array *plain, int64_t stored);
 // Both copy the entries that the plain array has, and leave the padding alone.
 void swizzle(const Array *plain, uint8_t *swizzled);
 void unswizzle(const Array *plain, const uint8_t *swizzled);

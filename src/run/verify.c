@@ -18,6 +18,8 @@ typedef struct Tally {
     const Array *array; // gives the shape
     Text details;
     int64_t count, wrong, unbounded, worst_index;
+    int64_t nans, first_nan_index;
+    Check worst, first_nan;
     double worst_error, worst_tolerance;
 } Tally;
 
@@ -29,6 +31,13 @@ static const char *position_string(const Tally *tally, int64_t index) {
 
 static void tally_add(Tally *tally, int64_t index, Check check) {
     tally->count++;
+    // A NaN that is wrong takes the place of an earlier one that is right.
+    if (isnan(check.got) && (tally->nans++ == 0 || (tally->first_nan.is_right && !check.is_right &&
+                                                    !check.is_unbounded))) {
+        tally->first_nan = check;
+        tally->first_nan.is_right |= check.is_unbounded;
+        tally->first_nan_index = index;
+    }
     if (check.is_unbounded) {
         tally->unbounded++;
         return;
@@ -39,6 +48,7 @@ static void tally_add(Tally *tally, int64_t index, Check check) {
     if (error > tally->worst_error && (!check.is_right || tally->wrong == 0)) {
         tally->worst_error = error;
         tally->worst_index = index;
+        tally->worst = check;
         tally->worst_tolerance =
             check.got > check.wanted ? check.high - check.wanted : check.wanted - check.low;
     }
@@ -51,11 +61,25 @@ static void tally_add(Tally *tally, int64_t index, Check check) {
     text_printf(&tally->details, "\n");
 }
 
+static void report_extremes(const Tally *tally, Text *report) {
+    if (tally->wrong && tally->worst_error > 0)
+        text_printf(report, "  worst: %s%s is %.9g, expected %.9g\n", tally->name,
+                    position_string(tally, tally->worst_index), tally->worst.got,
+                    tally->worst.wanted);
+    if (tally->nans)
+        text_printf(report, "  first %sNaN: %s%s, expected %.9g; %s in all\n",
+                    tally->first_nan.is_right ? "" : "wrong ", tally->name,
+                    position_string(tally, tally->first_nan_index),
+                    isnan(tally->first_nan.wanted) ? NAN : tally->first_nan.wanted,
+                    format_count(report->arena, tally->nans));
+}
+
 static bool tally_report(const Tally *tally, const char *against, Text *report) {
     Arena *arena = report->arena;
     const char *count = format_count(arena, tally->count - tally->unbounded);
     if (tally->count > 0 && tally->unbounded == tally->count) {
         text_printf(report, "%s: cannot be checked: no element has a bounded error\n", tally->name);
+        report_extremes(tally, report);
         return false;
     }
     if (tally->wrong)
@@ -73,6 +97,7 @@ static bool tally_report(const Tally *tally, const char *against, Text *report) 
         text_printf(report, "; %s more have no bounded error and were not checked",
                     format_count(arena, tally->unbounded));
     text_printf(report, "\n%s", text_string(&tally->details));
+    report_extremes(tally, report);
     return tally->wrong == 0;
 }
 
@@ -107,6 +132,22 @@ static bool is_decided(const Reference *reference, const Param *param, Text *rep
     return false;
 }
 
+static Tally tally_new(const Param *param, const Tensor *result, PlaneRole role, Arena *arena) {
+    const char *name = param->type.scale_count
+                           ? arena_printf(arena, "%s.%s", param->name, result->planes[role].name)
+                           : param->name;
+    return (Tally){name, &result->arrays[role], {arena}};
+}
+
+static void tally_code(Tally *tally, const PlaneCells *cells, const Tensor *result, PlaneRole role,
+                       int64_t index, uint64_t code) {
+    const Format *format = tally->array->format;
+    Check check = check_entry(format, cell_decode(format, code), cells->planes[role][index]);
+    if (check.is_unbounded && role == PLANE_VALUES && is_under_nan_scale(cells, result, index))
+        check = (Check){.is_right = true};
+    tally_add(tally, index, check);
+}
+
 bool verify_output(const Reference *reference, const Param *param, const Tensor *result,
                    Text *report) {
     if (!is_decided(reference, param, report))
@@ -117,33 +158,31 @@ bool verify_output(const Reference *reference, const Param *param, const Tensor 
         const Array *array = &result->arrays[role];
         if (!array->format)
             continue;
-        Tally tally = {param->name, array, {report->arena}};
-        if (param->type.scale_count)
-            tally.name =
-                arena_printf(report->arena, "%s.%s", param->name, result->planes[role].name);
-        for (int64_t i = 0, count = array_count(array); i < count; i++) {
-            Check check =
-                check_entry(array->format, cell_decode(array->format, array_code(array, i)),
-                            cells->planes[role][i]);
-            if (check.is_unbounded && role == PLANE_VALUES && is_under_nan_scale(cells, result, i))
-                check = (Check){.is_right = true};
-            tally_add(&tally, i, check);
-        }
+        Tally tally = tally_new(param, result, role, report->arena);
+        for (int64_t i = 0, count = array_count(array); i < count; i++)
+            tally_code(&tally, cells, result, role, i, array_code(array, i));
         is_right &= tally_report(&tally, "the reference", report);
     }
     return is_right;
 }
 
-static bool writes(const Block *block, const Param *param) {
-    VEC_FOR (each, block) {
-        const Op *op = *each;
-        bool stores = op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE;
-        bool nests = op->kind == OP_IF || op->kind == OP_FOR;
-        if ((stores && op->access.param == param) ||
-            (nests && (writes(&op->body, param) || writes(&op->otherwise, param))))
-            return true;
+bool verify_entries(const Reference *reference, const Job *job, Text *report) {
+    bool is_right = true;
+    VEC_FOR (placement, &job->placements) {
+        const Param *param = placement->pointer->param;
+        const Tensor *result = &job->call->tensors[param->index];
+        Tally tally = tally_new(param, result, placement->role, report->arena);
+        VEC_FOR (entry, &reference->touched)
+            if (entry->param == param && entry->role == placement->role)
+                tally_code(&tally, &reference->outputs[param->index], result, entry->role,
+                           entry->index, sparse_placed_code(job->call, placement, entry->index));
+        if (tally.count)
+            is_right &= is_decided(reference, param, report) &&
+                        tally_report(&tally, "the reference", report);
     }
-    return false;
+    if (!reference->touched.count)
+        text_printf(report, "cannot be checked: the blocks wrote nothing\n");
+    return is_right && reference->touched.count;
 }
 
 // A tensor that the grid does not write is mentioned only if it has changed.
@@ -155,15 +194,15 @@ static bool verify_grid(const Reference *reference, const Op *grid, const Call *
             continue;
         Text lines = {report->arena};
         bool is_right = verify_output(reference, *param, &after->tensors[(*param)->index], &lines);
-        if (!is_right || writes(&grid->body, *param))
+        if (!is_right || block_writes(&grid->body, *param))
             text_printf(report, "%s", text_string(&lines));
         all_right &= is_right;
     }
     return all_right;
 }
 
-bool verify_history(const Call *inputs, const History *history, const Target *target, Text *report,
-                    const char **error) {
+bool verify_history(const Call *inputs, const History *history, ReferenceOptions options,
+                    Text *report, const char **error) {
     bool is_right = true;
     int done = 0;
     *error = NULL;
@@ -177,8 +216,8 @@ bool verify_history(const Call *inputs, const History *history, const Target *ta
         Arena scratch = {0};
         Reference reference;
         const char *failure;
-        if (reference_run(&scratch, before, (ReferenceOptions){target, .only_grid = *op},
-                          &reference, &failure))
+        options.only_grid = *op;
+        if (reference_run(&scratch, before, options, &reference, &failure))
             is_right &= verify_grid(&reference, *op, after, report);
         else
             *error = arena_printf(report->arena, "%s", failure);

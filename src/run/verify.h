@@ -2,6 +2,7 @@
 // function appends lines for people to `report`, and returns whether the output is right.
 #pragma once
 
+#include "run/launch.h"
 #include "run/reference/reference.h"
 #include "support/text.h"
 
@@ -9,12 +10,15 @@
 bool verify_output(const Reference *reference, const Param *param, const Tensor *result,
                    Text *report);
 
+// The same for the entries that chosen blocks, or the reference in their stead, have written.
+bool verify_entries(const Reference *reference, const Job *job, Text *report);
+
 // Checks each grid on its own: the reference starts from what the grid before really left, so
 // errors do not compound. After a grid, the tensors that it writes must be right and the rest
 // unchanged. Sets
 // `*error` if the reference cannot run.
-bool verify_history(const Call *inputs, const History *history, const Target *target, Text *report,
-                    const char **error);
+bool verify_history(const Call *inputs, const History *history, ReferenceOptions options,
+                    Text *report, const char **error);
 
 // The meanings of `result` and `expected`, which have the same shape, may differ by the width of
 // the reference's interval, plus the rounding of the format that `expected` has.

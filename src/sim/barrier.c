@@ -45,11 +45,11 @@ static void check_arrival(Warp *warp, const Barrier *barrier, uint32_t id, uint3
     if (barrier->arrived >> warp->index & 1)
         sim_fail(warp, -1, "the warp arrives at barrier %u again before it completes", id);
     if (barrier->expected != expected)
-        sim_fail(warp, -1, "barrier %u is given a different thread count at line %u", id,
-                 barrier->first->line);
+        sim_fail(warp, -1, "barrier %u is given a different thread count at %s", id,
+                 sim_line(warp, barrier->first));
     if (!expected && barrier->first != instr && is_aligned(instr))
-        sim_fail(warp, -1, "divergent barrier: warp %d waits at line %u instead",
-                 __builtin_ctz(barrier->arrived), barrier->first->line);
+        sim_fail(warp, -1, "divergent barrier: warp %d waits at %s instead",
+                 __builtin_ctz(barrier->arrived), sim_line(warp, barrier->first));
 }
 
 // `expected` counts threads; 0 is the whole block.

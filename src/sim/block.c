@@ -1,11 +1,9 @@
-// Sets up a cluster of thread blocks and runs their warps in turn, each until it blocks or yields.
-#include "sim/machine.h"
+// Sets up a cluster of thread blocks, and starts it afresh for each cluster of the grid.
+#include "sim/footprint.h"
 #include "sim/shadow.h"
 
 // What a register or local memory holds before it is written: NaN in every floating-point type.
 enum { POISON_BYTE = 0xff, CACHE_LINE = 64 };
-// A warp whose waits fail this often, while no mbarrier changes, is taken to wait for ever.
-enum { POLLS_BEFORE_DEADLOCK = 256 };
 
 static void create_warp(Block *block, int index) {
     const Kernel *kernel = block->grid->kernel;
@@ -53,11 +51,14 @@ void sim_cluster_create(Cluster *cluster, const Grid *grid) {
     cluster->gathered = sim_horizon_create(cluster);
     cluster->released = sim_horizon_create(cluster);
     cluster->warnings = ARENA_ARRAY(&cluster->arena, const char *, grid->kernel->code.count);
+    cluster->counts = ARENA_ARRAY(&cluster->arena, Counts, grid->kernel->code.count);
+    cluster->traffic = ARENA_ARRAY(&cluster->arena, SimTraffic, grid->buffer_count);
     FOR_BLOCKS (block, cluster)
         create_block(cluster, block);
 }
 
 void sim_cluster_free(Cluster *cluster) {
+    sim_footprint_free(cluster->footprint);
     FOR_BLOCKS (block, cluster)
         arena_free(&block->arena);
     arena_free(&cluster->arena);
@@ -128,16 +129,18 @@ static void start_warp(Block *block, int index) {
     }
 }
 
-// `index` counts clusters.
-static void start_block(Block *block, uint64_t index) {
-    const Grid *grid = block->grid;
-    uint32_t rank = block->rank;
+void sim_block_id(const Grid *grid, uint64_t index, uint32_t rank, uint32_t id[3]) {
     for (int axis = 0; axis < 3; axis++) {
         uint32_t size = grid->cluster[axis], clusters = grid->launch->grid[axis] / size;
-        block->id[axis] = index % clusters * size + rank % size;
+        id[axis] = index % clusters * size + rank % size;
         index /= clusters;
         rank /= size;
     }
+}
+
+static void start_block(Block *block, uint64_t index) {
+    const Grid *grid = block->grid;
+    sim_block_id(grid, index, block->rank, block->id);
     block->live_warps = low_bits(block->warp_count);
     block->cluster_arrivals = block->cluster_synced = 0;
     block->spare_registers = 0;
@@ -152,33 +155,6 @@ static void start_block(Block *block, uint64_t index) {
         start_warp(block, i);
 }
 
-// Returns whether the turn may have brought the cluster nearer to its end.
-static bool take_turn(Warp *warp) {
-    if (warp->waits_for)
-        return false;
-    sim_warp_run(warp);
-    return !warp->yielded || warp->waits_for || !warp->live ||
-           warp->poll.events != warp->cluster->events ||
-           warp->poll.failures < POLLS_BEFORE_DEADLOCK;
-}
-
-static void run_warps(Cluster *cluster) {
-    for (;;) {
-        Warp *first = NULL;
-        bool progressed = false;
-        FOR_BLOCKS (block, cluster) {
-            FOR_BITS (index, block->live_warps) {
-                first = first ? first : &block->warps[index];
-                progressed |= take_turn(&block->warps[index]);
-            }
-        }
-        if (!first)
-            return;
-        if (!progressed)
-            sim_fail_deadlock(first);
-    }
-}
-
 // Returns false, with `cluster->error` set, if the kernel is at fault.
 bool sim_cluster_run(Cluster *cluster, uint64_t index) {
     if (setjmp(cluster->failed))
@@ -190,7 +166,8 @@ bool sim_cluster_run(Cluster *cluster, uint64_t index) {
     sim_horizon_clear(cluster->released);
     FOR_BLOCKS (block, cluster)
         start_block(block, index);
-    run_warps(cluster);
+    cluster->footprint = sim_footprint_new(index);
+    sim_run_warps(cluster, index);
     cluster->blocks[0].stats.instructions += cluster->steps;
     return true;
 }

@@ -3,22 +3,20 @@
 
 #include "sim/shadow.h"
 
-enum { TIME_BITS = 28 };
-_Static_assert(SIM_MAX_STEPS + MAX_INSTRUCTIONS < 1 << TIME_BITS, "time has the limit of steps");
-
+// Whole fields, because a host stalls on reading bit-fields that it has just written.
 typedef struct Stamp {
-    uint64_t time : TIME_BITS; // 0 if there was no access
-    uint64_t pc : PC_BITS;
-    uint64_t thread : 10;     // in a signalled write, the mbarrier's number instead
-    uint64_t second_lane : 5; // another lane of the warp that read too, or the thread's own
-    uint64_t joint : 1;       // other threads had a part in it: a matrix access, or atomics
+    uint32_t time; // 0 if there was no access
+    uint32_t pc;
+    uint16_t thread;     // in a signalled write, the mbarrier's number instead
+    uint8_t second_lane; // another lane of the warp that read too, or the thread's own
+    bool joint;          // other threads had a part in it: a matrix access, or atomics
 } Stamp;
 
 typedef struct Cell {
     Stamp write;
-    uint32_t readers;       // the warps that have read since
-    uint32_t copies : 31;   // cp.async in flight, or 1 for an mbarrier
-    uint32_t signalled : 1; // the write completes with the phase of an mbarrier
+    uint32_t readers; // the warps that have read since
+    uint32_t copies;  // cp.async in flight, or 1 for an mbarrier
+    bool signalled;   // the write completes with the phase of an mbarrier
 } Cell;
 
 // The cells that start at the same byte of their chunks. Planes are allocated on first use.

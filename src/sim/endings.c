@@ -14,10 +14,10 @@ static void describe_barrier(Text *text, const Warp *warp) {
     }
 }
 
-static void describe_wait(Text *text, const Warp *warp) {
+static void describe_wait(Text *text, Warp *blamed, const Warp *warp) {
     const Mbarrier *mbarrier = warp->poll.mbarrier;
-    text_printf(text, " waits at line %u ",
-                (warp->waits_for ? warp->instr : warp->poll.instr)->line);
+    text_printf(text, " waits at %s ",
+                sim_line(blamed, warp->waits_for ? warp->instr : warp->poll.instr));
     switch (warp->waits_for) {
     case WAITS_FOR_BARRIER:
         describe_barrier(text, warp);
@@ -44,13 +44,13 @@ static void describe_wait(Text *text, const Warp *warp) {
 
 void sim_fail_deadlock(Warp *blamed) {
     Text waits = {&blamed->block->arena};
+    blamed->instr = blamed->waits_for ? blamed->instr : blamed->poll.instr;
     FOR_BLOCKS (block, blamed->cluster) {
         FOR_BITS (index, block->live_warps) {
             text_printf(&waits, "\n  warp %u%s", index, sim_foreign_block(blamed, block));
-            describe_wait(&waits, &block->warps[index]);
+            describe_wait(&waits, blamed, &block->warps[index]);
         }
     }
-    blamed->instr = blamed->waits_for ? blamed->instr : blamed->poll.instr;
     sim_fail(blamed, -1, "deadlock%s", text_string(&waits));
 }
 
@@ -62,27 +62,27 @@ static bool is_covered(Clock clock, uint32_t time) {
 void sim_check_block_exit(Warp *last) {
     const Block *block = last->block;
     const Cluster *cluster = last->cluster;
+    sim_hurry_completions(last->block, NULL);
     sim_tensor_check_freed(last);
     for (int i = 0; i < cluster->mbarrier_count; i++) {
         const Mbarrier *mbarrier = &cluster->mbarriers[i];
         if (mbarrier->owner == block && mbarrier->copy &&
             mbarrier->copied >= horizon_phase(block->exited, i).seen)
-            sim_fail(last, -1, "the block exits while the copy at line %u has not been waited for",
-                     mbarrier->copy->line);
+            sim_fail(last, -1, "the block exits while the copy at %s has not been waited for",
+                     sim_line(last, mbarrier->copy));
     }
     for (const Warp *warp = block->warps; warp < block->warps + block->warp_count; warp++)
         if (warp->last_store.instr &&
             !is_covered(block->exited->of_warp[warp->id].stores, warp->last_store.time))
-            sim_fail(last, -1,
-                     "the block exits while the bulk store at line %u has not been waited for",
-                     warp->last_store.instr->line);
+            sim_fail(last, -1, "the block exits while the bulk store at %s has not been waited for",
+                     sim_line(last, warp->last_store.instr));
     for (int id = 0; id < cluster->warp_count; id++) {
         Event visit = block->visits[id];
         if (visit.instr && visit.time >= block->cluster_synced &&
             !is_covered(block->exited->of_warp[id].seen, visit.time))
             sim_fail(last, -1,
                      "the block may exit before the block of rank %d arrives on its mbarrier at "
-                     "line %u",
-                     id / block->warp_count, visit.instr->line);
+                     "%s",
+                     id / block->warp_count, sim_line(last, visit.instr));
     }
 }

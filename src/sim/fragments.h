@@ -6,7 +6,7 @@
 
 // Unpacks A (two halves of eight rows) or B (one) into `matrix`, as [k][half][group].
 void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type, int depth,
-                        int halves, double *matrix);
+                        int halves, float *matrix);
 void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile);
 void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);
 

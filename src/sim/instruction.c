@@ -286,13 +286,25 @@ static void bind_operands(Statement *statement) {
         reject(statement, problem);
 }
 
+static void note_features(Kernel *kernel, const Instr *instr) {
+    const char *name = instr->form->name;
+    bool is_atomic = strcmp(name, "atom") == 0 || strcmp(name, "red") == 0;
+    bool may_be_global = (is_atomic || strcmp(name, "ld") == 0 || strcmp(name, "st") == 0) &&
+                         (instr->is.space == SPACE_GLOBAL || instr->is.space == SPACE_GENERIC);
+    kernel->has_tensor_memory |= strncmp(name, "tcgen05.", strlen("tcgen05.")) == 0;
+    kernel->has_strong_accesses |= may_be_global && (is_atomic || instr->is.strength);
+    kernel->orders_blocks |= (may_be_global && instr->is.strength == STRENGTH_SYNCHRONIZING) ||
+                             strcmp(name, "fence") == 0 || strcmp(name, "membar") == 0;
+}
+
 // `first` is the opcode or the guard's @, already consumed.
 void ptx_instruction(Parser *parser, Token first) {
     Statement statement; // too large to clear for each instruction
     statement.parser = parser;
     statement.opcode = first;
     statement.term_count = statement.group_count = statement.immediate_count = 0;
-    statement.instr = (Instr){.text = first.word.text, .line = first.line};
+    statement.instr =
+        (Instr){.text = first.word.text, .line = first.line, .origin = parser->body.origin};
     if (word_is(first.word, "@")) {
         Term guard = {.negated = ptx_accept(parser, "!"), .named = true};
         guard.name = ptx_name(parser);
@@ -319,9 +331,6 @@ void ptx_instruction(Parser *parser, Token first) {
     if (kernel->code.count == MAX_INSTRUCTIONS - 1)
         ptx_fail(parser, first.line, "a kernel may have at most %d instructions",
                  kernel->code.count);
-    const char *name = statement.instr.form->name;
-    kernel->has_tensor_memory |= strncmp(name, "tcgen05.", strlen("tcgen05.")) == 0;
-    kernel->has_global_atomics |= statement.instr.is.space != SPACE_SHARED &&
-                                  (strcmp(name, "atom") == 0 || strcmp(name, "red") == 0);
+    note_features(kernel, &statement.instr);
     VEC_PUSH(&parser->scratch, &kernel->code, statement.instr);
 }

@@ -1,12 +1,8 @@
-// Checks a launch against the kernel and the target, and spreads its blocks over the host's cores.
+// Checks a launch against the kernel and the target.
 #include "sim/machine.h"
 
 #include "support/checked.h"
 #include "support/text.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
 
 enum { MAX_THREADS = MAX_WARPS * LANES, MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
 enum { MAX_BLOCK_STATE_BYTES = 512 << 20, REGISTER_FILE = 65536, MAX_THREAD_REGISTERS = 255 };
@@ -145,155 +141,36 @@ static const char *gather_buffers(Arena *arena, Grid *grid) {
     return NULL;
 }
 
+static const char *choose_clusters(Arena *arena, Grid *grid) {
+    const SimOptions *options = &grid->launch->options;
+    uint64_t last = volume(grid->launch->grid) - 1, size = volume(grid->cluster);
+    if (!options->chosen.count)
+        VEC_PUSH(arena, &grid->ranges, (SimBlockRange){0, last / size});
+    else if (size != grid->cluster[0])
+        return "blocks can be chosen only if the clusters lie along x";
+    VEC_FOR (chosen, &options->chosen) {
+        uint64_t ends[] = {chosen->first, chosen->last};
+        for (int i = 0; i < 2; i++) {
+            ends[i] = ends[i] == SIM_LAST_BLOCK ? last : ends[i];
+            if (ends[i] > last)
+                return arena_printf(arena, "there is no block %llu; the grid has blocks 0 to %llu",
+                                    (unsigned long long)ends[i], (unsigned long long)last);
+        }
+        if (ends[0] > ends[1])
+            return "a range of chosen blocks runs backwards";
+        VEC_PUSH(arena, &grid->ranges, (SimBlockRange){ends[0] / size, ends[1] / size});
+    }
+    return NULL;
+}
+
 // Returns why the launch cannot go ahead, or NULL.
 static const char *prepare(Arena *arena, Grid *grid) {
     static const char *(*const steps[])(Arena *, Grid *) = {
-        check_extents, check_cluster, check_memory, pack_params, gather_buffers};
+        check_extents, check_cluster, choose_clusters, check_memory, pack_params, gather_buffers};
     const char *problem = find_kernel(arena, grid);
     for (size_t i = 0; grid->kernel && !problem && i < COUNT_OF(steps); i++)
         problem = steps[i](arena, grid);
     return problem;
-}
-
-// Clusters are taken in order and a taken one always finishes, so the first one that fails is
-// found however many workers there are.
-typedef struct Queue {
-    const Grid *grid;
-    uint64_t count;
-    atomic_uint_fast64_t next;
-    atomic_bool failed;
-} Queue;
-
-// What one block printed.
-typedef struct Printout {
-    uint64_t cluster;
-    const Text *text;
-    size_t start, end;
-} Printout;
-
-typedef struct Worker {
-    Queue *queue;
-    pthread_t thread;
-    uint64_t last_cluster;
-    Cluster cluster;
-    Vec(Printout) printouts;
-    int gathered; // of those
-} Worker;
-
-static void run_cluster(Worker *worker) {
-    Cluster *cluster = &worker->cluster;
-    size_t starts[MAX_CLUSTER_BLOCKS];
-    for (int rank = 0; rank < MAX_CLUSTER_BLOCKS; rank++)
-        starts[rank] = cluster->blocks[rank].printed.length;
-    if (!sim_cluster_run(cluster, worker->last_cluster))
-        worker->queue->failed = true;
-    for (int rank = 0; rank < MAX_CLUSTER_BLOCKS; rank++) {
-        const Text *text = &cluster->blocks[rank].printed;
-        if (text->length > starts[rank])
-            VEC_PUSH(&cluster->arena, &worker->printouts,
-                     (Printout){worker->last_cluster, text, starts[rank], text->length});
-    }
-}
-
-static void *work(void *argument) {
-    Worker *worker = argument;
-    Queue *queue = worker->queue;
-    sim_cluster_create(&worker->cluster, queue->grid);
-    while (!queue->failed && (worker->last_cluster = queue->next++) < queue->count)
-        run_cluster(worker);
-    return NULL;
-}
-
-// Atomics run on one core, in block order, so that their sums do not depend on timing.
-static int count_workers(const Queue *queue) {
-    cpu_set_t cores;
-    if (queue->grid->kernel->has_global_atomics || sched_getaffinity(0, sizeof cores, &cores) != 0)
-        return 1;
-    return min_i64(CPU_COUNT(&cores), queue->count);
-}
-
-static void add_stats(SimStats *total, const SimStats *part) {
-    total->instructions += part->instructions;
-    total->tensor_instructions += part->tensor_instructions;
-    total->shared_requests += part->shared_requests;
-    total->bulk_loads += part->bulk_loads;
-    total->bulk_stores += part->bulk_stores;
-    total->bank_conflicts += part->bank_conflicts;
-    for (size_t i = 0; i < COUNT_OF(total->global_load_requests); i++) {
-        total->global_load_requests[i] += part->global_load_requests[i];
-        total->global_store_requests[i] += part->global_store_requests[i];
-    }
-}
-
-// Merges what the clusters up to `last_cluster` printed.
-static const char *gather_printed(Arena *arena, Worker *workers, int count, uint64_t last_cluster) {
-    Text text = {arena};
-    while (text.length <= SIM_MAX_PRINTED_BYTES) {
-        Worker *owner = NULL;
-        const Printout *first = NULL;
-        for (Worker *worker = workers; worker < workers + count; worker++) {
-            if (worker->gathered == worker->printouts.count)
-                continue;
-            const Printout *next = &worker->printouts.items[worker->gathered];
-            if (!first || next->cluster < first->cluster) {
-                first = next;
-                owner = worker;
-            }
-        }
-        if (!first || first->cluster > last_cluster)
-            return text_string(&text);
-        text_append(&text, first->text->data + first->start, first->end - first->start);
-        owner->gathered++;
-    }
-    return arena_printf(arena, "%.*s\n[the output is cut off after %s]\n", SIM_MAX_PRINTED_BYTES,
-                        text.data, format_bytes(arena, SIM_MAX_PRINTED_BYTES));
-}
-
-static SimResult collect(Arena *arena, const Grid *grid, Worker *workers, int count) {
-    SimResult result = {0};
-    const Worker *failed = NULL;
-    for (const Worker *worker = workers; worker < workers + count; worker++) {
-        for (int rank = 0; rank < worker->cluster.block_count; rank++)
-            add_stats(&result.stats, &worker->cluster.blocks[rank].stats);
-        if (worker->cluster.error && (!failed || worker->last_cluster < failed->last_cluster))
-            failed = worker;
-    }
-    result.printed =
-        gather_printed(arena, workers, count, failed ? failed->last_cluster : UINT64_MAX);
-    if (failed)
-        return (SimResult){arena_printf(arena, "%s", failed->cluster.error),
-                           .printed = result.printed};
-    for (int pc = 0; pc < grid->kernel->code.count; pc++) {
-        const Instr *instr = &grid->kernel->code.items[pc];
-        const char *message = NULL;
-        for (int i = 0; i < count && !message; i++)
-            message = workers[i].cluster.warnings[pc];
-        if (message)
-            VEC_PUSH(arena, &result.warnings,
-                     arena_printf(arena, "%s:%u: %s\n  at `%s`", grid->module->name, instr->line,
-                                  message, sim_describe(arena, instr)));
-    }
-    return result;
-}
-
-static SimResult run_grid(Arena *arena, const Grid *grid) {
-    Queue queue = {grid, volume(grid->launch->grid) / volume(grid->cluster)};
-    Arena scratch = {0};
-    int wanted = count_workers(&queue), count = 1;
-    Worker *workers = ARENA_ARRAY(&scratch, Worker, wanted);
-    for (int i = 0; i < wanted; i++)
-        workers[i].queue = &queue;
-    while (count < wanted &&
-           pthread_create(&workers[count].thread, NULL, work, &workers[count]) == 0)
-        count++;
-    work(&workers[0]);
-    for (int i = 1; i < count; i++)
-        pthread_join(workers[i].thread, NULL);
-    SimResult result = collect(arena, grid, workers, count);
-    for (int i = 0; i < count; i++)
-        sim_cluster_free(&workers[i].cluster);
-    arena_free(&scratch);
-    return result;
 }
 
 SimResult sim_launch(Arena *arena, const SimModule *module, const SimLaunch *launch) {
@@ -305,5 +182,5 @@ SimResult sim_launch(Arena *arena, const SimModule *module, const SimLaunch *lau
         return (SimResult){
             arena_printf(arena, "%s: cannot launch '%s': %s", module->name, launch->entry, problem),
             .printed = ""};
-    return run_grid(arena, &grid);
+    return sim_run_grid(arena, &grid);
 }

@@ -23,6 +23,7 @@ enum { MAX_CLUSTER_BLOCKS = 8, WARPGROUP_WARPS = 4, MAX_PENDING_GROUPS = 64 };
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct Block Block;
+typedef struct Footprint Footprint;
 typedef struct Shadow Shadow;
 typedef struct TensorMemory TensorMemory;
 typedef uint32_t Row[LANES];
@@ -82,6 +83,31 @@ typedef struct Mbarrier {
     Event commit;                            // the last tcgen05.commit that arrives on it
     int committer;                           // its thread in the cluster
 } Mbarrier;
+
+// What a copy or a commit does to its mbarrier when it ends.
+typedef struct Completion {
+    Warp *warp;
+    const Instr *instr;
+    int lane;
+    Mbarrier *mbarrier;
+    uint32_t arrivals;
+    int32_t bytes;
+} Completion;
+
+// The state of a seeded schedule.
+typedef struct Shuffle {
+    uint64_t random;
+    uint32_t asleep[MAX_CLUSTER_BLOCKS]; // masks of warps
+    uint32_t rounds_left;                // until these and `lateness` are drawn again
+    uint32_t lateness;                   // a completion happens in one of this many rounds
+    Vec(Completion) in_flight;
+} Shuffle;
+
+// What one instruction has done in all of a worker's clusters.
+typedef struct Counts {
+    uint64_t executions;
+    SimRequests requests;
+} Counts;
 
 // A warp's failed waits on mbarriers since any of those last changed.
 typedef struct Poll {
@@ -149,7 +175,8 @@ typedef struct Grid {
     uint8_t *params;
     uint32_t thread_count, shared_bytes, step_limit;
     uint32_t cluster[3];
-    int32_t registers; // that a thread starts with, or 0 if the kernel does not say
+    Vec(SimBlockRange) ranges; // of the clusters to run
+    int32_t registers;         // that a thread starts with, or 0 if the kernel does not say
 } Grid;
 
 struct Block {
@@ -183,6 +210,11 @@ struct Cluster {
     uint32_t time;   // advances at each synchronization
     uint32_t events; // advances when an mbarrier changes
     uint64_t steps;
+    uint64_t turn_end; // the step at which the running warp is interrupted
+    Shuffle shuffle;
+    Footprint *footprint; // in writable global memory
+    Counts *counts;       // by instruction
+    SimTraffic *traffic;  // by buffer
     Mbarrier *mbarriers;
     int mbarrier_count;
     Horizon *gathered, *released; // of barrier.cluster
@@ -204,12 +236,33 @@ _Noreturn void sim_fail(Warp *warp, int lane, const char *format, ...) PRINTF_LI
 _Noreturn void sim_stop(Warp *warp, int lane, const char *message);
 void sim_warn(Warp *warp, const char *message);
 const char *sim_describe(Arena *arena, const Instr *instr);
-const char *sim_thread_name(Block *block, uint32_t thread);
+const char *sim_thread_name(Arena *arena, const Grid *grid, uint32_t thread);
+// Puts the instruction's place before `message`, and its text after it.
+const char *sim_locate_message(Arena *arena, const Grid *grid, const Instr *instr,
+                               const char *message);
+// Where another instruction than `blamed` is: "line 12", or "line 7 of a.tsr (PTX line 12)".
+const char *sim_line_beside(Arena *arena, const Instr *blamed, const Instr *instr);
+// The same, for a message about the warp's instruction.
+const char *sim_line(Warp *warp, const Instr *instr);
 
 // " of the block of rank 1", or nothing for the warp's own block.
 const char *sim_foreign_block(Warp *warp, const Block *block);
 
-// block.c
+// workers.c
+SimResult sim_run_grid(Arena *arena, const Grid *grid);
+
+// profile.c
+void sim_profile(Arena *arena, const Grid *grid, const Counts *counts, SimResult *result);
+
+// schedule.c
+void sim_run_warps(Cluster *cluster, uint64_t index);
+// Holds the completion back under a seeded schedule, and otherwise delivers it at once.
+void sim_complete(Completion completion);
+// Delivers what is in flight to the mbarrier, or to any of the block's if that is NULL.
+void sim_hurry_completions(Block *owner, const Mbarrier *mbarrier);
+
+// block.c. `index` counts clusters.
+void sim_block_id(const Grid *grid, uint64_t index, uint32_t rank, uint32_t id[3]);
 void sim_cluster_create(Cluster *cluster, const Grid *grid);
 bool sim_cluster_run(Cluster *cluster, uint64_t index);
 void sim_cluster_free(Cluster *cluster);
@@ -227,6 +280,7 @@ void sim_check_block_exit(Warp *last);
 
 // mbarrier.c
 Mbarrier *sim_mbarrier_at(Warp *warp, uint32_t lanes, SharedPlace place);
+void sim_mbarrier_deliver(Completion completion);
 void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t bytes);
 // Arrives, and tells that the lane's tcgen05.mma and tcgen05.cp before `time` are complete.
 void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time);
@@ -247,6 +301,10 @@ Warp *sim_gather_warpgroup(Warp *warp);
 // Check an ordinary instruction's registers, and a wgmma's, against the wgmma in flight.
 void sim_watch_registers(Warp *warp, const Instr *instr);
 void sim_claim_registers(Warp *warp, const Instr *instr);
+
+static inline SimRequests *requests_of(const Warp *warp) {
+    return &warp->cluster->counts[warp->instr - warp->cluster->grid->kernel->code.items].requests;
+}
 
 // operands.c. A plain instruction may write all 32 lanes: the inactive ones are restored after it.
 static inline uint32_t *operand_row(const Warp *warp, const Instr *instr, int index) {

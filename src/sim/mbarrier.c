@@ -1,5 +1,5 @@
 // mbarriers. Arrivals gather horizons, and a successful wait hands out those of the completed
-// phases. A copy counts its bytes when it is issued, which only a wait can reveal.
+// phases. A copy counts its bytes when it is issued, unless a seeded schedule holds it back.
 #include "sim/memory.h"
 
 enum { MBARRIER_BYTES = 8, MAX_COUNT = (1 << 20) - 1 };
@@ -113,11 +113,12 @@ static void initialize(Warp *warp, const Instr *instr) {
 static void invalidate(Warp *warp, const Instr *instr) {
     for (uint32_t rest = warp->active, lanes; rest;) {
         Mbarrier *mbarrier = next_mbarrier(warp, instr, &rest, &lanes);
+        sim_hurry_completions(mbarrier->owner, mbarrier);
         if (mbarrier->copy &&
             mbarrier->copied >= sim_known_phase(warp, lanes, mbarrier->number).seen)
             sim_fail(warp, __builtin_ctz(lanes),
-                     "%s is invalidated while the copy at line %u has not been waited for",
-                     name_of(warp, mbarrier), mbarrier->copy->line);
+                     "%s is invalidated while the copy at %s has not been waited for",
+                     name_of(warp, mbarrier), sim_line(warp, mbarrier->copy));
         Known known = sim_known_warp(warp, lanes, mbarrier->committer / LANES);
         if (mbarrier->commit.instr &&
             !clock_covers_lane(known.committed, mbarrier->commit.time, mbarrier->committer % LANES))
@@ -127,17 +128,29 @@ static void invalidate(Warp *warp, const Instr *instr) {
     }
 }
 
+static void check_phase_is_known(Warp *warp, int lane, const Mbarrier *mbarrier) {
+    if (sim_known_phase(warp, 1U << lane, mbarrier->number).seen < mbarrier->completed)
+        sim_warn(warp, "nothing orders this after the end of the mbarrier's previous phase, so it "
+                       "could count toward that one");
+}
+
+static void check_nothing_in_flight(Warp *warp, int lane, const Mbarrier *mbarrier) {
+    VEC_FOR (late, &warp->cluster->shuffle.in_flight)
+        if (late->mbarrier == mbarrier)
+            sim_fail(warp, lane,
+                     "phase %u of %s ends without the operation at %s, which signals it and is "
+                     "still in flight",
+                     mbarrier->phase, name_of(warp, mbarrier), sim_line(warp, late->instr));
+}
+
 // Takes `arrivals` off the pending count and adds `bytes` to the tx-count.
-static void update(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, int32_t bytes) {
+static void count_down(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, int32_t bytes) {
     if (arrivals && !mbarrier->phase_seen)
         sim_fail(warp, lane, "an arrival in phase %u of %s, before any wait has seen phase %u end",
                  mbarrier->phase, name_of(warp, mbarrier), mbarrier->phase - 1);
     if (arrivals > mbarrier->pending)
         sim_fail(warp, lane, "more arrivals than the %u that %s expects", mbarrier->expected,
                  name_of(warp, mbarrier));
-    if (sim_known_phase(warp, 1U << lane, mbarrier->number).seen < mbarrier->completed)
-        sim_warn(warp, "nothing orders this after the end of the mbarrier's previous phase, so it "
-                       "could count toward that one");
     mbarrier->pending -= arrivals;
     mbarrier->bytes += bytes;
     if (mbarrier->bytes > MAX_COUNT || mbarrier->bytes < -MAX_COUNT)
@@ -146,6 +159,7 @@ static void update(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, 
     warp->cluster->events++;
     if (mbarrier->pending || mbarrier->bytes)
         return;
+    check_nothing_in_flight(warp, lane, mbarrier);
     mbarrier->phase++;
     mbarrier->phase_seen = false;
     mbarrier->pending = mbarrier->expected;
@@ -154,11 +168,31 @@ static void update(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, 
     sim_horizon_note_phase(mbarrier->released, mbarrier->number, mbarrier->completed);
 }
 
+static void update(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, int32_t bytes) {
+    check_phase_is_known(warp, lane, mbarrier);
+    count_down(warp, lane, mbarrier, arrivals, bytes);
+}
+
+// The same, at the end of an asynchronous operation that starts now.
+static void update_later(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals,
+                         int32_t bytes) {
+    check_phase_is_known(warp, lane, mbarrier);
+    sim_complete((Completion){warp, warp->instr, lane, mbarrier, arrivals, bytes});
+}
+
+void sim_mbarrier_deliver(Completion completion) {
+    Warp *warp = completion.warp;
+    const Instr *current = warp->instr;
+    warp->instr = completion.instr; // which takes the blame
+    count_down(warp, completion.lane, completion.mbarrier, completion.arrivals, completion.bytes);
+    warp->instr = current;
+}
+
 void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t bytes) {
     mbarrier->copy = warp->instr;
     mbarrier->copied = warp->cluster->time;
     sim_release_phases(warp, 1U << lane, mbarrier->gathered);
-    update(warp, lane, mbarrier, 0, -(int32_t)bytes);
+    update_later(warp, lane, mbarrier, 0, -(int32_t)bytes);
 }
 
 void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time) {
@@ -168,7 +202,7 @@ void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time
         mbarrier->owner->visits[warp->id] = (Event){warp->instr, warp->cluster->time};
     sim_release(warp, 1U << lane, mbarrier->gathered);
     sim_clock_advance(&mbarrier->gathered->of_warp[warp->id].committed, 1U << lane, time);
-    update(warp, lane, mbarrier, 1, 0);
+    update_later(warp, lane, mbarrier, 1, 0);
 }
 
 enum { PLAIN_ARRIVAL, ARRIVAL_WITH_BYTES };
@@ -218,7 +252,8 @@ static void arrive_after_copies(Warp *warp, const Instr *instr) {
         warp->copies.count = kept;
         sim_release_phases(warp, lanes, mbarrier->gathered);
         FOR_BITS (lane, lanes)
-            update(warp, lane, mbarrier, instr->form->variant, 0);
+            (instr->form->variant ? update_later : update)(warp, lane, mbarrier,
+                                                           instr->form->variant, 0);
     }
 }
 

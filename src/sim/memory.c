@@ -1,6 +1,8 @@
 // Turns addresses into host memory, refusing what a kernel may not touch, and counts the traffic.
 #include "sim/memory.h"
 
+#include "sim/footprint.h"
+
 enum { BANK_BYTES = 4, BANK_COUNT = 32 };
 
 static const char *const space_names[] = {"generic", "global", "shared", "local", "param", "const"};
@@ -8,7 +10,8 @@ static const char *const space_names[] = {"generic", "global", "shared", "local"
 // Where a request's lanes landed.
 typedef struct Places {
     uint8_t *of_lane[LANES];
-    uint32_t shared_lanes;
+    const SimBuffer *buffers[LANES]; // of the global lanes
+    uint32_t shared_lanes, global_lanes;
     uint32_t offsets[LANES]; // of those lanes, into shared memory
 } Places;
 
@@ -100,6 +103,8 @@ INLINE uint8_t *locate_global(Warp *warp, int lane, uint64_t address, uint32_t s
                  alignment, (unsigned long long)address, offset, buffer->name);
     if (writes && !buffer->writable)
         sim_fail(warp, lane, "write to read-only buffer '%s' at offset %llu", buffer->name, offset);
+    if (buffer->prepare)
+        buffer->prepare(buffer->context, offset, size);
     return buffer->data + offset;
 }
 
@@ -136,8 +141,27 @@ uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_
                : locate_on_chip(warp, lane, space, address, size, writes);
 }
 
+static uint64_t *sector_count(const Warp *warp, const SimBuffer *buffer, bool writes) {
+    SimTraffic *traffic = &warp->cluster->traffic[buffer - warp->block->grid->buffers];
+    return writes ? &traffic->stored_sectors : &traffic->loaded_sectors;
+}
+
 uint8_t *sim_locate_bytes(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes) {
     return locate_global(warp, lane, address, size, 1, writes);
+}
+
+void sim_count_bulk_row(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes) {
+    const SimBuffer *buffer = warp->block->recent_buffer;
+    uint64_t sectors = (address + size - 1) / SIM_SECTOR_BYTES - address / SIM_SECTOR_BYTES + 1;
+    *sector_count(warp, buffer, writes) += sectors;
+    requests_of(warp)->bulk_sectors += sectors;
+    if (buffer->writable && !writes)
+        sim_footprint_add(warp, lane, 0, address, size, NULL);
+}
+
+void sim_record_bulk_store(Warp *warp, int lane, uint64_t address, uint32_t size) {
+    sim_footprint_add(warp, lane, USE_WRITES | USE_BULK, address, size,
+                      locate_global(warp, lane, address, size, 1, true));
 }
 
 uint64_t sim_lane_address(const Warp *warp, const Operand *operand, int64_t offset, int lane) {
@@ -204,17 +228,54 @@ static uint32_t count_passes(const uint32_t *units, int count, uint32_t slot_cou
 }
 
 // Lanes are served in groups that ask for 128 bytes together: a warp, a half or a quarter of it.
-static void count_conflicts(Block *block, const Places *places, uint32_t size) {
+static void count_conflicts(const Warp *warp, const Places *places, uint32_t size) {
     int unit_shift = __builtin_ctz(size < BANK_BYTES ? BANK_BYTES : size);
+    SimRequests *requests = requests_of(warp);
     uint32_t group_size = BANK_COUNT * BANK_BYTES >> unit_shift;
     for (uint32_t first = 0; first < LANES; first += group_size) {
         uint32_t units[LANES];
         int count = 0;
         FOR_BITS (lane, places->shared_lanes & low_bits(group_size) << first)
             units[count++] = places->offsets[lane] >> unit_shift;
-        block->stats.bank_conflicts += count_passes(units, count, group_size) - 1;
+        requests->bank_conflicts += count_passes(units, count, group_size) - 1;
     }
-    block->stats.shared_requests++;
+    requests->shared++;
+}
+
+// Each lane's access lies within one sector. Lanes mostly ascend, which spares the search.
+static void count_sectors(const Warp *warp, const Request *request, const Places *places,
+                          bool writes) {
+    uint64_t seen[LANES], highest = 0;
+    int count = 0;
+    FOR_BITS (lane, places->global_lanes) {
+        uint64_t sector = request->addresses[lane] / SIM_SECTOR_BYTES;
+        int at = sector > highest ? 0 : count;
+        while (at > 0 && seen[at - 1] != sector)
+            at--;
+        if (at > 0)
+            continue;
+        seen[count++] = sector;
+        highest = sector > highest ? sector : highest;
+        ++*sector_count(warp, places->buffers[lane], writes);
+    }
+    SimRequests *requests = requests_of(warp);
+    SimStats *stats = &warp->block->stats;
+    requests->global++;
+    requests->sectors += count;
+    requests->bytes += (uint64_t)__builtin_popcount(places->global_lanes) * request->size;
+    (writes ? stats->global_store_requests
+            : stats->global_load_requests)[__builtin_ctz(request->size)]++;
+}
+
+// `kind` says what the access is, apart from its strength.
+static void record_global(Warp *warp, const Request *request, const Places *places, unsigned kind) {
+    const Instr *instr = warp->instr;
+    bool has_data = kind == USE_WRITES;
+    kind |= instr->is.strength ? USE_STRONG : 0;
+    FOR_BITS (lane, places->global_lanes)
+        if (places->buffers[lane]->writable)
+            sim_footprint_add(warp, lane, kind, request->addresses[lane], request->size,
+                              has_data ? request->data + lane * request->size : NULL);
 }
 
 static void locate(Warp *warp, const Request *request, bool writes, Places *places) {
@@ -227,22 +288,23 @@ static void locate(Warp *warp, const Request *request, bool writes, Places *plac
                                     ? locate_global(warp, lane, address, size, size, writes)
                                     : locate_on_chip(warp, lane, space, address, size, writes);
         places->offsets[lane] = address - shared_base;
+        places->buffers[lane] = warp->block->recent_buffer;
         shared_lanes |= (uint32_t)(space == SPACE_SHARED) << lane;
         global_lanes |= (uint32_t)(space == SPACE_GLOBAL) << lane;
     }
     places->shared_lanes = shared_lanes;
-    SimStats *stats = &warp->block->stats;
+    places->global_lanes = global_lanes;
     if (shared_lanes)
-        count_conflicts(warp->block, places, size);
+        count_conflicts(warp, places, size);
     if (global_lanes)
-        (writes ? stats->global_store_requests
-                : stats->global_load_requests)[__builtin_ctz(size)]++;
+        count_sectors(warp, request, places, writes);
 }
 
 void sim_request_load(Warp *warp, Request *request) {
     Places places;
     uint32_t size = request->size;
     locate(warp, request, false, &places);
+    record_global(warp, request, &places, 0);
     for (uint32_t left = size - request->padding; left;) {
         uint32_t piece = 1U << (31 - __builtin_clz(left));
         sim_shadow_touch(warp, warp->instr, TOUCH_READ, places.shared_lanes, places.offsets, piece,
@@ -259,6 +321,7 @@ void sim_request_store(Warp *warp, const Request *request, Touch touch) {
     Places places;
     uint32_t size = request->size;
     locate(warp, request, true, &places);
+    record_global(warp, request, &places, USE_WRITES);
     sim_shadow_touch(warp, warp->instr, touch, places.shared_lanes, places.offsets, size,
                      request->data);
     FOR_BITS (lane, request->lanes & ~places.shared_lanes)
@@ -266,7 +329,8 @@ void sim_request_store(Warp *warp, const Request *request, Touch touch) {
 }
 
 void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengths) {
-    bool reads = false;
+    Places places;
+    places.global_lanes = 0;
     memset(request->data, 0, LANES * request->size);
     FOR_BITS (lane, request->lanes) {
         if (lengths[lane] > request->size)
@@ -277,15 +341,22 @@ void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengt
         const uint8_t *place = locate_global(warp, lane, request->addresses[lane], lengths[lane],
                                              request->size, false);
         copy_bytes(request->data + lane * request->size, place, lengths[lane]);
-        reads = true;
+        places.global_lanes |= 1U << lane;
+        places.buffers[lane] = warp->block->recent_buffer;
+        if (places.buffers[lane]->writable)
+            sim_footprint_add(warp, lane, 0, request->addresses[lane], lengths[lane], NULL);
     }
-    warp->block->stats.global_load_requests[__builtin_ctz(request->size)] += reads;
+    if (places.global_lanes)
+        count_sectors(warp, request, &places, false);
 }
 
 uint32_t sim_request_locate_atomic(Warp *warp, const Request *request, uint8_t *places[LANES]) {
     Places found;
     sim_request_require_spaces(warp, request, 1 << SPACE_GLOBAL | 1 << SPACE_SHARED);
     locate(warp, request, true, &found);
+    record_global(warp, request, &found,
+                  USE_WRITES | USE_STRONG |
+                      (warp->instr->is.combine == COMBINE_CAS ? USE_SWAPS : 0));
     sim_shadow_touch(warp, warp->instr, TOUCH_ATOMIC, found.shared_lanes, found.offsets,
                      request->size, NULL);
     FOR_BITS (lane, request->lanes)

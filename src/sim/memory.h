@@ -17,6 +17,10 @@ uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_
 
 // The same for any range of global memory.
 uint8_t *sim_locate_bytes(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes);
+// Counts the range that was just located, and checks a load of it for races.
+void sim_count_bulk_row(Warp *warp, int lane, uint64_t address, uint32_t size, bool writes);
+// Checks a stored row for races, now that its bytes are there.
+void sim_record_bulk_store(Warp *warp, int lane, uint64_t address, uint32_t size);
 uint64_t sim_lane_address(const Warp *warp, const Operand *operand, int64_t offset, int lane);
 // Fails unless the generic address lies in one of the state spaces in the mask `allowed`.
 void sim_require_space(Warp *warp, int lane, uint64_t address, uint32_t allowed);

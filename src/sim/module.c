@@ -157,9 +157,10 @@ static void parse_constant(Parser *parser) {
 // Steps over a directive that changes no result. Returns false if there is none.
 static bool skip_annotation(Parser *parser) {
     uint32_t line = parser->token.line;
-    if (ptx_accept(parser, ".loc") || ptx_accept(parser, ".file")) {
-        while (parser->token.kind != TOKEN_END && parser->token.line == line)
-            ptx_advance(parser);
+    if (ptx_accept(parser, ".loc")) {
+        ptx_parse_loc(parser, line);
+    } else if (ptx_accept(parser, ".file")) {
+        ptx_parse_file(parser, line);
     } else if (ptx_accept(parser, ".pragma")) {
         while (parser->token.kind == TOKEN_STRING || word_is(parser->token.word, ","))
             ptx_advance(parser);
@@ -193,7 +194,8 @@ static void parse_branch_targets(Parser *parser, Token name) {
     Instr branch = {.flow = FLOW_BRANCH,
                     .text = name.word.text,
                     .text_length = name.word.length,
-                    .line = name.line};
+                    .line = name.line,
+                    .origin = parser->body.origin};
     ptx_declare(parser, name, (Symbol){SYMBOL_TARGETS, .value = head});
     VEC_PUSH(&parser->scratch, code, branch);
     do {
@@ -281,7 +283,11 @@ static void parse_tuning(Parser *parser, Kernel *kernel) {
 }
 
 static void finish_kernel(Parser *parser, Kernel *kernel) {
-    Instr end = {.flow = FLOW_EXIT, .text = "}", .text_length = 1, .line = parser->line};
+    Instr end = {.flow = FLOW_EXIT,
+                 .text = "}",
+                 .text_length = 1,
+                 .line = parser->line,
+                 .origin = parser->body.origin};
     VEC_PUSH(&parser->scratch, &kernel->code, end);
     VEC_FOR (jump, &parser->body.jumps) {
         const Symbol *label = ptx_lookup(parser, jump->scope, jump->label.word);

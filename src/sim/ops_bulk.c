@@ -12,6 +12,7 @@ typedef struct Copy {
     Warp *warp;
     int lane;
     bool stores;
+    bool is_repeat;   // for a further block of a multicast, which reads nothing more
     SimTensorMap map; // a plain copy is a single row of bytes
     int64_t corner[SIM_MAP_MAX_RANK];
     uint32_t row_bytes, row_count;
@@ -21,6 +22,7 @@ typedef struct Copy {
 typedef struct Span {
     uint8_t *global;
     int64_t first, end; // bytes from the row's start
+    uint64_t address;
 } Span;
 
 static uint32_t steps_along(const SimTensorMap *map, uint32_t axis) {
@@ -53,8 +55,11 @@ static Span find_span(const Copy *copy, uint32_t row) {
                  "ragged store: the tensor's rows end %d bytes into a 16-byte chunk, and the "
                  "hardware overwrites the rest of it",
                  (int)(span.end % CHUNK_BYTES));
-    span.global = sim_locate_bytes(copy->warp, copy->lane, address,
-                                   unpadded(map, span.end - span.first), copy->stores);
+    span.address = address;
+    uint32_t size = unpadded(map, span.end - span.first);
+    span.global = sim_locate_bytes(copy->warp, copy->lane, address, size, copy->stores);
+    if (!copy->is_repeat)
+        sim_count_bulk_row(copy->warp, copy->lane, address, size, copy->stores);
     return span;
 }
 
@@ -111,6 +116,9 @@ static void move_rows(const Copy *copy, SharedPlace place, const Mbarrier *mbarr
                 count = 0;
             }
         }
+        if (copy->stores && span.global)
+            sim_record_bulk_store(copy->warp, copy->lane, span.address,
+                                  unpadded(&copy->map, span.end - span.first));
     }
     record(copy, place.owner, mbarrier, offsets, count);
 }
@@ -231,6 +239,7 @@ static void load_for_lane(Warp *warp, const Instr *instr, int lane) {
         signal.owner = sim_live_block(warp, lane, (rank & ~paired) | parity);
         Mbarrier *mbarrier = sim_mbarrier_at(warp, 1U << lane, signal);
         move_rows(&copy, place, mbarrier);
+        copy.is_repeat = true;
         sim_mbarrier_complete_copy(warp, lane, mbarrier,
                                    unpadded(&copy.map, copy.row_bytes) * copy.row_count);
     }

@@ -9,73 +9,67 @@
 #include "sim/fragments.h"
 #include "sim/memory.h"
 
-enum { GROUPS = 8, PLACES = 4, ROW_BYTES = 16 };
+enum { GROUPS = 8, PLACES = 4, ROW_BYTES = 16, MAX_OPERAND_REGISTERS = 4 };
 
 static int per_register(const PtxType *type) {
     return 32 / type->bits;
 }
 
-// Decodes each element of a register, with the lanes reordered to [place][group].
-VECTORIZED static void decode_register(const uint32_t *row, const PtxType *type,
-                                       double elements[][LANES]) {
-    uint64_t words[LANES];
+// A register's lanes in the order [place][group], and back.
+INLINE void order_by_place(const uint32_t *restrict row, uint32_t *restrict words) {
     for (int group = 0; group < GROUPS; group++)
         for (int place = 0; place < PLACES; place++)
             words[place * GROUPS + group] = row[group * PLACES + place];
-    int bits = type->bits;
-    bool is_signed = type->kind == KIND_SIGNED;
-    for (int shift = 0, j = 0; shift < 32; shift += bits, j++) {
-        if (type->kind == KIND_FLOAT)
-            sim_decode_lanes(type->format, words, shift, elements[j]);
-        else
-            FOR_LANES (lane)
-                elements[j][lane] = (int32_t)extend(words[lane] >> shift, bits, is_signed);
-    }
+}
+
+INLINE void order_by_lane(const uint32_t *restrict words, uint32_t *restrict row) {
+    for (int group = 0; group < GROUPS; group++)
+        for (int place = 0; place < PLACES; place++)
+            row[group * PLACES + place] = words[place * GROUPS + group];
 }
 
 VECTORIZED void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type,
-                                   int depth, int halves, double *matrix) {
-    int e = per_register(type);
-    double elements[8][LANES];
-    for (int first = 0; first < depth; first += PLACES * e) {
-        for (int half = 0; half < halves; half++) {
-            decode_register(warp->rows[registers++->row], type, elements);
-            for (int t = 0; t < PLACES; t++)
-                for (int j = 0; j < e; j++)
-                    memcpy(&matrix[((first + e * t + j) * halves + half) * GROUPS],
-                           &elements[j][t * GROUPS], GROUPS * sizeof(double));
-        }
+                                   int depth, int halves, float *matrix) {
+    int e = per_register(type), steps = depth / PLACES / e, count = steps * halves;
+    Row words[MAX_OPERAND_REGISTERS];
+    float values[MAX_OPERAND_REGISTERS][PLACES][GROUPS];
+    for (int r = 0; r < count; r++)
+        order_by_place(warp->rows[registers[r].row], words[r]);
+    for (int j = 0; j < e; j++) {
+        sim_decode_operands(type, (uint32_t *)words, j * type->bits, count * LANES,
+                            (float *)values);
+        for (int step = 0, r = 0; step < steps; step++)
+            for (int half = 0; half < halves; half++, r++)
+                for (int t = 0; t < PLACES; t++)
+                    memcpy(&matrix[((e * (PLACES * step + t) + j) * halves + half) * GROUPS],
+                           values[r][t], sizeof values[r][t]);
     }
 }
 
 VECTORIZED void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile) {
-    double values[4][LANES];
-    for (int i = 0; i < 4; i += per_register(tile->sum_type))
-        decode_register(warp->rows[registers++->row], tile->sum_type, &values[i]);
-    for (int i = 0; i < 4; i++)
+    int e = per_register(tile->sum_type);
+    for (int i = 0; i < 4; i++) {
+        Row words;
+        double values[LANES];
+        order_by_place(warp->rows[registers[e == 1 ? i : i / 2].row], words);
+        sim_decode_sums(tile->sum_type, words, 16 * (i & (e - 1)), LANES, values);
         for (int t = 0; t < PLACES; t++)
-            memcpy(&tile->sums[2 * t + i % 2][i / 2 * GROUPS], &values[i][t * GROUPS],
+            memcpy(&tile->sums[2 * t + i % 2][i / 2 * GROUPS], &values[t * GROUPS],
                    GROUPS * sizeof(double));
+    }
 }
 
 VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
-    const PtxType *type = tile->sum_type;
     for (int i = 0; i < 4; rows++) {
-        uint64_t words[LANES] = {0};
-        for (int shift = 0; shift < 32; shift += type->bits, i++) {
+        Row words = {0};
+        for (int shift = 0; shift < 32; shift += tile->sum_type->bits, i++) {
             double values[LANES];
             for (int t = 0; t < PLACES; t++)
                 memcpy(&values[t * GROUPS], &tile->sums[2 * t + i % 2][i / 2 * GROUPS],
                        GROUPS * sizeof(double));
-            if (type->kind == KIND_FLOAT)
-                sim_encode_lanes(type->format, values, ROUND_EVEN, false, shift, words);
-            else
-                FOR_LANES (lane)
-                    words[lane] = integer_sum(values[lane], saturate);
+            sim_encode_sums(tile->sum_type, values, saturate, shift, LANES, words);
         }
-        for (int group = 0; group < GROUPS; group++)
-            for (int place = 0; place < PLACES; place++)
-                (*rows)[group * PLACES + place] = words[place * GROUPS + group];
+        order_by_lane(words, *rows);
     }
 }
 
@@ -168,9 +162,9 @@ static void multiply_tiles(Warp *warp, const Instr *instr, int tiles) {
     Row results[8];
     check_padding(warp, a, instr->group_sizes[1], tile.a_type);
     check_padding(warp, b, instr->group_sizes[2], tile.b_type);
-    sim_unpack_operand(warp, a, tile.a_type, tile.depth, 2, (double *)tile.a);
+    sim_unpack_operand(warp, a, tile.a_type, tile.depth, 2, (float *)tile.a);
     for (int i = 0; i < tiles; i++) {
-        sim_unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (double *)tile.b);
+        sim_unpack_operand(warp, b + i * b_count, tile.b_type, tile.depth, 1, (float *)tile.b);
         sim_unpack_sums(warp, c + i * sum_count, &tile);
         if (instr->is.types[4])
             multiply_scaled(warp, instr, &tile);

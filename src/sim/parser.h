@@ -87,6 +87,7 @@ typedef struct Body {
     Vec(Jump) jumps;
     NameTable constants;
     uint32_t dynamic_alignment;
+    Origin origin;
 } Body;
 
 typedef struct Parser {
@@ -96,7 +97,7 @@ typedef struct Parser {
     const char *next, *end;
     uint32_t line;
     Token token;
-    NameTable symbols, opcodes;
+    NameTable symbols, opcodes, files;
     Vec(int) scope_parents;
     int scope, depth;
     Body body;
@@ -139,6 +140,10 @@ const Opcode *ptx_match(Parser *parser, Token opcode, const char *shape);
 // instruction.c
 uint64_t ptx_literal_bits(Literal literal, const PtxType *type);
 void ptx_instruction(Parser *parser, Token first);
+
+// origins.c. Each follows its directive.
+void ptx_parse_loc(Parser *parser, uint32_t line);
+void ptx_parse_file(Parser *parser, uint32_t line);
 
 // calls.c
 void ptx_call(Parser *parser, Instr *instr);

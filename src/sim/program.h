@@ -83,10 +83,13 @@ typedef enum Combine {
     COMBINE_CAS,
 } Combine;
 
+// A strong access does not race with another. A synchronizing one also acquires or releases.
+typedef enum Strength { STRENGTH_WEAK, STRENGTH_STRONG, STRENGTH_SYNCHRONIZING } Strength;
+
 // What an opcode's words mean.
 typedef struct Modifiers {
     const PtxType *types[5];
-    uint16_t flags, rounding, space, compare, combine;
+    uint16_t flags, rounding, space, compare, combine, strength;
     uint16_t vector;         // .v4, .x4, .4d
     uint16_t depth, columns; // the k of a matrix shape, and the n of a wgmma's
     uint16_t scale_count;    // .scale_vec::2X
@@ -138,6 +141,12 @@ extern const Form ptx_integer_forms[], ptx_bit_forms[], ptx_float_forms[], ptx_c
     ptx_bulk_forms[], ptx_cluster_forms[], ptx_warpgroup_forms[], ptx_wgmma_forms[],
     ptx_tensor_memory_forms[], ptx_tensor_mma_forms[];
 
+// What the last .loc said.
+typedef struct Origin {
+    const char *const *file; // NULL without a .loc. A later .file fills the name in.
+    uint32_t line, column;
+} Origin;
+
 struct Instr {
     void (*run)(Warp *warp, const Instr *instr);
     Operand *operands; // destinations first, vectors flattened
@@ -152,6 +161,7 @@ struct Instr {
     const Form *form;
     const char *text;
     uint32_t text_length, line;
+    Origin origin;
 };
 
 typedef enum Special {
@@ -195,7 +205,9 @@ typedef struct Kernel {
     uint32_t required_cluster[3], largest_cluster; // .reqnctapercluster and .maxclusterrank
     uint32_t register_limit, resident_blocks;      // .maxnreg and .minnctapersm
     bool needs_cluster;                            // .explicitcluster
-    bool has_global_atomics, has_wgmma, has_tensor_memory;
+    bool has_strong_accesses;                      // to memory that may be global
+    bool orders_blocks; // it has a fence, or such an access that acquires or releases
+    bool has_wgmma, has_tensor_memory;
 } Kernel;
 
 struct SimModule {

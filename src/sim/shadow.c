@@ -99,15 +99,16 @@ static _Noreturn void fail_race(Visit visit, Stamp earlier) {
     uint32_t other = earlier.thread;
     if (other == visit.stamp.thread)
         other = other / LANES * LANES + earlier.second_lane;
-    const char *who = earlier.joint ? arena_printf(&warp->block->arena, "warp %u", other / LANES)
-                                    : sim_thread_name(warp->block, other);
+    const char *who = earlier.joint
+                          ? arena_printf(&warp->block->arena, "warp %u", other / LANES)
+                          : sim_thread_name(&warp->block->arena, warp->block->grid, other);
     const Instr *instr = instr_of(warp, earlier);
     bool earlier_wrote = !instr->destination_count || is_atomic(instr);
     sim_fail(warp, visit.stamp.thread % LANES,
              "shared-memory race: %s after %s at address %u, with no barrier between\n"
-             "  %s %s it at line %u, `%s`",
+             "  %s %s it at %s, `%s`",
              visit.touch == TOUCH_READ ? "read" : "write", earlier_wrote ? "write" : "read",
-             address_of(visit), who, earlier_wrote ? "wrote" : "read", instr->line,
+             address_of(visit), who, earlier_wrote ? "wrote" : "read", sim_line(warp, instr),
              sim_describe(&warp->block->arena, instr));
 }
 

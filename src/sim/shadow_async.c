@@ -21,11 +21,13 @@ void sim_fail_owned(Access access, const Cell *cell) {
     const Instr *owner = instr_of(access.warp, cell->write);
     if (strcmp(owner->form->name, "mbarrier.init") == 0)
         sim_fail(access.warp, blamed_lane(access),
-                 "%s while it holds the mbarrier initialized at line %u", describe(access),
-                 owner->line);
+                 "%s while it holds the mbarrier initialized at %s", describe(access),
+                 sim_line(access.warp, owner));
     sim_fail(access.warp, blamed_lane(access),
-             "%s while a cp.async to it has not been waited for\n  %s started the copy at line %u",
-             describe(access), sim_thread_name(access.owner, cell->write.thread), owner->line);
+             "%s while a cp.async to it has not been waited for\n  %s started the copy at %s",
+             describe(access),
+             sim_thread_name(&access.owner->arena, access.owner->grid, cell->write.thread),
+             sim_line(access.warp, owner));
 }
 
 void sim_check_signalled(Access access, Stamp write) {
@@ -33,8 +35,8 @@ void sim_check_signalled(Access access, Stamp write) {
         return;
     sim_fail(access.warp, blamed_lane(access),
              "%s while a copy to it has not been waited for\n"
-             "  the copy at line %u completes on the mbarrier at address %u",
-             describe(access), instr_of(access.warp, write)->line,
+             "  the copy at %s completes on the mbarrier at address %u",
+             describe(access), sim_line(access.warp, instr_of(access.warp, write)),
              access.warp->cluster->mbarriers[write.thread].address);
 }
 
@@ -57,9 +59,9 @@ void sim_check_async_reads(Access access) {
                 continue;
             sim_fail(access.warp, blamed_lane(access),
                      "%s while a %s may still read it\n"
-                     "  warp %u%s issued it at line %u, and no wait for it is ordered before this",
+                     "  warp %u%s issued it at %s, and no wait for it is ordered before this",
                      describe(access), names[kind], reader, sim_foreign_block(access.warp, block),
-                     instr_of(access.warp, read)->line);
+                     sim_line(access.warp, instr_of(access.warp, read)));
         }
     }
 }
@@ -86,9 +88,9 @@ static void check_order(Access access, Stamp earlier, bool is_read) {
     const Instr *instr = instr_of(access.warp, earlier);
     sim_fail(access.warp, blamed_lane(access),
              "shared-memory race: %s asynchronously, with no barrier after an earlier %s\n"
-             "  warp %d %s it at line %u, `%s`",
+             "  warp %d %s it at %s, `%s`",
              describe(access), is_read ? "read" : "write", (int)(earlier.thread / LANES),
-             is_read ? "read" : "wrote", instr->line,
+             is_read ? "read" : "wrote", sim_line(access.warp, instr),
              sim_describe(&access.warp->block->arena, instr));
 }
 
@@ -100,8 +102,8 @@ static void report_unfenced(Access access, const Instr *writer) {
         sim_warn(access.warp, "the async proxy reads cp.async data with no fence.proxy.async");
     else
         sim_fail(access.warp, blamed_lane(access),
-                 "%s through the async proxy with no fence.proxy.async after the write at line %u",
-                 describe(access), writer->line);
+                 "%s through the async proxy with no fence.proxy.async after the write at %s",
+                 describe(access), sim_line(access.warp, writer));
 }
 
 static void check_write(Access access, const Cell *cell) {

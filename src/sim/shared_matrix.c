@@ -22,32 +22,33 @@ uint32_t sim_matrix_chunk(Warp *warp, const SharedMatrix *matrix, uint32_t acros
     return sim_locate(warp, -1, SPACE_SHARED, address, CHUNK_BYTES, false) - warp->block->shared;
 }
 
-void sim_decode_elements(const PtxType *type, const uint64_t *codes, int count, double *values) {
-    if (type->kind == KIND_FLOAT)
-        for (int i = 0; i < count; i += LANES)
-            sim_decode_lanes(type->format, codes + i, 0, values + i);
-    else
-        for (int i = 0; i < count; i++)
-            values[i] = (int32_t)extend(codes[i], type->bits, type->kind == KIND_SIGNED);
-}
-
-// Copies `count` elements to every `step`-th of the zeroed `codes`.
-INLINE void spread(const uint8_t *bytes, int bits, int count, uint64_t *codes, int step) {
+INLINE void spread_whole(const uint8_t *bytes, int size, int count, uint32_t *codes, int step) {
     for (int i = 0; i < count; i++, codes += step) {
-        if (bits < 8)
-            *codes = packed_element(bytes, i, bits);
-        else
-            copy_bytes((uint8_t *)codes, bytes + i * bits / 8, bits / 8);
+        uint32_t code = 0;
+        memcpy(&code, bytes + i * size, size);
+        *codes = code;
     }
 }
 
-int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, double *values,
+// Copies `count` elements to every `step`-th of `codes`.
+INLINE void spread(const uint8_t *bytes, int bits, int count, uint32_t *codes, int step) {
+    if (bits == 8)
+        spread_whole(bytes, 1, count, codes, step);
+    else if (bits == 16)
+        spread_whole(bytes, 2, count, codes, step);
+    else if (bits == 32)
+        spread_whole(bytes, 4, count, codes, step);
+    else
+        for (int i = 0; i < count; i++, codes += step)
+            *codes = packed_element(bytes, i, bits);
+}
+
+int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, float *values,
                   uint32_t *offsets) {
     uint32_t bits = matrix->packed_bits ? matrix->packed_bits : matrix->type->bits;
     uint32_t per_chunk = matrix->packed_bits ? CHUNK_BYTES : 8 * CHUNK_BYTES / bits;
     uint32_t depth = 2 * per_chunk, chunks = matrix->transposed ? depth : 2 * SLAB_LINES;
-    uint64_t codes[MAX_DEPTH * SLAB_LINES];
-    memset(codes, 0, depth * SLAB_LINES * sizeof *codes);
+    uint32_t codes[MAX_DEPTH * SLAB_LINES];
     for (uint32_t i = 0; i < chunks; i++) {
         if (matrix->transposed) {
             uint32_t along = first_line * bits / 8;
@@ -60,6 +61,6 @@ int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, d
                    &codes[i % 2 * per_chunk * SLAB_LINES + i / 2], SLAB_LINES);
         }
     }
-    sim_decode_elements(matrix->type, codes, depth * SLAB_LINES, values);
+    sim_decode_operands(matrix->type, codes, 0, depth * SLAB_LINES, values);
     return chunks;
 }

@@ -22,7 +22,5 @@ SharedMatrix sim_matrix_from_descriptor(Warp *warp, uint64_t descriptor, uint32_
 // transposed matrix are its values of k.
 uint32_t sim_matrix_chunk(Warp *warp, const SharedMatrix *matrix, uint32_t across, uint32_t along);
 // Decodes the slab from `first_line` on as [k][line]. Lists its chunks, and returns their number.
-int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, double *values,
+int sim_read_slab(Warp *warp, const SharedMatrix *matrix, uint32_t first_line, float *values,
                   uint32_t *offsets);
-// Turns elements' bits into numbers. `count` is a multiple of 32.
-void sim_decode_elements(const PtxType *type, const uint64_t *codes, int count, double *values);

@@ -4,6 +4,7 @@
 
 #include "support/arena.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,6 +25,10 @@ typedef struct SimBuffer {
     uint8_t *data;
     uint64_t size;
     bool writable;
+    // If set, it is called, from any thread, before a range of `data` is touched. So a huge buffer
+    // can be made a page at a time.
+    void (*prepare)(void *context, uint64_t offset, uint64_t size);
+    void *context;
 } SimBuffer;
 
 // The bytes of one kernel parameter, little-endian.
@@ -75,6 +80,30 @@ bool sim_encode_tensor_map(void *map128, const SimTensorMap *description, const 
 
 enum { SIM_MAX_STEPS = 250000000, SIM_MAX_PRINTED_BYTES = 1 << 20 };
 
+// How far a launch has come. Another thread may read it meanwhile.
+typedef struct SimProgress {
+    atomic_uint_fast64_t done, total; // blocks
+    atomic_uint_fast64_t instructions;
+} SimProgress;
+
+#define SIM_LAST_BLOCK UINT64_MAX // stands for the grid's
+
+// The blocks `first` to `last`, numbered with x running fastest.
+typedef struct SimBlockRange {
+    uint64_t first, last;
+} SimBlockRange;
+
+// The ways to run a launch that a GPU does not have. Zeros give the usual one.
+typedef struct SimOptions {
+    // With a seed, warps take turns of random length in a random order, and copies and commits
+    // reach their mbarriers late.
+    bool shuffles;
+    uint64_t seed;
+    Vec(SimBlockRange) chosen; // if any, only these blocks run, with the rest of their clusters
+    bool profiles;
+    SimProgress *progress;
+} SimOptions;
+
 typedef struct SimLaunch {
     const char *entry;
     uint32_t grid[3], block[3];
@@ -85,6 +114,7 @@ typedef struct SimLaunch {
     int buffer_count;
     uint32_t step_limit; // warp instructions per cluster; 0 or anything larger is SIM_MAX_STEPS
     uint32_t cluster[3]; // blocks in a cluster; zeros leave it to .reqnctapercluster
+    SimOptions options;
 } SimLaunch;
 
 // Totals over the launch. A request is one warp's execution of one memory instruction.
@@ -96,6 +126,51 @@ typedef struct SimStats {
     uint64_t bulk_loads, bulk_stores;                           // cp.async.bulk, counted by thread
 } SimStats;
 
+enum { SIM_SECTOR_BYTES = 32 };
+
+// One buffer's traffic. Each request or bulk copy counts every sector that it touches, as if there
+// were no cache. An atomic counts as a store.
+typedef struct SimTraffic {
+    const char *name;
+    uint64_t loaded_sectors, stored_sectors;
+} SimTraffic;
+
+typedef enum SimClass {
+    SIM_CLASS_TENSOR,
+    SIM_CLASS_FLOAT,
+    SIM_CLASS_CONVERT,
+    SIM_CLASS_INTEGER,
+    SIM_CLASS_MOVE,
+    SIM_CLASS_GLOBAL,
+    SIM_CLASS_SHARED,
+    SIM_CLASS_SYNC,
+    SIM_CLASS_BRANCH,
+    SIM_CLASS_COUNT,
+} SimClass;
+
+extern const char *const sim_class_names[SIM_CLASS_COUNT];
+
+// What some instructions asked of memory. The global ones leave bulk copies out.
+typedef struct SimRequests {
+    uint64_t shared, bank_conflicts;
+    uint64_t global, sectors, bytes; // the bytes are those that the threads asked for
+    uint64_t bulk_sectors;
+} SimRequests;
+
+// One line of the source that .loc names, or of the PTX where there is no .loc.
+typedef struct SimLine {
+    const char *file;
+    uint32_t line; // 0 for code that belongs to no line
+    uint64_t instructions[SIM_CLASS_COUNT];
+    SimRequests requests;
+} SimLine;
+
+// Bytes of the launch's buffer number `buffer`.
+typedef struct SimExtent {
+    int buffer;
+    uint64_t offset, size;
+} SimExtent;
+
 typedef struct SimResult {
     const char *error; // NULL on success
     Vec(const char *) warnings;
@@ -103,6 +178,9 @@ typedef struct SimResult {
     // What vprintf wrote, in block order and up to the failure, if any. Never NULL. Beyond
     // SIM_MAX_PRINTED_BYTES it is cut off, and a last line says so.
     const char *printed;
+    Vec(SimTraffic) traffic; // by buffer
+    Vec(SimLine) profile;    // if asked for: the lines that ran, by file and line
+    Vec(SimExtent) written;  // by chosen blocks
 } SimResult;
 
 // Runs the whole grid on all cores. The result does not depend on their number.

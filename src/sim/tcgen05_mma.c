@@ -7,7 +7,6 @@
 
 enum { OPERAND_D, OPERAND_A, OPERAND_B, OPERAND_DESCRIPTOR, OPERAND_EXTRA };
 enum { A_COLUMNS = DEPTH_BYTES / 4, MAX_SLABS = MAX_COLUMNS / SLAB_LINES };
-enum { TILE_SUMS = TILE_ROWS * TILE_COLUMNS };
 
 typedef struct Product {
     Warp *warp;
@@ -19,7 +18,7 @@ typedef struct Product {
     bool a_in_tensor;
     double sum_factor; // 0 to ignore the old accumulator
     Block *owner;      // whose rows are being computed
-    double b[MAX_SLABS][MAX_DEPTH][SLAB_LINES];
+    float b[MAX_SLABS][MAX_DEPTH][SLAB_LINES];
 } Product;
 
 static SharedMatrix operand_matrix(const Product *product, int side) {
@@ -34,7 +33,7 @@ static SharedMatrix operand_matrix(const Product *product, int side) {
 }
 
 static void read_slab(const Product *product, SharedMatrix matrix, Block *owner, uint32_t line,
-                      double *values) {
+                      float *values) {
     uint32_t offsets[MAX_SLAB_CHUNKS];
     matrix.owner = owner;
     int count = sim_read_slab(product->warp, &matrix, line, values, offsets);
@@ -44,8 +43,8 @@ static void read_slab(const Product *product, SharedMatrix matrix, Block *owner,
 
 static void read_a_from_shared(const Product *product, uint32_t row, MatrixTile *tile) {
     for (int half = 0; half < TILE_ROWS; half += SLAB_LINES) {
-        double values[MAX_DEPTH][SLAB_LINES];
-        read_slab(product, product->a_matrix, product->owner, row + half, (double *)values);
+        float values[MAX_DEPTH][SLAB_LINES];
+        read_slab(product, product->a_matrix, product->owner, row + half, (float *)values);
         for (int k = 0; k < tile->depth; k++)
             memcpy(&tile->a[k][half], values[k], sizeof values[k]);
     }
@@ -55,7 +54,7 @@ static void read_a_from_shared(const Product *product, uint32_t row, MatrixTile 
 static void read_a_from_tensor(const Product *product, uint32_t first_lane, MatrixTile *tile) {
     int bits = 8 * DEPTH_BYTES / tile->depth;
     const PtxType *type = bits > tile->a_type->bits ? &ptx_e2m1_in_byte : tile->a_type;
-    uint64_t codes[MAX_DEPTH][TILE_ROWS];
+    uint32_t codes[MAX_DEPTH][TILE_ROWS];
     for (int k = 0; k < tile->depth; k++) {
         const uint32_t *words =
             &product->owner->tensor->words[(product->a & UINT16_MAX) + k * bits / 32][first_lane];
@@ -64,7 +63,7 @@ static void read_a_from_tensor(const Product *product, uint32_t first_lane, Matr
             codes[k][row] = words[row] >> k * bits % 32;
         }
     }
-    sim_decode_elements(type, (uint64_t *)codes, tile->depth * TILE_ROWS, (double *)tile->a);
+    sim_decode_operands(type, (uint32_t *)codes, 0, tile->depth * TILE_ROWS, (float *)tile->a);
 }
 
 // The scales of row or column i are in lane i % 32 of column i / 32, again in every quarter.
@@ -88,17 +87,16 @@ static void read_scales(const Product *product, int side, uint32_t first, uint32
     }
 }
 
-static void load_sums(const Product *product, uint32_t (*words)[TENSOR_LANES], uint32_t first_lane,
-                      MatrixTile *tile) {
+VECTORIZED static void load_sums(const Product *product, uint32_t (*words)[TENSOR_LANES],
+                                 uint32_t first_lane, MatrixTile *tile) {
     double *sums = (double *)tile->sums;
     if (product->sum_factor == 0) {
         memset(tile->sums, 0, sizeof tile->sums);
         return;
     }
-    uint64_t codes[TILE_SUMS];
-    for (int i = 0; i < TILE_SUMS; i++)
-        codes[i] = words[i / TILE_ROWS][first_lane + i % TILE_ROWS];
-    sim_decode_elements(tile->sum_type, codes, TILE_SUMS, sums);
+    for (int column = 0; column < TILE_COLUMNS; column++)
+        sim_decode_sums(tile->sum_type, &words[column][first_lane], 0, TILE_ROWS,
+                        tile->sums[column]);
     for (int i = 0; i < TILE_SUMS; i++)
         sums[i] *= product->sum_factor;
 }
@@ -113,19 +111,16 @@ static uint32_t enabled_rows(const Product *product, uint32_t first_lane) {
     return ~masks[product->lane] >> bit % 32 & low_bits(TILE_ROWS);
 }
 
-static void store_sums(const Product *product, uint32_t (*words)[TENSOR_LANES], uint32_t first_lane,
-                       const MatrixTile *tile) {
-    const double *sums = (const double *)tile->sums;
-    uint64_t codes[TILE_SUMS] = {0};
-    if (tile->sum_type->kind == KIND_FLOAT)
-        for (int i = 0; i < TILE_SUMS; i += LANES)
-            sim_encode_lanes(tile->sum_type->format, sums + i, ROUND_EVEN, false, 0, codes + i);
-    else
-        for (int i = 0; i < TILE_SUMS; i++)
-            codes[i] = integer_sum(sums[i], product->shape.saturated);
-    FOR_BITS (row, enabled_rows(product, first_lane))
-        for (int column = 0; column < TILE_COLUMNS; column++)
-            words[column][first_lane + row] = codes[column * TILE_ROWS + row];
+VECTORIZED static void store_sums(const Product *product, uint32_t (*words)[TENSOR_LANES],
+                                  uint32_t first_lane, const MatrixTile *tile) {
+    uint32_t codes[TILE_COLUMNS][TILE_ROWS] = {0}, enabled = enabled_rows(product, first_lane);
+    sim_encode_sums(tile->sum_type, (const double *)tile->sums, product->shape.saturated, 0,
+                    TILE_SUMS, (uint32_t *)codes);
+    for (int column = 0; column < TILE_COLUMNS; column++) {
+        uint32_t *lanes = &words[column][first_lane];
+        FOR_ROWS (row)
+            lanes[row] = enabled >> row & 1 ? codes[column][row] : lanes[row];
+    }
 }
 
 static void multiply_band(const Product *product, uint32_t row, uint32_t first_lane,
@@ -225,7 +220,7 @@ static void multiply(Warp *warp, const Instr *instr) {
         for (uint32_t i = 0; i < count; i++)
             for (uint32_t slab = 0; slab < slabs; slab++)
                 read_slab(&product, b, blocks[i], slab * SLAB_LINES,
-                          (double *)product.b[i * slabs + slab]);
+                          (float *)product.b[i * slabs + slab]);
         for (uint32_t i = 0; i < count; i++) {
             product.owner = blocks[i];
             multiply_in_block(&product);

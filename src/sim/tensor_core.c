@@ -5,11 +5,13 @@
 
 #define EXPONENT_MASK (UINT64_C(0x7ff) << 52)
 
-// The powers of two that stand for the operands' exponents.
-typedef struct Exponents {
+// What is multiplied, or the powers of two that stand for its exponents.
+typedef struct Factors {
     _Alignas(64) double a[MAX_DEPTH][TILE_ROWS];
     double b[MAX_DEPTH][TILE_COLUMNS];
-} Exponents;
+} Factors;
+
+typedef Factors Exponents;
 
 // A subnormal has its format's lowest exponent. Zero, infinity and NaN take no part.
 INLINE double exponent_of(double value, double lowest) {
@@ -18,21 +20,20 @@ INLINE double exponent_of(double value, double lowest) {
     return power > 0 && power < INFINITY ? raised : 0;
 }
 
-INLINE void find_exponents(const MatrixTile *restrict tile, double a_lowest, double b_lowest,
-                           Exponents *restrict exponents) {
+INLINE void widen(const MatrixTile *restrict tile, double a_lowest, double b_lowest,
+                  Factors *restrict factors, Exponents *restrict exponents) {
     for (int k = 0; k < tile->depth; k++) {
         for (int row = 0; row < TILE_ROWS; row++)
-            exponents->a[k][row] = exponent_of(tile->a[k][row], a_lowest);
+            exponents->a[k][row] = exponent_of(factors->a[k][row] = tile->a[k][row], a_lowest);
         for (int column = 0; column < TILE_COLUMNS; column++)
-            exponents->b[k][column] = exponent_of(tile->b[k][column], b_lowest);
+            exponents->b[k][column] =
+                exponent_of(factors->b[k][column] = tile->b[k][column], b_lowest);
     }
 }
 
-#define FOR_ROWS(row) _Pragma("GCC unroll 4") for (int row = 0; row < TILE_ROWS; row++) // NOLINT
-
 // Adds the products `first` to `end` to one column, leaving the sums exact.
-INLINE void add_group(const MatrixTile *tile, const Exponents *exponents, int column, int first,
-                      int end, int term_bits, double *restrict sums) {
+INLINE void add_group(const MatrixTile *tile, const Factors *factors, const Exponents *exponents,
+                      int column, int first, int end, int term_bits, double *restrict sums) {
     double lowest = smallest_normal(*tile->sum_type->format);
     double largest[TILE_ROWS], scales[TILE_ROWS], totals[TILE_ROWS];
     FOR_ROWS (row)
@@ -51,7 +52,7 @@ INLINE void add_group(const MatrixTile *tile, const Exponents *exponents, int co
     }
     for (int k = first; k < end; k++) {
         FOR_ROWS (row)
-            totals[row] += trunc(tile->a[k][row] * tile->b[k][column] * scales[row]);
+            totals[row] += trunc(factors->a[k][row] * factors->b[k][column] * scales[row]);
     }
     FOR_ROWS (row)
         sums[row] = totals[row] * largest[row];
@@ -74,14 +75,18 @@ INLINE double cut_to_single(double sum, int sum_bits) {
 // The formats give the operands' lowest exponents.
 VECTORIZED static void multiply_fused(MatrixTile *tile, DotModel model, const FloatFormat *a_format,
                                       const FloatFormat *b_format) {
-    Exponents exponents;
-    find_exponents(tile, smallest_normal(*a_format), smallest_normal(*b_format), &exponents);
+    double a_lowest = smallest_normal(*a_format), b_lowest = smallest_normal(*b_format);
     bool is_single = tile->sum_type->format == &ptx_f32;
+    if (is_single && sim_tile_multiply_ordinary(tile, model, (float)a_lowest, (float)b_lowest))
+        return;
+    Factors factors;
+    Exponents exponents;
+    widen(tile, a_lowest, b_lowest, &factors, &exponents);
     for (int first = 0; first < tile->depth; first += model.group) {
         int end = first + model.group < tile->depth ? first + model.group : tile->depth;
         for (int column = 0; column < TILE_COLUMNS; column++) {
             double *sums = tile->sums[column];
-            add_group(tile, &exponents, column, first, end, model.term_bits, sums);
+            add_group(tile, &factors, &exponents, column, first, end, model.term_bits, sums);
             if (is_single)
                 FOR_ROWS (row)
                     sums[row] = cut_to_single(sums[row], model.sum_bits);
@@ -111,10 +116,14 @@ static void multiply_widened(MatrixTile *tile) {
 }
 
 VECTORIZED static void multiply_integers(MatrixTile *tile) {
-    for (int column = 0; column < TILE_COLUMNS; column++)
+    for (int column = 0; column < TILE_COLUMNS; column++) {
+        float dots[TILE_ROWS] = {0}; // below 2^21, so they are exact
         for (int k = 0; k < tile->depth; k++)
             FOR_ROWS (row)
-                tile->sums[column][row] += tile->a[k][row] * tile->b[k][column];
+                dots[row] += tile->a[k][row] * tile->b[k][column];
+        FOR_ROWS (row)
+            tile->sums[column][row] += dots[row];
+    }
 }
 
 void sim_tile_multiply(MatrixTile *tile, DotModel model) {
@@ -129,23 +138,22 @@ void sim_tile_multiply(MatrixTile *tile, DotModel model) {
 // The scales are powers of two, so they only move the operands' exponents.
 VECTORIZED static void multiply_shifted(MatrixTile *tile, const TileScales *scales) {
     Exponents exponents;
-    MatrixTile scaled;
-    scaled.sum_type = tile->sum_type;
-    find_exponents(tile, smallest_normal(*tile->a_type->format),
-                   smallest_normal(*tile->b_type->format), &exponents);
+    Factors scaled;
+    widen(tile, smallest_normal(*tile->a_type->format), smallest_normal(*tile->b_type->format),
+          &scaled, &exponents);
     for (int k = 0; k < tile->depth; k++) {
         FOR_ROWS (row) {
-            scaled.a[k][row] = tile->a[k][row] * scales->a[0][row];
+            scaled.a[k][row] *= scales->a[0][row];
             exponents.a[k][row] *= scales->a[0][row];
         }
         for (int column = 0; column < TILE_COLUMNS; column++) {
-            scaled.b[k][column] = tile->b[k][column] * scales->b[0][column];
+            scaled.b[k][column] *= scales->b[0][column];
             exponents.b[k][column] *= scales->b[0][column];
         }
     }
     for (int column = 0; column < TILE_COLUMNS; column++) {
         double *sums = tile->sums[column];
-        add_group(&scaled, &exponents, column, 0, tile->depth, 25, sums);
+        add_group(tile, &scaled, &exponents, column, 0, tile->depth, 25, sums);
         FOR_ROWS (row)
             sums[row] = cut_to_single(sums[row], 23);
     }
@@ -157,12 +165,11 @@ VECTORIZED static void multiply_in_quarters(MatrixTile *tile, const TileScales *
     enum { QUARTERS = 4, QUARTER_DEPTH = MAX_DEPTH / QUARTERS };
     double lowest = smallest_normal(*scales->type->format);
     Exponents exponents;
-    MatrixTile terms;
-    terms.sum_type = tile->sum_type;
+    Factors terms;
     for (int column = 0; column < TILE_COLUMNS; column++) {
         for (int quarter = 0; quarter < QUARTERS; quarter++) {
             int block = quarter * scales->count / QUARTERS;
-            double dots[TILE_ROWS] = {0};
+            float dots[TILE_ROWS] = {0}; // of e2m1, so they are exact
             for (int k = quarter * QUARTER_DEPTH; k < (quarter + 1) * QUARTER_DEPTH; k++)
                 FOR_ROWS (row)
                     dots[row] += tile->a[k][row] * tile->b[k][column];
@@ -175,7 +182,7 @@ VECTORIZED static void multiply_in_quarters(MatrixTile *tile, const TileScales *
             exponents.b[quarter][column] = exponent_of(scales->b[block][column], lowest);
         }
         double *sums = tile->sums[column];
-        add_group(&terms, &exponents, column, 0, QUARTERS, 35, sums);
+        add_group(tile, &terms, &exponents, column, 0, QUARTERS, 35, sums);
         FOR_ROWS (row)
             sums[row] = cut_to_single(sums[row], 23);
     }

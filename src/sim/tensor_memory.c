@@ -14,8 +14,8 @@ void sim_tensor_start(Block *block) {
 void sim_tensor_check_freed(Warp *last) {
     const TensorMemory *memory = last->block->tensor;
     if (memory && memory->taken)
-        sim_fail(last, -1, "the block exits with no tcgen05.dealloc of the columns from line %u",
-                 memory->allocations[__builtin_ctz(memory->taken)].instr->line);
+        sim_fail(last, -1, "the block exits with no tcgen05.dealloc of the columns from %s",
+                 sim_line(last, memory->allocations[__builtin_ctz(memory->taken)].instr));
 }
 
 static void check_group(Warp *warp, int lane) {
@@ -23,8 +23,8 @@ static void check_group(Warp *warp, int lane) {
     const Instr *first = memory->first_grouped ? memory->first_grouped : warp->instr;
     memory->first_grouped = first;
     if (first->is.cta_group != warp->instr->is.cta_group)
-        sim_fail(warp, lane, "a kernel may use one .cta_group only, and line %u has the other",
-                 first->line);
+        sim_fail(warp, lane, "a kernel may use one .cta_group only, and %s has the other",
+                 sim_line(warp, first));
     if (first->is.cta_group == 2 && warp->cluster->block_count % 2)
         sim_fail(warp, lane, ".cta_group::2 needs a cluster of an even number of blocks");
 }
@@ -75,8 +75,8 @@ static void allocate(Warp *warp, const Instr *instr) {
     uint32_t count = read_column_count(warp, instr);
     check_group(warp, -1);
     if (memory->relinquished)
-        sim_fail(warp, -1, "the block gave up its right to allocate at line %u",
-                 memory->relinquished->line);
+        sim_fail(warp, -1, "the block gave up its right to allocate at %s",
+                 sim_line(warp, memory->relinquished));
     if (memory->last_size && count > memory->last_size)
         sim_fail(warp, -1, "an allocation of %u columns follows a smaller one of %u", count,
                  memory->last_size);

@@ -42,10 +42,10 @@ static _Noreturn void fail_race(const Walk *walk, const TensorUse *earlier, bool
     int warps = warp->block->warp_count;
     sim_fail(warp, walk->access->lane,
              "%s while a %s may still %s it\n"
-             "  warp %d%s issued it at line %u, and no %s is ordered before this",
+             "  warp %d%s issued it at %s, and no %s is ordered before this",
              describe(walk), ops[earlier->op].name, wrote ? "write" : "read", earlier->warp % warps,
              sim_foreign_block(warp, &warp->cluster->blocks[earlier->warp / warps]),
-             earlier->instr->line, missing);
+             sim_line(warp, earlier->instr), missing);
 }
 
 // Triton has no tcgen05.fence at all, so their absence only warns.

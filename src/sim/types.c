@@ -99,3 +99,28 @@ VECTORIZED void sim_encode_lanes(const FloatFormat *format, const double *restri
     FOR_LANES (lane)
         bits[lane] |= float_encode(copy, values[lane], rounding, saturate) << shift;
 }
+
+INLINE void decode_singles(FloatFormat format, const uint32_t *restrict words, int shift, int count,
+                           float *restrict values) {
+    for (int first = 0; first < count; first += LANES)
+        FOR_LANES (lane)
+            values[first + lane] = float_decode_single(format, words[first + lane] >> shift);
+}
+
+// The commonest formats get code of their own.
+VECTORIZED void sim_decode_operands(const PtxType *type, const uint32_t *restrict words, int shift,
+                                    int count, float *restrict values) {
+    int unused = 32 - type->bits;
+    if (type->format == &ptx_f16)
+        decode_singles(ptx_f16, words, shift, count, values);
+    else if (type->format == &bf16)
+        decode_singles(bf16, words, shift, count, values);
+    else if (type->format)
+        decode_singles(*type->format, words, shift, count, values);
+    else if (type->kind == KIND_SIGNED)
+        for (int i = 0; i < count; i++)
+            values[i] = (float)((int32_t)(words[i] << (unused - shift)) >> unused);
+    else
+        for (int i = 0; i < count; i++)
+            values[i] = (float)(int32_t)(words[i] << (unused - shift) >> unused);
+}

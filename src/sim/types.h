@@ -72,11 +72,15 @@ INLINE float single(uint32_t bits) {
     return value;
 }
 
-// Any NaN becomes the one that a GPU produces.
-INLINE uint32_t single_bits(float value) {
+INLINE uint32_t raw_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? 0x7fffffff : bits;
+    return bits;
+}
+
+// Any NaN becomes the one that a GPU produces.
+INLINE uint32_t single_bits(float value) {
+    return isnan(value) ? 0x7fffffff : raw_bits(value);
 }
 
 INLINE uint64_t low_bits(int count) {
@@ -115,6 +119,21 @@ INLINE double float_decode(FloatFormat format, uint64_t bits) {
     wide = code > format.largest ? bits_of(NAN) : wide;
     wide = code == infinity ? bits_of(INFINITY) : wide;
     return double_of(wide | sign);
+}
+
+// The same in half the width, for any format with a sign and at most 8 exponent bits.
+INLINE float float_decode_single(FloatFormat format, uint32_t bits) {
+    int width = format.exponent_bits + format.mantissa_bits;
+    int32_t code = (int32_t)(bits >> format.padding & (uint32_t)low_bits(width));
+    uint32_t sign = bits >> (format.padding + width) << 31;
+    int32_t infinity = format.infinity == format.nan ? -1 : (int32_t)format.infinity;
+    uint32_t rebias = (uint32_t)(127 - format_bias(format)) << 23;
+    float value = single(((uint32_t)code << (23 - format.mantissa_bits)) + rebias);
+    float subnormal = value + value - single(rebias + (1 << 23));
+    value = rebias && code < 1 << format.mantissa_bits ? subnormal : value;
+    value = code > (int32_t)format.largest ? NAN : value;
+    value = code == infinity ? INFINITY : value;
+    return single(raw_bits(value) | sign);
 }
 
 INLINE uint64_t float_encode(FloatFormat format, double value, Rounding rounding, bool saturate) {
@@ -160,3 +179,7 @@ void sim_decode_lanes(const FloatFormat *format, const uint64_t *restrict bits, 
 // Encodes each lane and ORs it in at bit `shift`.
 void sim_encode_lanes(const FloatFormat *format, const double *restrict values, Rounding rounding,
                       bool saturate, int shift, uint64_t *restrict bits);
+// Decodes the element at bit `shift` of each word, which a float must hold exactly. `count` is a
+// multiple of 32.
+void sim_decode_operands(const PtxType *type, const uint32_t *restrict words, int shift, int count,
+                         float *restrict values);

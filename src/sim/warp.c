@@ -24,9 +24,9 @@ static _Noreturn void fail_divergent(Warp *warp) {
     const Path *one = &warp->paths[0], *other = &warp->paths[1];
     warp->instr = &code[one->pc];
     sim_fail(warp, __builtin_ctz(one->lanes),
-             "divergent %s: lanes 0x%08x are here, and lanes 0x%08x wait at line %u",
+             "divergent %s: lanes 0x%08x are here, and lanes 0x%08x wait at %s",
              warp->instr->flow == FLOW_BARRIER ? "barrier" : "warp instruction", one->lanes,
-             other->lanes, code[other->pc].line);
+             other->lanes, sim_line(warp, &code[other->pc]));
 }
 
 static Path *find_earliest_path(Warp *warp) {
@@ -129,6 +129,7 @@ static bool steer(Warp *warp, const Instr *instr, Path path) {
         return true;
     } else {
         warp->cluster->steps--; // it is counted when it runs
+        warp->cluster->counts[path.pc].executions--;
         add_path(warp, (Path){path.pc, path.lanes, .parked = true});
         return false;
     }
@@ -136,7 +137,7 @@ static bool steer(Warp *warp, const Instr *instr, Path path) {
     return false;
 }
 
-// Runs until the path branches, blocks, or catches up with another.
+// Runs until the path branches, blocks, catches up with another, or has had its turn.
 static void run_path(Warp *warp, Path path) {
     Cluster *cluster = warp->cluster;
     const Instr *code = cluster->grid->kernel->code.items;
@@ -144,9 +145,11 @@ static void run_path(Warp *warp, Path path) {
     for (int i = 0; i < warp->path_count; i++)
         if (warp->paths[i].pc > path.pc && warp->paths[i].pc < meeting)
             meeting = warp->paths[i].pc;
-    for (; path.pc != meeting && !warp->waits_for; path.pc++) {
+    for (; path.pc != meeting && !warp->waits_for && cluster->steps < cluster->turn_end;
+         path.pc++) {
         const Instr *instr = warp->instr = &code[path.pc];
         cluster->steps++;
+        cluster->counts[path.pc].executions++;
         warp->active = path.lanes;
         if (instr->guarded)
             warp->active &= sim_read_predicate(warp, &instr->guard);
@@ -168,7 +171,8 @@ void sim_warp_run(Warp *warp) {
     const Cluster *cluster = warp->cluster;
     uint32_t limit = cluster->grid->step_limit;
     warp->yielded = false;
-    for (int turn = 0; turn < BRANCHES_PER_TURN && warp->live && !warp->waits_for && !warp->yielded;
+    for (int turn = 0; turn < BRANCHES_PER_TURN && warp->live && !warp->waits_for &&
+                       !warp->yielded && cluster->steps < cluster->turn_end;
          turn++) {
         run_path(warp, take_earliest_path(warp));
         if (cluster->steps > limit || cluster->time > SIM_MAX_STEPS)

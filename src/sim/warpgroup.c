@@ -21,8 +21,8 @@ Warp *sim_gather_warpgroup(Warp *warp) {
         if (other->waits_for != WAITS_FOR_WARPGROUP)
             continue;
         if (other->instr != warp->instr && !ask_for_same_registers(other->instr, warp->instr))
-            sim_fail(warp, -1, "divergent warpgroup: warp %d is at line %u instead", other->index,
-                     other->instr->line);
+            sim_fail(warp, -1, "divergent warpgroup: warp %d is at %s instead", other->index,
+                     sim_line(warp, other->instr));
         if (other->instr != warp->instr)
             sim_warn(warp, "the warps of a warpgroup execute different copies of this instruction");
         present++;
@@ -81,8 +81,8 @@ static bool is_in_flight(const Warp *warp, const RegisterUse *use) {
 }
 
 static _Noreturn void fail_in_flight(Warp *warp, const RegisterUse *use) {
-    sim_fail(warp, -1, "%s register is used while the wgmma at line %u has not been waited for",
-             use->accumulates ? "an accumulator" : "an A", use->product->line);
+    sim_fail(warp, -1, "%s register is used while the wgmma at %s has not been waited for",
+             use->accumulates ? "an accumulator" : "an A", sim_line(warp, use->product));
 }
 
 void sim_watch_registers(Warp *warp, const Instr *instr) {
@@ -102,8 +102,8 @@ static void check_fenced(Warp *warp, const RegisterUse *use) {
     if (!use->toucher || use->touched < warp->fenced)
         return;
     if (warp->fenced < groups_done_before(warp->product_groups, 0))
-        sim_fail(warp, -1, "no wgmma.fence follows the use of one of its registers at line %u",
-                 use->toucher->line);
+        sim_fail(warp, -1, "no wgmma.fence follows the use of one of its registers at %s",
+                 sim_line(warp, use->toucher));
     sim_warn(warp, "one of its registers is used between the wgmma.fence and the wgmma");
 }
 
@@ -125,8 +125,8 @@ void sim_claim_registers(Warp *warp, const Instr *instr) {
             !same_shape(instr, use->product))
             sim_fail(warp, -1,
                      "no wgmma.fence follows the wgmma of another shape on this accumulator at "
-                     "line %u",
-                     use->product->line);
+                     "%s",
+                     sim_line(warp, use->product));
         check_fenced(warp, use);
         *use = (RegisterUse){instr, .issued = warp->cluster->time, .accumulates = accumulates};
     }

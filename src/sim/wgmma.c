@@ -38,10 +38,10 @@ static SharedMatrix read_descriptor(Warp *first, const Operand *operand, const P
 
 static void read_a_from_shared(Warp *warp, const SharedMatrix *matrix, MatrixTile *tile) {
     for (int half = 0; half < TILE_ROWS; half += SLAB_LINES) {
-        double values[DEPTH_BYTES][SLAB_LINES];
+        float values[DEPTH_BYTES][SLAB_LINES];
         uint32_t offsets[SLAB_CHUNKS];
         sim_read_slab(warp, matrix, warp->index % WARPGROUP_WARPS * TILE_ROWS + half,
-                      (double *)values, offsets);
+                      (float *)values, offsets);
         sim_shadow_read_async(warp, ALL_LANES, READER_WGMMA, offsets, SLAB_CHUNKS);
         for (int k = 0; k < tile->depth; k++)
             memcpy(&tile->a[k][half], values[k], sizeof values[k]);
@@ -63,7 +63,7 @@ static void start_tiles(Warp *first, const Instr *instr, MatrixTile *tiles) {
         if (matrix.type)
             read_a_from_shared(&first[i], &matrix, tile);
         else
-            sim_unpack_operand(&first[i], a, tile->a_type, tile->depth, 2, (double *)tile->a);
+            sim_unpack_operand(&first[i], a, tile->a_type, tile->depth, 2, (float *)tile->a);
         if (instr->immediates[0] != instr->immediates[1])
             for (int k = 0; k < tile->depth; k++)
                 for (int row = 0; row < TILE_ROWS; row++)
@@ -101,7 +101,7 @@ static void multiply(Warp *warp, const Instr *instr) {
     int slabs = instr->is.columns / SLAB_LINES;
     start_tiles(first, instr, tiles);
     for (int slab = 0; slab < slabs; slab++) {
-        sim_read_slab(first, &matrix, slab * SLAB_LINES, (double *)tiles->b,
+        sim_read_slab(first, &matrix, slab * SLAB_LINES, (float *)tiles->b,
                       offsets + slab * SLAB_CHUNKS);
         for (int i = 0; i < WARPGROUP_WARPS; i++) {
             memmove(tiles[i].b, tiles->b, instr->is.depth * sizeof *tiles->b);

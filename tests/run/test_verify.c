@@ -203,7 +203,9 @@ static void a_fault_in_a_chain_is_laid_at_its_launch(void **state) {
             History history = run_chain(&arena, &call, faulty, spoiled);
             Text report = {&arena};
             const char *error;
-            assert_int_equal(verify_history(&call, &history, targets, &report, &error), !faulty);
+            assert_int_equal(
+                verify_history(&call, &history, (ReferenceOptions){targets}, &report, &error),
+                !faulty);
             assert_null(error);
             const char *text = text_string(&report), *fault = strstr(text, "DIFFERS");
             assert_non_null(strstr(strstr(text, "after launch 2 of 3:\n"), "\ny: "));

@@ -44,7 +44,8 @@ SimResult trial_run_text(Trial *trial, const char *ptx) {
                         .param_count = 2,
                         .buffers = buffers,
                         .buffer_count = 2,
-                        .step_limit = 100000};
+                        .step_limit = 100000,
+                        .options = trial->options};
     return sim_launch(&test_arena, module, &launch);
 }
 

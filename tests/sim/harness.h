@@ -26,6 +26,7 @@ typedef struct Trial {
     uint32_t threads, blocks; // 32 and 1 if zero
     const char *directives;   // such as .maxnreg
     uint32_t shared_bytes;    // 8192 if zero
+    SimOptions options;
     uint32_t in[TRIAL_ROWS][ROW_WORDS], out[TRIAL_ROWS][ROW_WORDS];
 } Trial;
 

@@ -48,7 +48,11 @@ static bool run_edited(const char *old, const char *new, Text *report, SimStats 
     write_text("kernel.ptx", manual_block("ptx"));
     write_floats("x.npy", (float[]){0, 1, 2, 3});
     write_floats("y.npy", (float[]){0, 2.5F, 5, 7.5F});
-    return case_run(&test_arena, path_of("case.json"), report, stats);
+    SimResult result;
+    bool matches = case_run(&test_arena, path_of("case.json"), (SimOptions){0}, report, &result);
+    if (stats)
+        *stats = result.stats;
+    return matches;
 }
 
 static void the_example_passes(void **state) {

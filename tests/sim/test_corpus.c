@@ -26,7 +26,8 @@ static void cases_match(void **state) {
         "gemm_mxfp8_sm100",      "gemm_nvfp4_sm100"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         Text report = {&test_arena};
-        if (!case_run(&test_arena, corpus_path(names[i], "case.json"), &report, NULL))
+        if (!case_run(&test_arena, corpus_path(names[i], "case.json"), (SimOptions){0}, &report,
+                      NULL))
             fail_msg("%s", text_string(&report));
         assert_says(text_string(&report), "elements match", names[i]);
     }

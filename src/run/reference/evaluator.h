@@ -54,7 +54,15 @@ typedef struct Evaluator {
     Path path;
     int doubt_depth;     // how many uncertain `if`s enclose the code in hand
     const char *failure; // why evaluation has stopped, or NULL
+    Arena *results;      // outlives `arena`
 } Evaluator;
+
+// reference.c
+void evaluate_block(Evaluator *evaluator, const Block *block);
+Cell scalar_of(const Evaluator *evaluator, const Op *op);
+
+// chosen.c
+void evaluate_wanted_steps(Evaluator *evaluator, const Op *grid);
 
 // tiles.c
 Cell *buffer_reserve(Evaluator *evaluator, Buffer *buffer, int64_t count);

@@ -89,7 +89,21 @@ static Cell *output_cells(const Walk *walk, PlaneRole role) {
 static Cell read_entry(const Walk *walk, PlaneRole role, int64_t entry) {
     const Array *array = &walk->tensor->arrays[role];
     const Cell *cells = output_cells(walk, role);
-    return cells ? cells[entry] : cell_decode(array->format, array_code(array, entry));
+    if (cells)
+        return cells[entry];
+    const Call *call = &walk->evaluator->reference->call;
+    return cell_decode(array->format,
+                       array->data
+                           ? array_code(array, entry)
+                           : sparse_code(call, (PlaneEntry){walk->op->access.param, role, entry}));
+}
+
+static void write_entry(const Walk *walk, PlaneRole role, int64_t entry, Cell cell) {
+    Evaluator *evaluator = walk->evaluator;
+    cell_assign(&output_cells(walk, role)[entry], cell, evaluator->path);
+    if (evaluator->options.wanted)
+        VEC_PUSH(evaluator->results, &evaluator->reference->touched,
+                 (PlaneEntry){walk->op->access.param, role, entry});
 }
 
 static Cell walk_read(const Walk *walk, PlaneRole role) {
@@ -169,7 +183,7 @@ void evaluate_store(Evaluator *evaluator, const Op *op) {
             cell = add_atomically(array->format, &(*sums)[entry], cells[entry], cell);
         else if (*sums)
             (*sums)[entry] = (AtomicSum){0};
-        cell_assign(&cells[entry], cell, evaluator->path);
+        write_entry(&walk, walk.role, entry, cell);
     }
 }
 
@@ -288,8 +302,8 @@ void evaluate_quantize(Evaluator *evaluator, const Op *op) {
                                            : multiply_in_f32(factor, scale);
         }
         if (maxima && (!given || starts_block(&walk)))
-            cell_assign(&output_cells(&walk, PLANE_SCALES)[block], scale, evaluator->path);
-        cell_assign(&output_cells(&walk, PLANE_VALUES)[walk_entry(&walk, PLANE_VALUES)],
-                    quantized_element(&walk, values[walk.index], step), evaluator->path);
+            write_entry(&walk, PLANE_SCALES, block, scale);
+        write_entry(&walk, PLANE_VALUES, walk_entry(&walk, PLANE_VALUES),
+                    quantized_element(&walk, values[walk.index], step));
     }
 }

@@ -8,9 +8,7 @@
 
 #include <unistd.h>
 
-static void evaluate_block(Evaluator *evaluator, const Block *block);
-
-static Cell scalar_of(const Evaluator *evaluator, const Op *op) {
+Cell scalar_of(const Evaluator *evaluator, const Op *op) {
     return evaluator->tiles[op->id].data.cells[0];
 }
 
@@ -162,6 +160,8 @@ static void evaluate_steps(Evaluator *evaluator, const Op *op, const Window *con
                            int count) {
     if (count == 0) {
         evaluate_block(evaluator, &op->body);
+        if (op->kind == OP_GRID && evaluator->options.progress)
+            evaluator->options.progress->done++;
         return;
     }
     const Window *window = windows[0];
@@ -192,7 +192,16 @@ static int64_t grid_size(const Evaluator *evaluator, const Op *grid) {
 
 static void evaluate_grid(Evaluator *evaluator, const Op *op) {
     const Op *only = evaluator->options.only_grid;
-    if ((!only || only == op) && grid_size(evaluator, op) > 0)
+    SimProgress *progress = evaluator->options.progress;
+    if ((only && only != op) || grid_size(evaluator, op) == 0)
+        return;
+    if (progress) {
+        progress->done = 0;
+        progress->total = evaluator->options.wanted ? 0 : grid_size(evaluator, op);
+    }
+    if (evaluator->options.wanted)
+        evaluate_wanted_steps(evaluator, op);
+    else
         evaluate_steps(evaluator, op, op->windows.items, op->windows.count);
 }
 
@@ -226,7 +235,7 @@ static void (*const evaluators[])(Evaluator *, const Op *) = {
     [OP_GRID] = evaluate_grid,
 };
 
-static void evaluate_block(Evaluator *evaluator, const Block *block) {
+void evaluate_block(Evaluator *evaluator, const Block *block) {
     for (int i = 0; i < block->count && !evaluator->failure; i++)
         evaluators[block->items[i]->kind](evaluator, block->items[i]);
 }
@@ -257,7 +266,8 @@ int64_t reference_grid_size(Arena *arena, const Call *call, const Op *grid) {
 static bool check_memory(Arena *arena, const Call *call, const char **error) {
     int64_t bytes = 0, memory = size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
     for (int i = 0; i < call->kernel->params.count; i++)
-        if (call->kernel->params.items[i]->is_mut)
+        if (call->kernel->params.items[i]->is_mut &&
+            !call_is_sparse(call, call->kernel->params.items[i]))
             bytes = size_add(bytes, size_mul(tensor_count(&call->tensors[i]), sizeof(Cell)));
     if (bytes > memory)
         return FAIL(arena, error,
@@ -278,15 +288,50 @@ static void decode_output(Arena *arena, const Tensor *tensor, PlaneCells *output
     }
 }
 
+// Zeroed memory is a cell of 0, so all that is kept for each entry can be left untouched.
+static void map_output(Evaluator *evaluator, const Param *param) {
+    const Call *call = &evaluator->reference->call;
+    for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++) {
+        const Array *array = &call->tensors[param->index].arrays[role];
+        int64_t count = array->format ? array_count(array) : 0;
+        if (!count)
+            continue;
+        Cell *cells =
+            sparse_zeros(call->sparse, size_mul(count, 2 * sizeof(Cell) + sizeof(AtomicSum)),
+                         &evaluator->failure);
+        if (!cells)
+            return;
+        evaluator->reference->outputs[param->index].planes[role] = cells;
+        evaluator->atomic_sums[param->index * MAX_PLANES + role] = (AtomicSum *)(cells + 2 * count);
+        if (role == PLANE_SCALES)
+            evaluator->block_maxima[param->index] = (Buffer){cells + count, count};
+        if (role == PLANE_TENSOR_SCALE)
+            *cells = cell_decode(array->format, sparse_code(call, (PlaneEntry){param, role}));
+    }
+}
+
+// Rounds the cell as memory does, and returns its code.
+static uint64_t settle(const Format *format, Cell *cell) {
+    uint64_t code = cell_encode(format, *cell);
+    *cell = cell_either(cell_decode(format, code), *cell);
+    return code;
+}
+
 static void encode_output(const Tensor *tensor, const PlaneCells *output) {
     for (int role = 0; role < MAX_PLANES; role++) {
         const Array *array = &tensor->arrays[role];
-        for (int64_t i = 0, count = output->planes[role] ? array_count(array) : 0; i < count; i++) {
-            Cell *cell = &output->planes[role][i];
-            array_set_code(array, i, cell_encode(array->format, *cell));
-            *cell = cell_either(cell_decode(array->format, array_code(array, i)), *cell);
-        }
+        for (int64_t i = 0, count = output->planes[role] ? array_count(array) : 0; i < count; i++)
+            array_set_code(array, i, settle(array->format, &output->planes[role][i]));
     }
+}
+
+static void settle_touched(Arena *arena, Reference *reference, const PlaneEntries *wanted) {
+    VEC_FOR (entry, wanted)
+        VEC_PUSH(arena, &reference->touched, *entry);
+    entries_sort(&reference->touched);
+    VEC_FOR (entry, &reference->touched)
+        settle(reference->call.tensors[entry->param->index].arrays[entry->role].format,
+               &reference->outputs[entry->param->index].planes[entry->role][entry->index]);
 }
 
 bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
@@ -296,18 +341,26 @@ bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Ref
     const Kernel *kernel = call->kernel;
     *reference =
         (Reference){call_copy(arena, call), ARENA_ARRAY(arena, PlaneCells, kernel->params.count)};
-    for (int i = 0; i < kernel->params.count; i++)
-        if (kernel->params.items[i]->is_mut)
-            decode_output(arena, &reference->call.tensors[i], &reference->outputs[i]);
     Arena scratch = {0};
     Evaluator evaluator = evaluator_new(&scratch, reference, options);
+    evaluator.results = arena;
+    VEC_FOR (each, &kernel->params) {
+        const Param *param = *each;
+        if (param->is_mut && !call_is_sparse(call, param))
+            decode_output(arena, &reference->call.tensors[param->index],
+                          &reference->outputs[param->index]);
+        else if (param->is_mut && !evaluator.failure)
+            map_output(&evaluator, param);
+    }
     evaluate_block(&evaluator, &kernel->body);
     if (evaluator.failure)
         *error = arena_printf(arena, "%s", evaluator.failure);
     arena_free(&scratch);
     if (evaluator.failure)
         return false;
-    for (int i = 0; i < kernel->params.count; i++)
+    if (options.wanted)
+        settle_touched(arena, reference, options.wanted);
+    for (int i = 0; i < kernel->params.count && !options.wanted; i++)
         encode_output(&reference->call.tensors[i], &reference->outputs[i]);
     return true;
 }

@@ -3,8 +3,8 @@
 // beside every value the interval in which a correct kernel's value lies (cell.h).
 #pragma once
 
-#include "run/call.h"
 #include "run/reference/cell.h"
+#include "run/sparse.h"
 #include "support/text.h"
 
 typedef struct ReferenceOptions {
@@ -13,6 +13,9 @@ typedef struct ReferenceOptions {
     bool cover_unrounded;
     Text *printed;       // receives what the kernel prints, unless it is NULL
     const Op *only_grid; // the one grid to run, or NULL for all
+    // If set, only those steps of the grid run that store to these entries.
+    const PlaneEntries *wanted;
+    SimProgress *progress; // counts the steps of a grid, unless it is NULL
 } ReferenceOptions;
 
 // The cells of one tensor's planes, by PlaneRole.
@@ -26,6 +29,7 @@ typedef struct Reference {
     // A loop bound or a store's index that a correct kernel may compute otherwise, or NULL. The
     // intervals do not cover what would follow from that.
     const Op *undecided;
+    PlaneEntries touched; // with `wanted`: those, and all that their steps have stored to
 } Reference;
 
 // Runs a checked call, and leaves its tensors as they are. Fails if an `assert` does.

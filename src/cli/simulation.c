@@ -1,0 +1,106 @@
+// The simulator's options and counts, and the sim command.
+#include "cli/simulation.h"
+
+#include "run/case.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static bool parse_block(const char *text, uint64_t *block) {
+    *block = SIM_LAST_BLOCK;
+    return strcmp(text, "last") == 0 || parse_count(text, INT64_MAX, block);
+}
+
+static bool parse_blocks(Arena *arena, const char *list, SimOptions *options) {
+    char *rest = arena_printf(arena, "%s", list);
+    for (char *last; (last = strsep(&rest, ","));) {
+        const char *first = strsep(&last, "-");
+        SimBlockRange range;
+        if (!parse_block(first, &range.first) || !parse_block(last ? last : first, &range.last) ||
+            range.first > range.last)
+            return false;
+        VEC_PUSH(arena, &options->chosen, range);
+    }
+    return true;
+}
+
+Status read_sim_options(const Request *request, SimOptions *options) {
+    *options = (SimOptions){request->schedule != NULL, .profiles = request->profile};
+    if (request->schedule && !parse_count(request->schedule, UINT64_MAX, &options->seed))
+        return misuse(request, "--schedule takes a whole number, not '%s'", request->schedule);
+    if (request->blocks && !parse_blocks(request->arena, request->blocks, options))
+        return misuse(request,
+                      "--blocks takes numbers and rising ranges, as in 0,8-11,last, not '%s'",
+                      request->blocks);
+    if (request->format && !request->profile)
+        return misuse(request, "--format has no effect without --profile");
+    return STATUS_SUCCESS;
+}
+
+static void report_requests(const char *what, const uint64_t requests[6], Text *report) {
+    text_printf(report, "  global %s by bytes per thread:", what);
+    for (int size = 0; size < (requests[5] ? 6 : 5); size++)
+        text_printf(report, "%s %d: %llu", size ? "," : "", 1 << size,
+                    (unsigned long long)requests[size]);
+    text_printf(report, "\n");
+}
+
+void report_stats(const SimResult *result, Text *report) {
+    const SimStats *stats = &result->stats;
+    text_printf(
+        report,
+        "  instructions: %llu\n  tensor instructions: %llu\n  shared requests: %llu\n"
+        "  bank conflicts: %llu\n",
+        (unsigned long long)stats->instructions, (unsigned long long)stats->tensor_instructions,
+        (unsigned long long)stats->shared_requests, (unsigned long long)stats->bank_conflicts);
+    report_requests("loads", stats->global_load_requests, report);
+    report_requests("stores", stats->global_store_requests, report);
+    text_printf(report, "  bulk copies: loads: %llu, stores: %llu\n",
+                (unsigned long long)stats->bulk_loads, (unsigned long long)stats->bulk_stores);
+    VEC_FOR (traffic, &result->traffic)
+        text_printf(report, "  global bytes of %s: loaded %llu, stored %llu\n", traffic->name,
+                    (unsigned long long)traffic->loaded_sectors * SIM_SECTOR_BYTES,
+                    (unsigned long long)traffic->stored_sectors * SIM_SECTOR_BYTES);
+}
+
+static const char *position_string(Arena *arena, const Array *array, int64_t index) {
+    int64_t position[ARRAY_MAX_RANK];
+    position_of_index(index, array->shape, array->rank, position);
+    return shape_string(arena, position, array->rank);
+}
+
+void report_written(const Call *call, const PlaneEntries *entries, Text *report) {
+    Arena *arena = report->arena;
+    for (int start = 0, end = 0; start < entries->count; start = end) {
+        PlaneEntry first = entries->items[start];
+        while (end < entries->count && entries->items[end].param == first.param &&
+               entries->items[end].role == first.role)
+            end++;
+        const Tensor *tensor = &call->tensors[first.param->index];
+        const Array *array = &tensor->arrays[first.role];
+        bool has_planes = first.param->type.scale_count;
+        text_printf(report, "%s%s%s: %s written, from %s to %s\n", first.param->name,
+                    has_planes ? "." : "", has_planes ? tensor->planes[first.role].name : "",
+                    format_count(arena, end - start), position_string(arena, array, first.index),
+                    position_string(arena, array, entries->items[end - 1].index));
+    }
+}
+
+Status command_sim(Request *request) {
+    Text report = {request->arena};
+    SimOptions options;
+    SimResult result;
+    Meter meter;
+    if (read_sim_options(request, &options) != STATUS_SUCCESS)
+        return STATUS_USAGE;
+    options.progress = meter_start(&meter, "simulating");
+    bool matched = case_run(request->arena, request->file, options, &report, &result);
+    meter_stop(&meter);
+    if (!matched) {
+        fputs(text_string(&report), stderr);
+        return STATUS_FAULT;
+    }
+    if (request->stats)
+        report_stats(&result, &report);
+    return deliver_report(request, NULL, &(Profiles){&(Profile){NULL, &result}, 1}, &report);
+}
