@@ -1,135 +1,32 @@
 """Measures tensorc beside Triton, at equal tiles, and prints Markdown tables.
 
 No GPU is needed: the figures are counts from ptxas and the simulator, and compile times.
-To add a comparison, add a row to CASES.
 """
 
 import argparse
 import fnmatch
-import math
 import os
 import platform
 import re
 import shutil
-import subprocess
+import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import sass_stats
 import triton
-import triton_kernels as peer
+from cases import CASES, ROOT, Case, Peer
+from chart import chart
+from figures import BenchError, Compiled, run, simulated_bank_conflicts
+from triton_process import compile_peer
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "benchmarks.md"
 BEGIN, END = "<!-- figures: written by ./dev bench --write -->", "<!-- end of figures -->"
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    source: str
-    target: str
-    shape: str  # tile, warps and stages, for the reader
-    peer: peer.Build | None
-    extents: dict[str, int]  # a small problem for the simulator
-    constants: dict[str, int | str] = field(default_factory=dict)
-    scalars: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def warps(self) -> int:
-        return int(self.shape.split(", ")[1])
-
-    @property
-    def arguments(self) -> list[str]:
-        source = str(ROOT / self.source)
-        return [source, "--target", self.target, "--aligned", *flags("-D", self.constants)]
-
-
-# fmt: off
-CASES = [
-    Case("gemm", "examples/gemm.tsr", "sm_80", "128x256x64, 8, 3",
-         peer.build_gemm(80, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
-         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),
-    Case("w4a16", "bench/kernels/w4a16.tsr", "sm_80", "16x64x128, 4, 4",
-         peer.build_w4a16(80, 16, 64, warps=4, stages=4), {"M": 16, "N": 64, "K": 1024}),
-    Case("fp8_block", "bench/kernels/fp8_block.tsr", "sm_89", "128x128x128, 8, 3",
-         peer.build_fp8_block(89, 128, 128, warps=8, stages=3), {"M": 128, "N": 128, "K": 512}),
-    Case("attention", "bench/kernels/attention.tsr", "sm_80", "128x64x128, 8, 3",
-         peer.build_attention(80, (128, 64, 128), warps=8, stages=3),
-         {"H": 1, "S": 256}, scalars={"scale": 0.088}),
-    Case("softmax", "bench/kernels/softmax.tsr", "sm_80", "4096, 4, -",
-         peer.build_softmax(80, 4096, warps=4), {"M": 2, "N": 4096}),
-    Case("rmsnorm_fp8", "bench/kernels/rmsnorm_fp8.tsr", "sm_90a", "4096, 4, -",
-         peer.build_rmsnorm_fp8(90, 4096, warps=4), {"M": 2, "N": 4096}, scalars={"eps": 1e-6}),
-    Case("nvfp4", "bench/kernels/nvfp4.tsr", "sm_80", "16x64x128, 4, 4",
-         None, {"M": 16, "N": 64, "K": 1024}),
-    Case("mxfp4", "bench/kernels/mxfp4.tsr", "sm_80", "16x64x128, 4, 4",
-         None, {"M": 16, "N": 64, "K": 1024}),
-    Case("gemm_hopper", "examples/gemm.tsr", "sm_90a", "128x256x64, 8, 3",
-         peer.build_gemm_tma(90, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
-         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),
-    Case("fp8_block_hopper", "bench/kernels/fp8_block.tsr", "sm_90a", "128x128x128, 8, 4",
-         peer.build_fp8_block(90, 128, 128, warps=8, stages=4), {"M": 128, "N": 128, "K": 640},
-         constants={"STAGES": 4}),
-    Case("mxfp4_hopper", "bench/kernels/mxfp4.tsr", "sm_90a", "256x128x128, 8, 3",
-         peer.build_bf16_mxfp4(90, (256, 128, 128), warps=8, stages=3),
-         {"M": 256, "N": 128, "K": 512}, constants={"BM": 256, "BN": 128, "WARPS": 8, "STAGES": 3}),
-    Case("attention_hopper", "bench/kernels/attention.tsr", "sm_90a", "128x128x128, 8, 3",
-         peer.build_attention_tma(90, (128, 128, 128), warps=8, stages=3),
-         {"H": 1, "S": 512}, constants={"KEYS": 128}, scalars={"scale": 0.088}),
-    Case("nvfp4_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x256, 8, 2",
-         peer.build_scaled(120, "nvfp4", (128, 128, 256), warps=8, stages=3, tma=False),
-         {"M": 128, "N": 128, "K": 1024}),
-    Case("mxfp4_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x256, 8, 2",
-         peer.build_scaled(120, "mxfp4", (128, 128, 256), warps=8, stages=3, tma=False),
-         {"M": 128, "N": 128, "K": 1024}, constants={"Q": "MXFP4"}),
-    Case("mxfp8_scaled", "bench/kernels/block_scaled.tsr", "sm_120a", "128x128x128, 8, 2",
-         peer.build_scaled(120, "mxfp8", (128, 128, 128), warps=8, stages=3, tma=False),
-         {"M": 128, "N": 128, "K": 512}, constants={"Q": "MXFP8", "BK": 128}),
-    Case("gemm_tcgen05", "examples/gemm.tsr", "sm_100a", "128x256x64, 8, 4",
-         peer.build_gemm_tma(100, (128, 256, 64), warps=4, stages=4),
-         {"M": 256, "N": 256, "K": 384},
-         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 4}),
-    Case("gemm_ws_tcgen05", "examples/gemm.tsr", "sm_100a", "128x256x64, 8, 4",
-         peer.build_gemm_tma(100, (128, 256, 64), warps=4, stages=4, specialize=True),
-         {"M": 256, "N": 256, "K": 384},
-         constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 4}),
-    Case("nvfp4_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x256, 8, 4",
-         peer.build_scaled(100, "nvfp4", (128, 256, 256), warps=4, stages=4),
-         {"M": 256, "N": 256, "K": 1280}),
-    Case("mxfp4_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x256, 8, 4",
-         peer.build_scaled(100, "mxfp4", (128, 256, 256), warps=4, stages=4),
-         {"M": 256, "N": 256, "K": 1280}, constants={"S": "f8e8m0", "BLOCK": 32}),
-    Case("mxfp8_tcgen05", "bench/kernels/swizzled.tsr", "sm_100a", "128x256x128, 8, 4",
-         peer.build_scaled(100, "mxfp8", (128, 256, 128), warps=4, stages=4),
-         {"M": 256, "N": 256, "K": 640},
-         constants={"E": "f8e4m3", "S": "f8e8m0", "BLOCK": 32, "BK": 128}),
-]
-# fmt: on
-
-
-@dataclass(frozen=True)
-class Compiled:
-    stats: sass_stats.KernelStats
-    to_ptx_ms: float
-    warps: int  # that compute
-
-    @property
-    def other_instructions(self) -> int:
-        """For each warp in the tensor loop, with its share of what the loading warps execute."""
-        hot, loading = self.stats.hot, self.stats.loading
-        others = hot.instructions - hot.tensor_instructions
-        if loading is None:
-            return others
-        loading_warps = 1 if set(loading.global_loads) <= {"UTMALDG", "UBLKCP"} else 4
-        if any(opcode.startswith("UTC") for opcode in hot.tensor_opcodes):
-            return others + loading.instructions * loading_warps
-        return others + math.ceil(loading.instructions * loading_warps / self.warps)
+FRESH_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -138,27 +35,11 @@ class Result:
     ours: Compiled
     theirs: Compiled | None
     bank_conflicts: int
-    check_ms: float
-    check_megabytes: float
-
-
-class BenchError(Exception):
-    """A failure to report without a traceback."""
+    ms: dict[str, float]  # build, check; and with a peer, warm and fresh
+    megabytes: dict[str, float]  # build, check
 
 
 # Measuring
-
-
-def flags(option: str, values: Mapping[str, object]) -> list[str]:
-    return [word for name, value in values.items() for word in (option, f"{name}={value}")]
-
-
-def run(*command: str | Path) -> str:
-    """Both output streams of a command that must succeed."""
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise BenchError(f"{' '.join(map(str, command))}\n{done.stdout}{done.stderr}".strip())
-    return done.stdout + done.stderr
 
 
 def process_ms(*command: str | Path) -> float:
@@ -172,57 +53,37 @@ def peak_megabytes(*command: str | Path) -> float:
     return int(run("time", "-f", "%M", *command).split()[-1]) * 1024 / 1e6
 
 
-def triton_ms(build: peer.Build, ptx_file: Path) -> float:
+def triton_ms(peer: Peer, ptx_file: Path) -> float:
     """Compiles in this process, and times it up to the moment when ptxas would start."""
     reached_ptx: list[float] = []
-
-    def watch_last_stage(_backend: Any, stages: dict[str, Callable[..., Any]], *_: Any) -> None:
-        assemble = stages["cubin"]
-
-        def note_and_assemble(*arguments: Any) -> Any:
-            reached_ptx.append(time.perf_counter())
-            return assemble(*arguments)
-
-        stages["cubin"] = note_and_assemble
-
-    triton.knobs.runtime.add_stages_inspection_hook = watch_last_stage
     start = time.perf_counter()
-    try:
-        ptx_file.write_text(build.compile().asm["ptx"])
-    finally:
-        triton.knobs.runtime.add_stages_inspection_hook = None
+    ptx_file.write_text(compile_peer(peer, lambda: reached_ptx.append(time.perf_counter())))
     return (reached_ptx[0] - start) * 1e3
-
-
-def compiled(ptx_file: Path, times: list[float], warps: int) -> Compiled:
-    (stats,) = sass_stats.analyse(ptx_file)
-    return Compiled(stats, min(times), warps)
-
-
-def simulated_bank_conflicts(tensorc: Path, case: Case) -> int:
-    """Also verifies the kernel, so that no figure comes from a wrong one."""
-    inputs = ["--random", *flags("--extent", case.extents), *flags("--in", case.scalars)]
-    report = run(tensorc, "run", *case.arguments, *inputs, "--verify", "--stats")
-    (count,) = re.findall(r"bank conflicts: (\d+)", report)
-    return int(count)
 
 
 def measure(tensorc: Path, case: Case, repeat: int, folder: Path) -> Result:
     our_ptx, their_ptx = folder / f"{case.name}.ptx", folder / f"{case.name}.triton.ptx"
-    ours, theirs, checks = [], [], []
+    commands: dict[str, list[str | Path]] = {
+        "build": [tensorc, "build", *case.arguments, "-o", our_ptx],
+        "check": [tensorc, "check", *case.arguments],
+    }
+    fresh = [sys.executable, "-B", str(ROOT / "bench" / "triton_process.py"), case.name]
+    ms: dict[str, float] = {}
     # Taking turns lets a busy spell on the machine hit both compilers.
-    for _ in range(repeat):
-        ours.append(process_ms(tensorc, "build", *case.arguments, "-o", our_ptx))
-        checks.append(process_ms(tensorc, "check", *case.arguments))
+    for turn in range(repeat):
+        times = {name: process_ms(*command) for name, command in commands.items()}
         if case.peer:
-            theirs.append(triton_ms(case.peer, their_ptx))
+            times["warm"] = triton_ms(case.peer, their_ptx)
+        if case.peer and turn < FRESH_REPEATS:
+            times["fresh"] = process_ms(*fresh)
+        ms |= {name: min(each, ms.get(name, each)) for name, each in times.items()}
     return Result(
         case=case,
-        ours=compiled(our_ptx, ours, case.warps),
-        theirs=compiled(their_ptx, theirs, case.warps) if case.peer else None,
+        ours=Compiled.of(our_ptx, case.warps),
+        theirs=Compiled.of(their_ptx, case.warps) if case.peer else None,
         bank_conflicts=simulated_bank_conflicts(tensorc, case),
-        check_ms=min(checks),
-        check_megabytes=peak_megabytes(tensorc, "check", *case.arguments),
+        ms=ms,
+        megabytes={name: peak_megabytes(*command) for name, command in commands.items()},
     )
 
 
@@ -232,9 +93,8 @@ def prepare_triton(cache: Path) -> None:
     if ptxas is None:
         raise BenchError("ptxas not found: put it on PATH or set $PTXAS")
     os.environ["TRITON_PTXAS_PATH"] = os.environ["TRITON_PTXAS_BLACKWELL_PATH"] = ptxas
-    triton.knobs.cache.dir = str(cache)
-    triton.knobs.compilation.always_compile = True
-    peer.build_softmax(80, 128, warps=1).compile()
+    os.environ["TRITON_CACHE_DIR"] = str(cache)
+    compile_peer(Peer.of("softmax", 80, 128, warps=1), lambda: None)
 
 
 # Reporting
@@ -250,8 +110,12 @@ def ratio(figure: Callable[[Compiled], float]) -> Column:
     return lambda row: f"{figure(row.ours) / figure(row.theirs):.2f}" if row.theirs else "-"
 
 
-def shared_loads(side: Compiled) -> str:
-    return ", ".join(f"{n} {kind}" for kind, n in side.stats.hot.shared_loads.items()) or "none"
+def speedup(row: Result, name: str) -> float:
+    return row.ms[name] / row.ms["build"]
+
+
+def triton_time(name: str) -> Column:
+    return lambda row: f"{row.ms[name]:.0f} ({speedup(row, name):.1f}x)" if row.theirs else "-"
 
 
 CODE_COLUMNS: dict[str, Column] = {
@@ -263,16 +127,18 @@ CODE_COLUMNS: dict[str, Column] = {
     "Tensor": both(lambda side: side.stats.hot.tensor_instructions),
     "Non-tensor": both(lambda side: side.other_instructions),
     "Ratio": ratio(lambda side: side.other_instructions),
-    "Shared loads": both(shared_loads),
+    "Goal": lambda row: row.case.goal or "-",
     "Bank conflicts": lambda row: row.bank_conflicts,
 }
 
 TIME_COLUMNS: dict[str, Column] = {
     "Kernel": lambda row: row.case.name,
-    "To PTX, ms": both(lambda side: round(side.to_ptx_ms)),
-    "Ratio": ratio(lambda side: side.to_ptx_ms),
-    "`check`, ms": lambda row: f"{row.check_ms:.1f}",
-    "`check`, peak MB": lambda row: f"{row.check_megabytes:.1f}",
+    "To PTX, ms": lambda row: round(row.ms["build"]),
+    "Peak MB": lambda row: round(row.megabytes["build"]),
+    "Warm Triton, ms": triton_time("warm"),
+    "Fresh Triton, ms": triton_time("fresh"),
+    "`check`, ms": lambda row: f"{row.ms['check']:.1f}",
+    "`check`, peak MB": lambda row: f"{row.megabytes['check']:.1f}",
 }
 
 
@@ -293,6 +159,16 @@ def conditions(repeat: int) -> str:
 
 def report(results: list[Result], repeat: int) -> str:
     parts = [conditions(repeat), table(CODE_COLUMNS, results), table(TIME_COLUMNS, results)]
+    paired = [result for result in results if result.theirs]
+    if paired:
+        warm, fresh = (
+            statistics.geometric_mean(speedup(row, name) for row in paired)
+            for name in ("warm", "fresh")
+        )
+        parts.append(
+            f"As a geometric mean, tensorc reaches PTX {warm:.1f} times as fast as a warm Triton, "
+            f"and {fresh:.1f} times as fast as a fresh one."
+        )
     for result in results:
         for name, side in (("tensorc", result.ours), ("Triton", result.theirs)):
             notes = side.stats.ptxas_notes if side else []
@@ -300,7 +176,17 @@ def report(results: list[Result], repeat: int) -> str:
     return "\n\n".join(parts)
 
 
-def rewrite_page(figures: str) -> None:
+def rewrite_page(figures: str, results: list[Result]) -> None:
+    bars = [
+        (
+            f"{row.case.name}, {row.case.target}",
+            row.ours.other_instructions / row.theirs.other_instructions,
+            row.case.goal,
+        )
+        for row in results
+        if row.theirs
+    ]
+    PAGE.with_suffix(".svg").write_text(chart(bars))
     page = PAGE.read_text()
     if BEGIN not in page or END not in page:
         raise BenchError(f"{PAGE} lacks the lines {BEGIN} and {END}")
@@ -346,7 +232,7 @@ def main() -> int:
     if len(results) < len(cases):
         return 1
     if arguments.write:
-        rewrite_page(figures)
+        rewrite_page(figures, results)
     return 0
 
 

@@ -42,7 +42,9 @@ KERNELS = [
 ]
 FOUR_BITS = {"linear", "w4a16", "rmsnorm", "w4a4"}
 
-LOAD = re.compile(r"(?<![\w.])ld\.(?:shared|global)[\w.:]*?\.[bu](8|16|32)\s+([^\[;]+)\[([^\]]+)\];")
+LOAD = re.compile(
+    r"(?<![\w.])ld\.(?:shared|global)[\w.:]*?\.[bu](8|16|32)\s+([^\[;]+)\[([^\]]+)\];"
+)
 WORDS = re.compile(r"(?<![\w.])(?:ld\.shared|ldmatrix)[\w.]*\.b(?:32|16)\s+\{?\s*(%r\d+)[^;]*;")
 NARROWING = re.compile(r"(cvt\S*\.e2m1x2\.f32\s+[^,]+, )([^,]+), ([^;]+);")
 
@@ -59,7 +61,8 @@ def shifted(ptx: str, site: re.Match[str]) -> str:
 
 
 def nibbles_swapped(ptx: str, site: re.Match[str]) -> str:
-    swap = "{{ .reg .b32 up; shl.b32 up, {0}, 4; shr.u32 {0}, {0}, 4; lop3.b32 {0}, up, {0}, {1}, 228; }}"
+    swap = "{{ .reg .b32 up; shl.b32 up, {0}, 4; shr.u32 {0}, {0}, 4;"
+    swap += "lop3.b32 {0}, up, {0}, {1}, 228; }}"
     return replaced(ptx, site, site[0] + swap.format(site[1], 0xF0F0F0F0))
 
 
@@ -100,7 +103,11 @@ def is_caught(command: list[str], sizes: list[str], ptx: str, folder: Path) -> b
 def excuse(ptx: str, site: re.Match[str]) -> str | None:
     before, after = ptx[max(site.start() - 2000, 0) : site.start()], ptx[site.end() :]
     for earlier, own, later, reason in HARMLESS:
-        if re.match(own, site[0]) and re.search(f"(?:{earlier})$", before) and re.match(later, after):
+        if (
+            re.match(own, site[0])
+            and re.search(f"(?:{earlier})$", before)
+            and re.match(later, after)
+        ):
             return reason
     return None
 

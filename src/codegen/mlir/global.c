@@ -58,12 +58,20 @@ static void store_if(Ir *ir, Val condition, Val pointer, int bytes, const Val *w
     ir_effect(ir, VOID, ir_assembly(ir, ptx, inputs[count], true, count + 2, operands));
 }
 
-static Pieces pieces_of(const Node *node, bool vectors) {
+// A run that an edge may cut goes in pieces that are known to be whole, if it is `aligned`.
+static int careful_bytes(const Node *node, bool aligned) {
+    int64_t whole_bits = lowest_bit(node->place->limit_multiple * node->format->bits);
+    int64_t element = max_i64(node->format->bits / 8, 1);
+    return (int)(aligned ? max_i64(min_i64(whole_bits / 8, node->runs.piece_bytes), element)
+                         : element);
+}
+
+static Pieces pieces_of(const Node *node, bool vectors, bool aligned) {
     Pieces pieces = {.careful = !vectors};
     FOR_BITS (bit, node->runs.bits)
         pieces.run.values[pieces.run.value_count++] = bit;
     pieces.run_bytes = (node->format->bits << pieces.run.value_count) / 8;
-    pieces.bytes = vectors ? node->runs.piece_bytes : (int)max_i64(node->format->bits / 8, 1);
+    pieces.bytes = vectors ? node->runs.piece_bytes : careful_bytes(node, aligned);
     return pieces;
 }
 
@@ -111,7 +119,7 @@ static void store_run(Emitter *emitter, const Tile *tile, Coord coord, const Pie
             ir_and(ir, reach.valid, tile_value(emitter, tile->inputs[node->place->guard], coord));
     for (int offset = 0; offset < pieces->run_bytes; offset += pieces->bytes) {
         Val part = ir_shift(ir, words[offset / 4], -8 * (offset % 4));
-        if (bits < 8 && reach.left &&
+        if (node->place->limit_multiple * bits % 8 != 0 && reach.left &&
             pieces->careful) { // the bits past a row's end are written as 0
             Val used = ir_plus(ir, ir_times(ir, reach.left, bits), -8 * offset);
             used = ir_smax(ir, ir_smin(ir, used, ir_i32(ir, 8)), ir_i32(ir, 0));
@@ -128,7 +136,7 @@ static void store_run(Emitter *emitter, const Tile *tile, Coord coord, const Pie
 // Moves every run, from or to the next of `words`. Returns how many words it loaded.
 static int move_runs(Emitter *emitter, const Tile *tile, bool vectors, Val *words) {
     const Node *node = tile->node;
-    Pieces pieces = pieces_of(node, vectors);
+    Pieces pieces = pieces_of(node, vectors, emitter->aligned);
     int count = 0;
     FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
         if (!shape_holds(&node->shape, coord))
@@ -181,7 +189,7 @@ static Element load_field(Emitter *emitter, const Tile *tile, Coord coord) {
 
 void emit_load(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node;
-    Pieces pieces = pieces_of(node, true);
+    Pieces pieces = pieces_of(node, true, true);
     const Val *words = pieces.bytes ? move_tile(emitter, tile, new_words(emitter, tile)) : NULL;
     FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
         if (!shape_holds(&node->shape, coord))
@@ -214,7 +222,7 @@ static void emit_atomic_add(Emitter *emitter, const Tile *tile, Coord coord) {
 
 void emit_store(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node;
-    Pieces pieces = pieces_of(node, true);
+    Pieces pieces = pieces_of(node, true, true);
     Val *words = new_words(emitter, tile), *next = words;
     FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
         if (!shape_holds(&node->shape, coord))

@@ -1,0 +1,44 @@
+"""No figure that needs no clock is worse than docs/benchmarks.md says."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from driver import ROOT, TENSORC
+
+sys.path.insert(0, str(ROOT / "bench"))
+os.environ["PATH"] += os.pathsep + "/usr/local/cuda/bin"
+
+from cases import CASES  # noqa: E402
+from figures import Compiled, run, simulated_bank_conflicts  # noqa: E402
+
+PAGE = (ROOT / "docs" / "benchmarks.md").read_text()
+EACH_CASE = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+def published(case, column):
+    """tensorc's side of a cell of the first table."""
+    rows = [line.strip("| ").split(" | ") for line in PAGE.splitlines() if line.startswith("| ")]
+    row = next(row for row in rows if row[:2] == [case.name, case.target])
+    return int(row[rows[0].index(column)].split(" / ")[0])
+
+
+@EACH_CASE
+def test_bank_conflicts(case):
+    assert simulated_bank_conflicts(Path(TENSORC), case) <= published(case, "Bank conflicts")
+
+
+@pytest.mark.skipif(not (shutil.which("ptxas") and shutil.which("nvdisasm")), reason="no CUDA")
+@EACH_CASE
+def test_machine_code(case, tmp_path):
+    run(TENSORC, "build", *case.arguments, "-o", tmp_path / "kernel.ptx")
+    ours = Compiled.of(tmp_path / "kernel.ptx", case.warps)
+    assert ours.stats.spill_store_bytes == 0 and not ours.stats.ptxas_notes
+    # Another release of ptxas schedules a little differently.
+    same = f"release {re.search(r'ptxas ([0-9.]+[0-9])', PAGE)[1]}" in run("ptxas", "--version")
+    slack = 1 if same else 1.1
+    assert ours.other_instructions <= slack * published(case, "Non-tensor")
+    assert ours.stats.registers <= slack * published(case, "Registers")
