@@ -130,8 +130,10 @@ static const Reference *reference_of(Run *run, bool cover_unrounded) {
     // A run that only checks another's results would print everything a second time.
     ReferenceOptions options = {run->compilation.program->target, cover_unrounded,
                                 run->results.kernel ? NULL : &printed};
-    if (run->request->blocks)
+    if (run->request->blocks) {
+        options.only_grid = run->sparse.grid;
         options.wanted = &run->records.items[0].written;
+    }
     const char *error;
     Meter meter;
     options.progress = meter_start(&meter, "evaluating the reference");
@@ -150,9 +152,10 @@ static Status simulate(Run *run, Job job, const Text *ptx) {
     const char *error, *name = request->ptx
                                    ? request->ptx
                                    : arena_printf(request->arena, "%s.ptx", job.call->kernel->name);
-    const SimModule *module = sim_load(request->arena, name, text_string(ptx), ptx->length, &error);
+    SimModule *module = sim_load(request->arena, name, text_string(ptx), ptx->length, &error);
     if (!module)
         return fault("%s", error);
+    restore_paths(run->compilation.program, module);
     SaveOptions saving = {request->save_case, text_string(ptx), run->compilation.program->target,
                           module, request->save_case ? reference_of(run, false) : NULL};
     if (saving.folder && !saving.reference)
@@ -219,11 +222,8 @@ static Status execute(Run *run) {
     run->results = call_copy(request->arena, &run->inputs);
     Job job = job_new(request->arena, plan_interface(run->compilation.plans.items[0]),
                       &run->results, (RowLayout)request->layout);
-    if (request->blocks && job.interface->launches.count != 1)
-        return misuse(request, "--blocks needs a kernel of one launch, and '%s' has %d",
-                      job.call->kernel->name, job.interface->launches.count);
     run->job = job;
-    if (request->verify && job.interface->launches.count > 1)
+    if (request->verify && !request->blocks && job.interface->launches.count > 1)
         job.history = &run->history;
     if (request->on == ON_GPU) {
         text_printf(&run->report, "run on %s for %s\n", run->gpu.name, target);
@@ -293,25 +293,6 @@ static void report_first_values(Run *run) {
     }
 }
 
-// The tensors that --in does not give.
-static void make_sparse(Run *run) {
-    const Request *request = run->request;
-    const Kernel *kernel = run->inputs.kernel;
-    uint64_t seed = 0;
-    if (request->seed)
-        parse_count(request->seed, UINT64_MAX, &seed); // bind_inputs refuses a bad one
-    run->sparse = sparse_new(request->arena, kernel, seed);
-    run->inputs.sparse = &run->sparse;
-    VEC_FOR (param, &kernel->params) {
-        bool is_given = false;
-        size_t length = strlen((*param)->name);
-        VEC_FOR (input, &request->inputs)
-            is_given |= strcspn(input->name, ".") == length &&
-                        strncmp(input->name, (*param)->name, length) == 0;
-        run->sparse.params[(*param)->index].is_sparse = (*param)->is_tensor && !is_given;
-    }
-}
-
 static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     const Request *request = run->request;
     Status status = compile_one(request, with_plan, &run->compilation);
@@ -320,12 +301,10 @@ static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     run->inputs = call_new(request->arena, run->compilation.kernels.items[0]);
     run->expected = ARENA_ARRAY(request->arena, Tensor, run->inputs.kernel->params.count);
     status = read_outputs(run);
-    // As for a description, a tensor that is not given becomes an outline.
-    Request binding = *request;
-    if (request->blocks) {
-        make_sparse(run);
-        binding.describe = "";
-    }
+    if (status == STATUS_SUCCESS && request->blocks)
+        status = make_sparse(request, &run->inputs, &run->sparse);
+    Request binding = *request; // as for --describe, a tensor that is not given stays an outline
+    binding.describe = request->blocks;
     if (status == STATUS_SUCCESS)
         status = bind_inputs(&binding, needs_all_inputs, &run->inputs);
     for (int i = 0; i < request->expectations.count && status == STATUS_SUCCESS; i++)

@@ -12,7 +12,7 @@ static bool parse_block(const char *text, uint64_t *block) {
 }
 
 static bool parse_blocks(Arena *arena, const char *list, SimOptions *options) {
-    char *rest = arena_printf(arena, "%s", list);
+    char *rest = arena_printf(arena, "%s", strchr(list, ':') ? strchr(list, ':') + 1 : list);
     for (char *last; (last = strsep(&rest, ","));) {
         const char *first = strsep(&last, "-");
         SimBlockRange range;
@@ -35,6 +35,68 @@ Status read_sim_options(const Request *request, SimOptions *options) {
     if (request->format && !request->profile)
         return misuse(request, "--format has no effect without --profile");
     return STATUS_SUCCESS;
+}
+
+// The launch's number comes before a colon.
+static Status find_chosen_grid(const Request *request, const Kernel *kernel, const Op **grid) {
+    Vec(const Op *) grids = {0};
+    VEC_FOR (op, &kernel->body)
+        if ((*op)->kind == OP_GRID)
+            VEC_PUSH(request->arena, &grids, *op);
+    const char *colon = strchr(request->blocks, ':');
+    uint64_t number = grids.count == 1;
+    if (colon &&
+        !parse_count(arena_strndup(request->arena, request->blocks, colon - request->blocks),
+                     grids.count, &number))
+        number = 0;
+    if (!number || !grids.items) {
+        misuse(request,
+               "'%s' has %d launch%s; --blocks must start with the number of one, as in 1:0,last",
+               kernel->name, grids.count, grids.count == 1 ? "" : "es");
+        return STATUS_USAGE;
+    }
+    *grid = grids.items[number - 1];
+    return STATUS_SUCCESS;
+}
+
+Status make_sparse(const Request *request, Call *call, Sparse *sparse) {
+    const Op *grid;
+    if (find_chosen_grid(request, call->kernel, &grid) != STATUS_SUCCESS)
+        return STATUS_USAGE;
+    uint64_t seed = 0;
+    if (request->seed)
+        parse_count(request->seed, UINT64_MAX, &seed); // bind_inputs refuses a bad one
+    *sparse = sparse_new(request->arena, call->kernel, grid, seed);
+    call->sparse = sparse;
+    VEC_FOR (param, &call->kernel->params) {
+        bool is_given = false;
+        size_t length = strlen((*param)->name);
+        VEC_FOR (input, &request->inputs)
+            is_given |= strcspn(input->name, ".") == length &&
+                        strncmp(input->name, (*param)->name, length) == 0;
+        sparse->params[(*param)->index].is_sparse = (*param)->is_tensor && !is_given;
+    }
+    return STATUS_SUCCESS;
+}
+
+static bool is_plain_form(const char *plain, const char *path) {
+    for (; *plain && *path; plain++, path++)
+        if (*plain != *path &&
+            (*plain != '_' || (*path >= ' ' && *path <= '~' && !strchr("\"\\", *path))))
+            return false;
+    return *plain == *path;
+}
+
+// A name that fits several paths stays as it is.
+void restore_paths(const Program *program, SimModule *module) {
+    const char **name;
+    for (int i = 0; (name = sim_source_name(module, i)); i++) {
+        const char *plain = *name;
+        int found = 0;
+        VEC_FOR (source, &program->sources)
+            if (is_plain_form(plain, (*source)->path))
+                *name = found++ ? plain : (*source)->path;
+    }
 }
 
 static void report_requests(const char *what, const uint64_t requests[6], Text *report) {

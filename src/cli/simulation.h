@@ -8,6 +8,10 @@
 
 // simulation.c
 Status read_sim_options(const Request *request, SimOptions *options);
+// For --blocks: the tensors that --in does not give become sparse.
+Status make_sparse(const Request *request, Call *call, Sparse *sparse);
+// PTX holds only plain ASCII paths. This gives the module the real ones.
+void restore_paths(const Program *program, SimModule *module);
 void report_stats(const SimResult *result, Text *report);
 // For each plane, how many of its entries are listed, and the first and the last.
 void report_written(const Call *call, const PlaneEntries *entries, Text *report);

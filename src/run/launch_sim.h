@@ -17,5 +17,5 @@ bool simulate_grid(const Job *job, const SimModule *module, const Launch *launch
                    LaunchRecord *record, const char **error);
 
 // Runs each grid, and puts the results in the call's `mut` tensors. Appends a record for each grid,
-// up to one that fails.
+// up to one that fails. A sparse call has one grid to run.
 bool job_simulate(Job job, const SimModule *module, LaunchRecords *records, const char **error);

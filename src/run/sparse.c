@@ -40,10 +40,11 @@ void entries_sort(PlaneEntries *entries) {
     entries->count = kept;
 }
 
-Sparse sparse_new(Arena *arena, const Kernel *kernel, uint64_t seed) {
-    Sparse sparse = {arena, ARENA_ARRAY(arena, SparseParam, kernel->params.count)};
-    for (int i = 0; i < kernel->params.count; i++)
-        sparse.params[i].stream = random_stream(kernel->params.items[i]->name, seed);
+Sparse sparse_new(Arena *arena, const Kernel *kernel, const Op *grid, uint64_t seed) {
+    Sparse sparse = {arena, grid, ARENA_ARRAY(arena, SparseParam, kernel->params.count)};
+    VEC_FOR (param, &kernel->params)
+        sparse.params[(*param)->index] = (SparseParam){
+            .is_written = block_writes(&grid->body, *param), random_stream((*param)->name, seed)};
     return sparse;
 }
 
@@ -68,9 +69,9 @@ void *sparse_zeros(Sparse *sparse, int64_t bytes, const char **error) {
 
 uint64_t sparse_code(const Call *call, PlaneEntry entry) {
     const Tensor *outline = &call->tensors[entry.param->index];
-    if (!entry.param->is_mut)
-        return random_entry(outline, entry.role, call->sparse->params[entry.param->index].stream,
-                            entry.index);
+    const SparseParam *param = &call->sparse->params[entry.param->index];
+    if (!param->is_written)
+        return random_entry(outline, entry.role, param->stream, entry.index);
     return entry.role == PLANE_TENSOR_SCALE ? number_encode(outline->arrays[entry.role].format, 1)
                                             : 0;
 }

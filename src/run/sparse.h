@@ -1,6 +1,6 @@
 // Tensors that are too large to make, for running a few blocks of a huge launch. Each entry is a
-// function of its number: random in an input, and zero in an output. Memory is reserved whole, and
-// a page is filled when it is first touched.
+// function of its number: zero if the grid writes the tensor, and otherwise random. Memory is
+// reserved whole, and a page is filled when it is first touched.
 #pragma once
 
 #include "run/call.h"
@@ -24,7 +24,7 @@ void entries_sort(PlaneEntries *entries);
 typedef struct SparsePlane SparsePlane;
 
 typedef struct SparseParam {
-    bool is_sparse;
+    bool is_sparse, is_written;
     uint64_t stream;
     SparsePlane *planes[MAX_PLANES]; // by role, once they are in device memory
 } SparseParam;
@@ -36,12 +36,13 @@ typedef struct Mapping {
 
 struct Sparse {
     Arena *arena;
+    const Op *grid; // the only one that runs
     SparseParam *params;
     Vec(Mapping) mappings;
 };
 
 // No parameter is sparse yet.
-Sparse sparse_new(Arena *arena, const Kernel *kernel, uint64_t seed);
+Sparse sparse_new(Arena *arena, const Kernel *kernel, const Op *grid, uint64_t seed);
 void sparse_free(Sparse *sparse);
 
 static inline bool call_is_sparse(const Call *call, const Param *param) {

@@ -8,6 +8,7 @@
 void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type, int depth,
                         int halves, float *matrix);
 void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile);
+// Needs room for four rows, even where the sums fill two.
 void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);
 
 // Decodes a block scale. A ue4m3 with its top bit set is blamed on `lane`.

@@ -153,7 +153,7 @@ static const char *choose_clusters(Arena *arena, Grid *grid) {
         for (int i = 0; i < 2; i++) {
             ends[i] = ends[i] == SIM_LAST_BLOCK ? last : ends[i];
             if (ends[i] > last)
-                return arena_printf(arena, "there is no block %llu; the grid has blocks 0 to %llu",
+                return arena_printf(arena, "there is no block %llu; the grid's last is %llu",
                                     (unsigned long long)ends[i], (unsigned long long)last);
         }
         if (ends[0] > ends[1])

@@ -15,17 +15,12 @@ static int per_register(const PtxType *type) {
     return 32 / type->bits;
 }
 
-// A register's lanes in the order [place][group], and back.
+// A register's lanes in the order [place][group]. Loops that are left rolled become shuffles.
 INLINE void order_by_place(const uint32_t *restrict row, uint32_t *restrict words) {
+#pragma GCC unroll 1
     for (int group = 0; group < GROUPS; group++)
         for (int place = 0; place < PLACES; place++)
             words[place * GROUPS + group] = row[group * PLACES + place];
-}
-
-INLINE void order_by_lane(const uint32_t *restrict words, uint32_t *restrict row) {
-    for (int group = 0; group < GROUPS; group++)
-        for (int place = 0; place < PLACES; place++)
-            row[group * PLACES + place] = words[place * GROUPS + group];
 }
 
 VECTORIZED void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type,
@@ -46,31 +41,34 @@ VECTORIZED void sim_unpack_operand(const Warp *warp, const Operand *registers, c
     }
 }
 
+// The sums go through words in the tile's order, where value i of each lane is column 2t + i % 2.
 VECTORIZED void sim_unpack_sums(const Warp *warp, const Operand *registers, MatrixTile *tile) {
-    int e = per_register(tile->sum_type);
+    uint32_t words[PLACES][2][2][GROUPS];
+    bool is_packed = tile->sum_type->bits == 16;
     for (int i = 0; i < 4; i++) {
-        Row words;
-        double values[LANES];
-        order_by_place(warp->rows[registers[e == 1 ? i : i / 2].row], words);
-        sim_decode_sums(tile->sum_type, words, 16 * (i & (e - 1)), LANES, values);
-        for (int t = 0; t < PLACES; t++)
-            memcpy(&tile->sums[2 * t + i % 2][i / 2 * GROUPS], &values[t * GROUPS],
-                   GROUPS * sizeof(double));
+        const uint32_t *row = warp->rows[registers[is_packed ? i / 2 : i].row];
+        int shift = is_packed ? 16 * (i % 2) : 0;
+#pragma GCC unroll 1
+        for (int g = 0; g < GROUPS; g++)
+            for (int t = 0; t < PLACES; t++)
+                words[t][i % 2][i / 2][g] = row[g * PLACES + t] >> shift;
     }
+    sim_decode_sums(tile->sum_type, (uint32_t *)words, TILE_SUMS, (double *)tile->sums);
 }
 
-VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows) {
-    for (int i = 0; i < 4; rows++) {
-        Row words = {0};
-        for (int shift = 0; shift < 32; shift += tile->sum_type->bits, i++) {
-            double values[LANES];
+VECTORIZED void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *restrict rows) {
+    uint32_t words[PLACES][2][2][GROUPS];
+    sim_encode_sums(tile->sum_type, (const double *)tile->sums, saturate, TILE_SUMS,
+                    (uint32_t *)words);
+    for (int i = 0; i < 4; i++) {
+#pragma GCC unroll 1
+        for (int g = 0; g < GROUPS; g++)
             for (int t = 0; t < PLACES; t++)
-                memcpy(&values[t * GROUPS], &tile->sums[2 * t + i % 2][i / 2 * GROUPS],
-                       GROUPS * sizeof(double));
-            sim_encode_sums(tile->sum_type, values, saturate, shift, LANES, words);
-        }
-        order_by_lane(words, *rows);
+                rows[i][g * PLACES + t] = words[t][i % 2][i / 2][g];
     }
+    for (int i = 0; tile->sum_type->bits == 16 && i < 2; i++)
+        FOR_LANES (lane)
+            rows[i][lane] = rows[2 * i][lane] | rows[2 * i + 1][lane] << 16;
 }
 
 // An f16 wmma names only its accumulators' types.

@@ -57,5 +57,10 @@ void ptx_parse_file(Parser *parser, uint32_t line) {
         append_unquoted(&path, ptx_advance(parser).word);
     }
     *name = text_string(&path);
+    VEC_PUSH(parser->arena, &parser->module->source_names, name);
     skip_rest_of_line(parser, line);
+}
+
+const char **sim_source_name(SimModule *module, int index) {
+    return index < module->source_names.count ? module->source_names.items[index] : NULL;
 }

@@ -215,5 +215,6 @@ struct SimModule {
     const PtxTarget *target;
     bool arch_specific;
     Vec(Kernel *) kernels;
+    Vec(const char **) source_names;
     Vec(uint8_t) constants; // the .const and .global variables, at WINDOW_OF(SPACE_CONST)
 };

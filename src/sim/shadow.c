@@ -212,15 +212,32 @@ INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, ui
         copy_bytes(memory + offset, data, size);
 }
 
+// The commonest read: of a whole chunk, which a barrier has ordered after its write and after the
+// warp's last read. Returns false, with nothing done, for any other.
+INLINE bool read_settled_chunk(const Warp *warp, Stamp stamp, uint32_t chunk) {
+    const Shadow *shadow = warp->block->shadow;
+    Cell *cell = &shadow->planes[0].cells[chunk];
+    Stamp *slot = &shadow->planes[0].reads[warp->index * shadow->chunk_count + chunk];
+    if (shadow->cell_bytes[chunk] != CHUNK_BYTES || cell->copies || cell->signalled ||
+        !cell->write.time ||
+        cell->write.time >= warp->neighbours[cell->write.thread / LANES].seen.all ||
+        (cell->readers >> warp->index & 1 && slot->time >= warp->neighbours[warp->index].seen.all))
+        return false;
+    *slot = stamp;
+    cell->readers |= 1U << warp->index;
+    return true;
+}
+
 void sim_shadow_touch(Warp *warp, const Instr *instr, Touch touch, uint32_t lanes,
                       const uint32_t *offsets, uint32_t size, const uint8_t *data) {
     Block *block = warp->block;
     Stamp first = {warp->cluster->time, instr - block->grid->kernel->code.items,
                    warp->index * LANES, 0, instr->flow == FLOW_WARP};
     FOR_BITS (lane, lanes) {
-        Stamp stamp = first;
-        stamp.thread |= lane;
-        stamp.second_lane = lane;
+        Stamp stamp = {first.time, first.pc, first.thread | lane, lane, first.joint};
+        if (touch == TOUCH_READ && size == CHUNK_BYTES &&
+            read_settled_chunk(warp, stamp, offsets[lane] / CHUNK_BYTES))
+            continue;
         if (touch == TOUCH_READ) // the commonest gets code of its own
             visit_lane(warp, stamp, TOUCH_READ, offsets[lane], size, NULL);
         else

@@ -129,21 +129,52 @@ static void check_write(Access access, const Cell *cell) {
         report_unfenced(access, writer);
 }
 
-// A tile is mostly the work of one copy, so `passed` remembers the last cell that was checked.
-static void check_chunk(Access access, Cell *passed) {
+// Working code often leaves the fence out, but a load can then see what the copy writes after it.
+static void check_read(Access access, Stamp read) {
+    check_order(access, read, true);
+    if (!clock_covers(known_of(access, read).fenced, read, true))
+        sim_warn(
+            access.warp,
+            "the copy overwrites what ordinary loads have read, with no fence.proxy.async between");
+}
+
+static void check_chunk(Access access) {
     const Shadow *shadow = access.owner->shadow;
     uint32_t chunk = access.offset / CHUNK_BYTES, step = shadow->cell_bytes[chunk];
     for (uint32_t byte = 0; byte < CHUNK_BYTES - access.padding;
          byte += step, access.offset += step) {
         const Plane *plane = &shadow->planes[byte];
         const Cell *cell = &plane->cells[chunk];
-        if (!passed->write.time || cell->copies || cell->signalled != passed->signalled ||
-            memcmp(&cell->write, &passed->write, sizeof(Stamp)) != 0)
-            check_write(access, cell);
-        *passed = *cell;
+        check_write(access, cell);
         FOR_BITS (reader, access.writes ? cell->readers : 0)
-            check_order(access, plane->reads[reader * shadow->chunk_count + chunk], true);
+            check_read(access, plane->reads[reader * shadow->chunk_count + chunk]);
     }
+}
+
+INLINE bool are_equal(const Stamp *a, const Stamp *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+// A tile is mostly the work of one copy, so most chunks can share the check of the one before.
+INLINE bool have_same_write(const Shadow *shadow, uint32_t one, uint32_t other) {
+    const Cell *a = &shadow->planes[0].cells[one], *b = &shadow->planes[0].cells[other];
+    return (shadow->cell_bytes[one] & shadow->cell_bytes[other]) == CHUNK_BYTES &&
+           a->copies == b->copies && a->signalled == b->signalled &&
+           are_equal(&a->write, &b->write);
+}
+
+INLINE bool have_same_async_reads(const Shadow *shadow, uint32_t one, uint32_t other) {
+    for (const AsyncReads *reads = shadow->async_reads; reads < shadow->async_reads + READER_KINDS;
+         reads++) {
+        if (reads->readers[one] != reads->readers[other])
+            return false;
+        FOR_BITS (reader, reads->readers[one]) {
+            const Stamp *stamps = &reads->stamps[reader * shadow->chunk_count];
+            if (!are_equal(&stamps[one], &stamps[other]))
+                return false;
+        }
+    }
+    return true;
 }
 
 static Stamp stamp_now(const Warp *warp, const Instr *instr, uint32_t thread) {
@@ -172,11 +203,12 @@ static void record_reads(Access access, ReaderKind kind, const uint32_t *offsets
     AsyncReads *reads = &shadow->async_reads[kind];
     int reader = kind == READER_WGMMA ? warp->index & -WARPGROUP_WARPS : warp->index;
     Stamp stamp = stamp_now(warp, warp->instr, reader * LANES + __builtin_ctz(access.lanes));
-    Cell passed = {0};
     for (int i = 0; i < count; i++) {
         uint32_t chunk = offsets[i] / CHUNK_BYTES;
-        access.offset = offsets[i];
-        check_chunk(access, &passed);
+        if (!i || !have_same_write(shadow, chunk, offsets[i - 1] / CHUNK_BYTES)) {
+            access.offset = offsets[i];
+            check_chunk(access);
+        }
         reads->readers[chunk] |= 1U << reader;
         reads->stamps[reader * shadow->chunk_count + chunk] = stamp;
     }
@@ -197,16 +229,17 @@ void sim_shadow_write_async(Warp *warp, int lane, Block *owner, const Mbarrier *
                             const uint32_t *offsets, int count) {
     Shadow *shadow = owner->shadow;
     Cell written = {stamp_now(warp, warp->instr, mbarrier->number), .signalled = true};
-    Cell passed = {0};
     for (int i = 0; i < count; i++) {
-        Access access = {warp, 1U << lane, owner, offsets[i], true};
+        uint32_t chunk = offsets[i] / CHUNK_BYTES, before = offsets[i - (i > 0)] / CHUNK_BYTES;
+        if (shadow->has_async_reads && (!i || !have_same_async_reads(shadow, chunk, before)))
+            sim_check_async_reads((Access){warp, 1U << lane, owner, offsets[i], true});
+        if (!i || shadow->planes[0].cells[chunk].readers || !have_same_write(shadow, chunk, before))
+            check_chunk((Access){warp, 1U << lane, owner, offsets[i], true});
+    }
+    for (int i = 0; i < count; i++) {
         uint32_t chunk = offsets[i] / CHUNK_BYTES;
-        if (shadow->has_async_reads) {
-            sim_check_async_reads(access);
-            for (int kind = 0; kind < READER_KINDS; kind++)
-                shadow->async_reads[kind].readers[chunk] = 0;
-        }
-        check_chunk(access, &passed);
+        for (int kind = 0; shadow->has_async_reads && kind < READER_KINDS; kind++)
+            shadow->async_reads[kind].readers[chunk] = 0;
         shadow->cell_bytes[chunk] = CHUNK_BYTES;
         shadow->planes[0].cells[chunk] = written;
     }

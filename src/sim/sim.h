@@ -18,6 +18,9 @@ SimModule *sim_load(Arena *arena, const char *name, const char *ptx, size_t leng
 // The module's .target as written, such as "sm_90a".
 const char *sim_target(const SimModule *module);
 
+// The name that a .file gives, which the caller may replace. NULL if `index` is past the last.
+const char **sim_source_name(SimModule *module, int index);
+
 // A range of global memory. Any access outside every buffer is an error.
 typedef struct SimBuffer {
     const char *name;

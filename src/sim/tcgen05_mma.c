@@ -95,8 +95,7 @@ VECTORIZED static void load_sums(const Product *product, uint32_t (*words)[TENSO
         return;
     }
     for (int column = 0; column < TILE_COLUMNS; column++)
-        sim_decode_sums(tile->sum_type, &words[column][first_lane], 0, TILE_ROWS,
-                        tile->sums[column]);
+        sim_decode_sums(tile->sum_type, &words[column][first_lane], TILE_ROWS, tile->sums[column]);
     for (int i = 0; i < TILE_SUMS; i++)
         sums[i] *= product->sum_factor;
 }
@@ -113,9 +112,9 @@ static uint32_t enabled_rows(const Product *product, uint32_t first_lane) {
 
 VECTORIZED static void store_sums(const Product *product, uint32_t (*words)[TENSOR_LANES],
                                   uint32_t first_lane, const MatrixTile *tile) {
-    uint32_t codes[TILE_COLUMNS][TILE_ROWS] = {0}, enabled = enabled_rows(product, first_lane);
-    sim_encode_sums(tile->sum_type, (const double *)tile->sums, product->shape.saturated, 0,
-                    TILE_SUMS, (uint32_t *)codes);
+    uint32_t codes[TILE_COLUMNS][TILE_ROWS], enabled = enabled_rows(product, first_lane);
+    sim_encode_sums(tile->sum_type, (const double *)tile->sums, product->shape.saturated, TILE_SUMS,
+                    (uint32_t *)codes);
     for (int column = 0; column < TILE_COLUMNS; column++) {
         uint32_t *lanes = &words[column][first_lane];
         FOR_ROWS (row)

@@ -33,9 +33,9 @@ bool sim_tile_multiply_ordinary(MatrixTile *tile, DotModel model, float a_lowest
 // The same for a block-scaled product into f32. A depth of 64 means one of the mxf4 kinds.
 void sim_tile_multiply_scaled(MatrixTile *tile, const TileScales *scales);
 
-// Between the f32, f16 or s32 sums at bit `shift` of some words, and numbers. Encoding ORs them in.
-INLINE void sim_decode_sums(const PtxType *type, const uint32_t *restrict words, int shift,
-                            int count, double *restrict sums) {
+// Between f32, f16 or s32 sums, one to a word, and numbers.
+INLINE void sim_decode_sums(const PtxType *type, const uint32_t *restrict words, int count,
+                            double *restrict sums) {
     if (type->kind != KIND_FLOAT)
         for (int i = 0; i < count; i++)
             sums[i] = (int32_t)words[i];
@@ -44,11 +44,11 @@ INLINE void sim_decode_sums(const PtxType *type, const uint32_t *restrict words,
             sums[i] = single(words[i]);
     else
         for (int i = 0; i < count; i++)
-            sums[i] = float_decode_single(ptx_f16, words[i] >> shift);
+            sums[i] = float_decode_single(ptx_f16, words[i]);
 }
 
 INLINE void sim_encode_sums(const PtxType *type, const double *restrict sums, bool saturate,
-                            int shift, int count, uint32_t *restrict words) {
+                            int count, uint32_t *restrict words) {
     if (type->kind != KIND_FLOAT)
         for (int i = 0; i < count; i++)
             words[i] = (int64_t)(saturate ? fmax(INT32_MIN, fmin(INT32_MAX, sums[i])) : sums[i]);
@@ -57,5 +57,5 @@ INLINE void sim_encode_sums(const PtxType *type, const double *restrict sums, bo
             words[i] = single_bits((float)sums[i]);
     else
         for (int i = 0; i < count; i++)
-            words[i] |= float_encode(ptx_f16, sums[i], ROUND_EVEN, false) << shift;
+            words[i] = float_encode(ptx_f16, sums[i], ROUND_EVEN, false);
 }

@@ -100,9 +100,12 @@ VECTORIZED bool sim_tile_multiply_ordinary(MatrixTile *tile, DotModel model, flo
     const float *a = (float *)tile->a, *b = (float *)tile->b;
     double *exact = (double *)tile->sums;
     _Alignas(32) float sums[TILE_SUMS], scales[TILE_SUMS];
-    for (int i = 0; i < TILE_SUMS; i++)
+    uint64_t lost = 0; // tcgen05 can scale a sum below what a float holds
+    for (int i = 0; i < TILE_SUMS; i++) {
         sums[i] = (float)exact[i];
-    if (!is_ordinary(sums, TILE_SUMS, SUM_RANGE) ||
+        lost |= bits_of(sums[i]) ^ bits_of(exact[i]);
+    }
+    if (lost || !is_ordinary(sums, TILE_SUMS, SUM_RANGE) ||
         !is_ordinary(a, tile->depth * TILE_ROWS, OPERAND_RANGE) ||
         !is_ordinary(b, tile->depth * TILE_COLUMNS, OPERAND_RANGE))
         return false;

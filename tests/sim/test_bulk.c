@@ -20,6 +20,9 @@ enum { LOAD_MAP_ROW = 126, STORE_MAP_ROW = 127 };
 #define LANDED WAIT("[%s+4096]", "0")
 #define LOADED EXPECT("256") LOAD("[%s]", "0, 0") LANDED
 #define READ "ld.shared.u32 %r0, [%r1];"
+#define FENCE " fence.proxy.async.shared::cta;"
+#define RELOADED EXPECT("256") LOAD("[%s]", "0, 0") WAIT("[%s+4096]", "1")
+#define STORED WRITTEN STORE("0, 0")
 #define WRITE "st.shared.u32 [%r1], %t;"
 #define WRITTEN WRITE "fence.proxy.async.shared::cta; bar.sync 0;"
 #define COPY_OUT "@%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [%s], 256;" DRAIN
@@ -107,7 +110,16 @@ static const Outcome hazards[] = {
      "ld.shared.u32 %r0, [%r1+256];",
      "has not been waited for"},
     {LOADED READ EXPECT("256") LOAD("[%s]", "0, 0"), "race...after an earlier read"},
-    {LOADED READ "bar.sync 0;" EXPECT("256") LOAD("[%s]", "0, 0") WAIT("[%s+4096]", "1") READ, ""},
+    {LOADED READ "bar.sync 0;" RELOADED, "warns: overwrites what ordinary loads have read"},
+    {LOADED FENCE READ "bar.sync 0;" RELOADED, "warns: overwrites what ordinary loads have read"},
+    {LOADED READ "@%p0" FENCE "bar.sync 0;" RELOADED, "warns: overwrites what ordinary loads"},
+    {LOADED READ FENCE "bar.sync 0;" RELOADED READ, ""},
+    {LOADED READ "bar.sync 0; @%p0" FENCE RELOADED READ, ""},
+    {STORED "ld.global.u32 %r0, [%out];",
+     "global-memory race: read after write...no wait for the bulk store"},
+    {STORED DRAIN "@%p0 ld.global.u32 %r0, [%out];", ""},
+    {STORED DRAIN "ld.global.u32 %r0, [%out];", "global-memory race...thread 0 wrote it"},
+    {STORED DRAIN "bar.sync 0; ld.global.u32 %r0, [%out];", ""},
     {WRITE "bar.sync 0;" LOADED, "warns: overwrites ordinary writes"},
     {WRITTEN LOADED, ""},
     {WRITTEN STORE("0, 0") DRAIN "bar.sync 0;" WRITE, ""},
@@ -168,7 +180,7 @@ static void multicast_reaches_both_blocks(void **state) {
         for (int block = 0; block < 2; block++)
             assert_int_equal(trial.out[thread][block], thread + 1);
     static const Outcome refills[] = {
-        {CLUSTER_SYNC SHARE LANDED READ CLUSTER_SYNC SHARE WAIT("[%s+4096]", "1") READ, ""},
+        {CLUSTER_SYNC SHARE LANDED READ FENCE CLUSTER_SYNC SHARE WAIT("[%s+4096]", "1") READ, ""},
         {CLUSTER_SYNC SHARE LANDED READ "bar.sync 0;" SHARE WAIT("[%s+4096]", "1"),
          "of the block of rank...is written"},
         {SHARE LANDED, "mbarrier...of the block of rank 1"},

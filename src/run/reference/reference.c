@@ -349,7 +349,8 @@ bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Ref
         if (param->is_mut && !call_is_sparse(call, param))
             decode_output(arena, &reference->call.tensors[param->index],
                           &reference->outputs[param->index]);
-        else if (param->is_mut && !evaluator.failure)
+        else if (param->is_mut && call->sparse->params[param->index].is_written &&
+                 !evaluator.failure)
             map_output(&evaluator, param);
     }
     evaluate_block(&evaluator, &kernel->body);
