@@ -4,6 +4,8 @@
 
 #include "plan/multiples.h"
 
+enum { LOADER_BESIDE_ONE_GROUP = 160, LOADER_BESIDE_TWO_GROUPS = 88 }; // registers
+
 static Channel *open_channel(Planner *planner, Channel *channel) {
     channel = channel ? channel : ARENA_NEW(planner->arena, Channel);
     *channel = (Channel){planner->grid->channels.count, 1, {1, 1}};
@@ -32,6 +34,11 @@ void open_channels(Planner *planner) {
     // With two warpgroups every thread may have all registers anyway, and many gain too few.
     if (grid_threads(grid) <= 2 << WARPGROUP_BITS || grid->thread_bits > WARPGROUP_BITS + 1)
         grid->loader_registers = 0;
+    // Beside an issuing warp the loaders copy whole operands, and the others have no fragments.
+    else if (grid->issuer && grid->loading_threads > WARP_SIZE)
+        grid->loader_registers = max_i64(grid->loader_registers, grid->thread_bits > WARPGROUP_BITS
+                                                                     ? LOADER_BESIDE_TWO_GROUPS
+                                                                     : LOADER_BESIDE_ONE_GROUP);
 }
 
 // Without a multicast nothing keeps blocks in step, and one could arrive twice in another's phase.

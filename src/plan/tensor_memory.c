@@ -105,6 +105,9 @@ static void report_overflow(Planner *planner, int needed) {
     while (ring && --ring->loop->stages > 0 && place_products(grid, INT32_MAX) > TMEM_COLUMNS)
         continue;
     suggest_stages(planner, ring && ring->loop->stages ? ring : NULL, error);
+    if (!ring)
+        diag_help(error,
+                  "two blocks with tiles of 128 by 256 pair up, and work as one of 256 by 256");
 }
 
 void fit_tensor_memory(Planner *planner) {

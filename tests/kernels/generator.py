@@ -235,7 +235,7 @@ def generate(kind: str, seed: int, folder: Path) -> tuple[Program, int]:
     rng = random.Random(seed)
     for drafts in range(1, MOST_DRAFTS + 1):
         program = KINDS[kind](rng)
-        program.flags += ["--seed", str(seed)]
+        program.flags += ["--seed", str(seed), *["--schedule", str(seed)] * (seed % 2)]
         if drafts == MOST_DRAFTS or not is_fairly_refused(program, folder):
             break
     return program, drafts

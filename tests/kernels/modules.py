@@ -33,8 +33,9 @@ fn affine<E>(x: E, slope: E) -> E {
 
 
 class Module(Writer):
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, target: str) -> None:
         super().__init__(rng, 0)
+        self.may_call = target != "sm_90a"  # ptxas remarks on a call beside a wgmma
         self.constants += ["import std.formats;", FUNCTIONS]
         for name in "MNK":
             self.extent(name, rng.choice([8, 32, 64, 128]), 2)
@@ -116,7 +117,7 @@ class Module(Writer):
         if self.chance(0.3):
             self.line(f"let (low, high) = range_of({value});")
             value = f"({self.declare('Tensor<f32, [M, N]>')}[m, n] * (high - low))"
-        if self.chance(0.1):
+        if self.chance(0.1) and self.may_call:
             self.line('assert(index(m) < M, "a live row is inside");')
         self.assign(self.decorated(value, "[m, n]"), "[m, n]", columns)
         self.line("}")
@@ -147,8 +148,9 @@ class Module(Writer):
 
 
 def modules(rng: random.Random) -> Program:
-    module = Module(rng)
+    target = rng.choice(TARGETS)
+    module = Module(rng, target)
     steps = [module.shorthand] * 4 + [module.call] * 2 + [module.split, module.groups]
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         rng.choice(steps)()
-    return module.program(rng.choice(TARGETS), rng.choice([*LAYOUTS, "aligned"]))
+    return module.program(target, rng.choice([*LAYOUTS, "aligned"]))
