@@ -372,25 +372,30 @@ static void lower_block(Lowering *lowering, const Block *block) {
     }
 }
 
+static void lower_body(Lowering *lowering) {
+    const Op *grid = lowering->planner->grid->op;
+    Arena *arena = lowering->planner->arena;
+    Nodes bounds = {0};
+    VEC_FOR (window, &grid->windows) {
+        VEC_PUSH(arena, &bounds, lower_value(lowering, (*window)->begin, VIA_DIRECT));
+        VEC_PUSH(arena, &bounds, lower_value(lowering, (*window)->end, VIA_DIRECT));
+    }
+    add_effect(lowering, NODE_GRID, bounds.count, bounds.items);
+    lower_block(lowering, &grid->body);
+}
+
 void lower_grid(Planner *planner) {
-    Arena *arena = planner->arena;
     const Kernel *kernel = planner->kernel;
-    const Op *grid = planner->grid->op;
+    Arena scratch = {0}; // these tables span the whole kernel, so each grid must not keep them
     Lowering lowering = {planner,
                          kernel,
                          &planner->graph,
-                         ARENA_ARRAY(arena, OpInfo, kernel->op_count),
-                         ARENA_ARRAY(arena, VariableInfo, kernel->variable_count),
-                         ARENA_ARRAY(arena, Site, kernel->window_count),
-                         ARENA_ARRAY(arena, bool, kernel->params.count)};
+                         ARENA_ARRAY(&scratch, OpInfo, kernel->op_count),
+                         ARENA_ARRAY(&scratch, VariableInfo, kernel->variable_count),
+                         ARENA_ARRAY(&scratch, Site, kernel->window_count),
+                         ARENA_ARRAY(&scratch, bool, kernel->params.count)};
     survey_grid(&lowering);
-    if (planner->diags->error_count > planner->errors_before)
-        return;
-    Nodes bounds = {0};
-    VEC_FOR (window, &grid->windows) {
-        VEC_PUSH(arena, &bounds, lower_value(&lowering, (*window)->begin, VIA_DIRECT));
-        VEC_PUSH(arena, &bounds, lower_value(&lowering, (*window)->end, VIA_DIRECT));
-    }
-    add_effect(&lowering, NODE_GRID, bounds.count, bounds.items);
-    lower_block(&lowering, &grid->body);
+    if (planner->diags->error_count == planner->errors_before)
+        lower_body(&lowering);
+    arena_free(&scratch);
 }

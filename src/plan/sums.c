@@ -1,17 +1,39 @@
 // `total += sum(x)` in a loop need not exchange between lanes in every step. If nothing else looks
 // at the variable there, each lane keeps its own share, and they are added once, after the loop.
-// That also holds for an online softmax's `total = total * exp(..) + sum(x)`.
+// That also holds for an online softmax's `total = total * exp(top - max(top, ..)) + sum(x)`.
 #include "plan/planner.h"
 
 static bool is_math(const Node *node, int math) {
     return node->kind == NODE_MATH && node->math == math;
 }
 
+static bool is_same_value(const Node *a, const Node *b) {
+    if (a->kind != NODE_READ || b->kind != NODE_READ || a->variable != b->variable ||
+        a->site.region != b->site.region)
+        return a == b;
+    VEC_FOR (node, &a->site.region->nodes)
+        if (((*node)->body || ((*node)->kind == NODE_WRITE && (*node)->variable == a->variable)) &&
+            ((*node)->order > a->order) != ((*node)->order > b->order))
+            return false;
+    return true;
+}
+
+// It is at most 1. An infinite factor would turn a share of 0 into NaN.
+static bool is_decay(const Node *node) {
+    const Node *power =
+        is_math(node, MATH_EXP) || is_math(node, MATH_EXP2) ? node->inputs[0] : NULL;
+    if (!power || !is_math(power, MATH_SUB) || !is_math(power->inputs[1], MATH_MAX))
+        return false;
+    Node *const *greater = power->inputs[1]->inputs;
+    return is_same_value(power->inputs[0], greater[0]) ||
+           is_same_value(power->inputs[0], greater[1]);
+}
+
 // The read of `variable` that `value` is, perhaps decayed; or NULL.
 static const Node *decayed_read(const Node *value, const Register *variable) {
     if (is_math(value, MATH_MUL) && value->use_count == 1) {
         int factor = value->inputs[0]->kind == NODE_READ;
-        if (is_math(value->inputs[factor], MATH_EXP) || is_math(value->inputs[factor], MATH_EXP2))
+        if (is_decay(value->inputs[factor]))
             value = value->inputs[!factor];
     }
     return value->kind == NODE_READ && value->variable == variable && value->use_count == 1 ? value

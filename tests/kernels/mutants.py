@@ -19,10 +19,10 @@ from pathlib import Path
 from driver import ROOT, TENSORC
 from mutation import SYNCHRONIZATION, without
 
-# Several turns of each ring and of a persistent block, with ragged edges; then whole tiles.
-PRODUCTS = ["M=650 N=72 K=800", "M=128 N=132 K=64"]
+# Many turns of a ring; then of a persistent block, with rows that TMA stores and that it cannot.
+PRODUCTS = ["M=70 N=72 K=1312", "M=1700 N=8 K=32", "M=900 N=4 K=32"]
 SEQUENCES = ["H=1 S=300"]
-ROWS = ["M=3 N=4500"]
+ROWS = ["M=3 N=12500"]
 KERNELS = [
     ("gemm", "sm_80", PRODUCTS),
     ("linear", "sm_80", PRODUCTS),
@@ -94,7 +94,7 @@ def is_caught(command: list[str], sizes: list[str], ptx: str, folder: Path) -> b
         done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
         if done.returncode != 0 or "warning" in done.stderr:
             report = done.stdout + done.stderr
-            if not re.search(r"block \(|deadlock|warning|differ", report):
+            if not re.search(r"block \(|deadlock|warning|DIFFERS|padding", report):
                 raise RuntimeError(f"the mutant was not run:\n{report}")
             return True
     return False
@@ -123,7 +123,7 @@ def fates(name: str, target: str, sizes: list[str], folder: Path) -> Iterator[tu
         sites = list(operator.sites.finditer(ptx))
         sites = sites if name in FOUR_BITS or not operator.needs_four_bits else []
         for site in rng.sample(sites, min(operator.most, len(sites))):
-            trap = replaced(ptx, site, f"trap; {site[0]}")
+            trap = replaced(ptx, site, "trap;")
             if is_caught(command, sizes, operator.apply(ptx, site), folder):
                 yield operator.name, "caught"
             elif not is_caught(command, sizes, trap, folder):

@@ -50,6 +50,7 @@ void advance_cursor(Emitter *emitter, const Channel *channel) {
     cursor->phase = ir_xor(ir, cursor->phase, ir_resize(ir, wraps, I32, false));
 }
 
+// A remote arrival keeps the default scope, as in CUTLASS: the cluster's would fence all of memory.
 void arrive(Ir *ir, Val barrier, Val block) {
     if (block)
         barrier = ir_effect(ir, CLUSTER_POINTER, SPEC("nvvm.mapa", NULL, barrier, block));

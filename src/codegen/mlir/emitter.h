@@ -120,6 +120,7 @@ void emit_loop(Emitter *emitter, Tile *tile);
 // roles.c
 // The whole entry, when it has channels.
 void emit_roles(Emitter *emitter);
+IrControl if_first_warp(Emitter *emitter); // of the role
 // One thread of the role's first warp.
 Val is_leader(Emitter *emitter);
 Val cluster_rank(Emitter *emitter);

@@ -5,6 +5,10 @@ void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole
     Ir *ir = emitter->ir;
     Val full = channel_barrier(emitter, loop->ring, false);
     int bytes = 0;
+    // Nothing waits for a warp that does not arrive, so it could fall two phases behind: it keeps
+    // out.
+    bool one_warp = !loop->copies && !loop->stores && emitter->thread_bits > LANE_BITS;
+    IrControl first = one_warp ? if_first_warp(emitter) : (IrControl){0};
     await_empty(emitter, loop->ring);
     for (Tile **tile = unwritten; *tile; tile++) {
         const Node *node = (*tile)->node;
@@ -35,6 +39,8 @@ void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole
     }
     if (loop->stores)
         arrive(ir, full, NULL);
+    if (one_warp)
+        ir_end_if(ir, &first, NULL);
 }
 
 static void release(Emitter *emitter, const Loop *loop, Val condition) {
@@ -48,7 +54,7 @@ static void release(Emitter *emitter, const Loop *loop, Val condition) {
     }
     if (tma_refills) // an arrival alone does not order ordinary reads before TMA's writes
         fence_async_proxy(ir);
-    if (lanes_read)
+    if (lanes_read || loop->delegated.count > 0) // or else a wgmma or a barrier has joined them
         synchronize_warp(ir);
     arrive_for_warp(emitter, channel_barrier(emitter, loop->ring, true), loop->sharing,
                     loop->sharing > 1, condition);

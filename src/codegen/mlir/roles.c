@@ -20,13 +20,20 @@ static Val elect(Ir *ir) {
     return ir_effect(ir, I1, (Spec){"nvvm.elect.sync"});
 }
 
-Val is_leader(Emitter *emitter) {
+static Val is_first_warp(Emitter *emitter) {
     Ir *ir = emitter->ir;
     if (emitter->thread_bits == LANE_BITS && emitter->duty == LOADING)
-        return elect(ir);
-    Val first_warp = ir_compare(ir, EQ, ir_mask(ir, emitter->warp, (1 << emitter->thread_bits) - 1),
-                                ir_i32(ir, 0));
-    return ir_and(ir, first_warp, elect(ir));
+        return ir_integer(ir, I1, 1);
+    return ir_compare(ir, EQ, ir_mask(ir, emitter->warp, (1 << emitter->thread_bits) - 1),
+                      ir_i32(ir, 0));
+}
+
+IrControl if_first_warp(Emitter *emitter) {
+    return ir_if(emitter->ir, is_first_warp(emitter), false);
+}
+
+Val is_leader(Emitter *emitter) {
+    return ir_and(emitter->ir, is_first_warp(emitter), elect(emitter->ir));
 }
 
 // Among all threads of the block, and of its cluster.
