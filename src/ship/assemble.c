@@ -4,6 +4,7 @@
 
 #include "run/failure.h"
 #include "support/file.h"
+#include "support/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,8 +78,10 @@ static const char *find_fatbinary(const Workshop *shop, const char *ptxas) {
 
 // Also notes the file for removal.
 static const char *path_of(Workshop *shop, const char *name) {
-    VEC_PUSH(shop->arena, &shop->files, arena_printf(shop->arena, "%s/%s", shop->folder, name));
-    return shop->files.items[shop->files.count - 1];
+    const char *path = arena_printf(shop->arena, "%s/%s", shop->folder, name);
+    temporary_hold(path);
+    VEC_PUSH(shop->arena, &shop->files, path);
+    return path;
 }
 
 static bool read_into(Workshop *shop, const char *name, Text *out) {
@@ -93,6 +96,7 @@ static bool read_into(Workshop *shop, const char *name, Text *out) {
 // Returns whether the tool succeeded, and leaves what it printed in `log`.
 static bool run_tool(Workshop *shop, Words words, Text *log) {
     VEC_PUSH(shop->arena, &words, NULL);
+    path_of(shop, "log");
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addchdir_np(&actions, shop->folder);
@@ -183,14 +187,15 @@ static bool assemble(Assembler assembler, const TargetCode *codes, int count, bo
     shop.folder = mkdtemp(arena_printf(arena, "%s/tensorc-XXXXXX", temporary));
     if (!shop.folder)
         return FAIL(arena, error, "cannot make a folder in '%s': %s", temporary, strerror(errno));
+    temporary_hold(shop.folder);
     bool done = is_fat ? make_fatbin(&shop, ptxas, codes, count) : make_cubin(&shop, ptxas, *codes);
     done = done &&
            read_into(&shop,
                      is_fat ? "all.fatbin" : arena_printf(arena, "%s.cubin", codes->target->name),
                      out);
     VEC_FOR (file, &shop.files)
-        unlink(*file);
-    rmdir(shop.folder);
+        temporary_release(*file);
+    temporary_release(shop.folder);
     return done;
 }
 

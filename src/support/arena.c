@@ -13,15 +13,15 @@ struct ArenaChunk {
     _Alignas(ALIGNMENT) char data[];
 };
 
-static _Noreturn void out_of_memory(void) {
-    fputs("tensorc: error: out of memory\n", stderr);
+static _Noreturn void out_of_memory(double bytes) {
+    fprintf(stderr, "tensorc: error: out of memory, asking for %.0f bytes more\n", bytes);
     exit(1);
 }
 
 static char *add_chunk(Arena *arena, size_t bytes) {
     ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + bytes);
     if (!chunk)
-        out_of_memory();
+        out_of_memory((double)bytes);
     chunk->previous = arena->chunks;
     arena->chunks = chunk;
     return chunk->data;
@@ -30,7 +30,7 @@ static char *add_chunk(Arena *arena, size_t bytes) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
-        out_of_memory();
+        out_of_memory((double)count * (double)size);
 #ifdef __SANITIZE_ADDRESS__
     return add_chunk(arena, bytes); // a chunk each, so that the sanitizer sees every overrun
 #endif
@@ -88,7 +88,7 @@ void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t it
     if (items && count < *capacity)
         return items;
     if (count > INT_MAX / 2)
-        out_of_memory();
+        out_of_memory(2.0 * count * (double)item_size);
     *capacity = count ? 2 * count : 4;
     void *grown = arena_alloc(arena, (size_t)*capacity, item_size);
     return items ? memcpy(grown, items, (size_t)count * item_size) : grown;

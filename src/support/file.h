@@ -11,6 +11,7 @@ char *file_read(Arena *arena, const char *path, size_t limit, size_t *length, co
 // One name for all the paths that lead to a file, which need not exist yet.
 const char *file_identity(Arena *arena, const char *path);
 
-// Writes all of the file or none of it. The path "-" is standard output.
+// Writes all of the file or none of it, and keeps the permissions of one that it replaces. The path
+// "-" is standard output.
 bool file_write(Arena *arena, const char *path, const void *data, size_t length,
                 const char **error);
