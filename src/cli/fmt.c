@@ -4,6 +4,7 @@
 
 #include "fmt/fmt.h"
 #include "support/file.h"
+#include "syntax/encoding.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -34,19 +35,6 @@ static Status report_difference(const Source *source, const char *formatted) {
     return STATUS_FAULT;
 }
 
-// The file is replaced by a new one, which must get its permissions.
-static Status rewrite(const char *path, const Text *formatted) {
-    struct stat before;
-    if (stat(path, &before) != 0 || access(path, W_OK) != 0)
-        return fault("cannot write '%s': %s", path, strerror(errno));
-    mode_t mask = umask(~before.st_mode & ACCESSPERMS);
-    Status status = deliver(path, formatted);
-    umask(mask);
-    if (status == STATUS_SUCCESS && S_ISREG(before.st_mode))
-        chmod(path, before.st_mode & ACCESSPERMS); // fails only where files have no modes
-    return status;
-}
-
 static Status format_file(Arena *arena, const char *path, bool only_check) {
     bool is_filter = strcmp(path, "-") == 0;
     size_t length;
@@ -55,7 +43,9 @@ static Status format_file(Arena *arena, const char *path, bool only_check) {
                                    : file_read(arena, path, MAX_SOURCE_BYTES, &length, &error);
     if (!text)
         return fault("%s", error);
-    const Source *source = source_new(arena, is_filter ? "<stdin>" : path, text, length);
+    Text decoded = encoding_to_utf8(arena, text, length);
+    const Source *source =
+        source_new(arena, is_filter ? "<stdin>" : path, text_string(&decoded), decoded.length);
     Diagnostics diags = {arena};
     Text formatted = {arena};
     if (!fmt_source(arena, source, &formatted, &diags)) {
@@ -65,12 +55,15 @@ static Status format_file(Arena *arena, const char *path, bool only_check) {
                    : fault("'%s' is left alone: a bug in the formatter would change its meaning",
                            source->path);
     }
-    bool differs = strcmp(text, text_string(&formatted)) != 0;
+    bool differs = strcmp(source->text, text_string(&formatted)) != 0;
     if (only_check)
         return differs ? report_difference(source, text_string(&formatted)) : STATUS_SUCCESS;
-    if (is_filter)
-        return deliver("-", &formatted);
-    return differs ? rewrite(path, &formatted) : STATUS_SUCCESS;
+    if (!differs && !is_filter)
+        return STATUS_SUCCESS;
+    if (!is_filter && access(path, W_OK) != 0) // replacing it would need only its folder
+        return fault("cannot write '%s': %s", path, strerror(errno));
+    formatted = encoding_from_utf8(&formatted, encoding_of(text, length));
+    return deliver(path, &formatted);
 }
 
 static Status format_path(const Request *request, const char *path);

@@ -216,6 +216,9 @@ static void add_word(Reader *reader, Token token) {
 }
 
 static bool ends_list(const Reader *reader, const Token *next) {
+    const Word *open = innermost(reader);
+    if (next->kind == TOKEN_WITH) // only a grid's windows are listed without brackets in a block
+        return open && open->role == ROLE_OPEN_BLOCK;
     return (in_angles(reader) && reader->source->text[next->span.start] == '>') ||
            tokens[next->kind].role == ROLE_CLOSE || next->kind == TOKEN_LBRACE;
 }
@@ -228,7 +231,7 @@ static void read_token(Reader *reader, const Token *token) {
         return;
     if (token->kind == TOKEN_COMMA && ends_list(reader, token + 1)) {
         Word *open = innermost(reader);
-        if (open && open->is_list) {
+        if (open && open->is_list && open->role == ROLE_OPEN) {
             hug_backwards(&reader->next);
             open->stays_open = open->is_parameters;
         }

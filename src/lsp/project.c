@@ -3,6 +3,7 @@
 #include "lsp/server.h"
 
 #include "support/file.h"
+#include "syntax/encoding.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -37,7 +38,7 @@ static void add_file(Search *search, const char *path) {
     if (!is_first_sight(search, identity) || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
         return;
     size_t length;
-    const char *contents = file_read(&reading, path, MAX_SOURCE_BYTES, &length, &error);
+    const char *contents = file_read_text(&reading, path, MAX_SOURCE_BYTES, &length, &error);
     if (contents && is_wanted(search, contents))
         VEC_PUSH(arena, search->files,
                  (Unsaved){identity, arena_strndup(arena, contents, length), length});

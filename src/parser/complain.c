@@ -14,7 +14,7 @@ bool parser_check_encoding(Parser *parser, const Source *source) {
     Span start = {source, 0, 0};
     if (has_mark || (has_nul && first_nul < 2 && source->length >= 4 && !text[first_nul + 2]))
         diag_help(diag_report(parser->diags, DIAG_ENCODING, start,
-                              "this file looks like UTF-16 or UTF-32, not UTF-8"),
+                              "this file looks like UTF-16 or UTF-32 that is damaged"),
                   "save it as UTF-8");
     else if (source->length > MAX_SOURCE_BYTES)
         diag_report(parser->diags, DIAG_LIMIT, start, "a source file holds at most %s",

@@ -160,7 +160,8 @@ statement(A) ::= expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
     { A = ast_assign(p, L, O, R); }
 statement(A) ::= ATOMIC(K) expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
     { A = ast_atomic(K, ast_assign(p, L, O, R)); }
-statement(A) ::= GRID(K) windows(L) with(W) block(B). { A = ast_loop(p, NODE_GRID, K, L, W, B); }
+statement(A) ::= GRID(K) windows(L) grid_with(W) block(B).
+    { A = ast_loop(p, NODE_GRID, K, L, W, B); }
 statement(A) ::= FOR(K) window(L) with(W) block(B).
     { A = ast_loop(p, NODE_FOR, K, ast_append(p, NONE, L), W, B); }
 statement(A) ::= RETURN(K) expr(V) SEMICOLON. { A = ast_labeled(p, NODE_RETURN, K, V); }
@@ -176,6 +177,12 @@ if(A) ::= broken(H) block(B) else(E).     { A = ast_broken_block(H, B, E); }
 else(A) ::= .              { A = NULL; }
 else(A) ::= ELSE block(B). { A = B; }
 else(A) ::= ELSE if(I).    { A = I; }
+
+// Written out, because after `comma` the word `with` would fall back to a window's name.
+%type grid_with {Nodes}
+grid_with(A) ::= with(A).
+grid_with(A) ::= COMMA.                                     { A = NONE; }
+grid_with(A) ::= COMMA WITH LPAREN clauses(L) comma RPAREN. { A = L; }
 
 %type windows {Nodes}
 windows(A) ::= window(W).                  { A = ast_append(p, NONE, W); }

@@ -7,6 +7,7 @@
 #include "support/checked.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "syntax/encoding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,7 +74,7 @@ static Shard *open_shard(Store *store, const char *path, const char **error) {
 
 static bool open_index(Store *store, const char **error) {
     size_t length;
-    const char *text = file_read(store->arena, store->path, MAX_HEADER_BYTES, &length, error);
+    const char *text = file_read_text(store->arena, store->path, MAX_HEADER_BYTES, &length, error);
     if (!text)
         return false;
     size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;

@@ -1,0 +1,135 @@
+"""A source gives the same PTX however it was saved, and the formatter keeps the way."""
+
+import re
+
+import pytest
+from driver import ROOT, TENSORC
+from editing_client import Client
+
+LIBRARY = """\
+/// Удваивает. 倍にする 😀
+fn twice<R>(v: Tensor<f32, [R]>) -> Tensor<f32, [R]> {
+    return v * 2;
+}
+"""
+
+SOURCE = """\
+// مقياس, קנה מידה, é and é, “quoted” — 😀
+import "库/ñ 😀.tsr";
+
+const K = 4096;
+
+kernel k<M>(w: Tensor<i8, [M, K], Scale<f32, block: [1, 64]>>, y: mut Tensor<f32, [M, K]>) {
+    grid m in M, k in K by 128 with (warps: 1) {
+        let t: Tensor<i8, [k], Scale<f32, block: 64>> = w[m, k];
+        var shift = 8;
+        shift >>= 2;
+        y[m, k] = max(twice(t as f32), shift as f32);
+    }
+}
+"""
+
+
+def with_trailing_commas(text):
+    text = re.sub(r"(?<=[\w\]>])([\])]|(?<!-)>(?![>=]))", r",\1", text)
+    return text.replace("128 with", "128, with").replace(">> =", ",>,> =")
+
+
+def without_spaces(text):
+    lines = text.splitlines(keepends=True)
+    return "".join(x if "/" in x else re.sub(r" *([^\w ]) *", r"\1", x) for x in lines)
+
+
+TYPINGS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "tabs": lambda text: text.replace("    ", "\t"),
+    "no final newline": lambda text: text + "// the end",
+    "no-break spaces": lambda text: text.replace(", ", ",\xa0").replace("    ", "\u202f\u3000"),
+    "trailing commas": with_trailing_commas,
+    "separators": lambda text: text.replace("4096", "4_096"),
+    "no spaces": without_spaces,
+}
+WIDE = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+ENCODINGS = [("\ufeff", "utf-8")] + [(mark, name) for name in WIDE for mark in ("\ufeff", "")]
+MAIN = "ядро 1.tsr"
+
+
+def save(folder, change):
+    (folder / "库").mkdir(exist_ok=True)
+    (folder / "库" / "ñ 😀.tsr").write_bytes(change(LIBRARY))
+    (folder / MAIN).write_bytes(change(SOURCE))
+
+
+def ptx_of(folder, change):
+    save(folder, change)
+    return folder.tensorc("build", MAIN, "-o", "-").stdout
+
+
+@pytest.mark.parametrize("name", TYPINGS)
+def test_ways_of_typing(folder, name):
+    assert TYPINGS[name](SOURCE) != SOURCE
+    assert ptx_of(folder, str.encode) == ptx_of(folder, lambda text: TYPINGS[name](text).encode())
+    folder.tensorc("fmt", MAIN)
+    folder.tensorc("fmt", "--check", MAIN)
+
+
+def test_the_spaceless_source_closes_two_types_and_assigns():
+    assert "block:64>>=w" in without_spaces(SOURCE) and "shift>>=2" in without_spaces(SOURCE)
+
+
+@pytest.mark.parametrize("ending", [", {", ", with (warps: 1) {"])
+def test_the_formatter_drops_the_comma_after_a_grid_s_windows(folder, ending):
+    source = SOURCE.replace(" with (warps: 1) {", ending)
+    (folder / "k.tsr").write_text(source)
+    folder.tensorc("fmt", "k.tsr")
+    assert (folder / "k.tsr").read_text() == source.replace(ending, ending[1:])
+
+
+@pytest.mark.parametrize(("mark", "encoding"), ENCODINGS, ids=ascii)
+def test_encodings(folder, mark, encoding):
+    def encoded(text):
+        return (mark + text).replace("\n", "\r\n").encode(encoding)
+
+    assert ptx_of(folder, str.encode) == ptx_of(folder, encoded)
+    (folder / MAIN).write_bytes(encoded(SOURCE.replace(" = ", "=")))
+    folder.tensorc("fmt", MAIN)
+    assert (folder / MAIN).read_bytes() == encoded(SOURCE)
+    (folder / MAIN).write_bytes(encoded("/* 😀 */ const A = B;"))
+    assert folder.refuses("check", MAIN).startswith(f"{MAIN}:1:19: error: E2001")
+
+
+def test_utf16_that_is_damaged(folder):
+    (folder / "k.tsr").write_bytes("const A = 1;".encode("utf-16")[:-1])
+    assert "E1001: this file looks like UTF-16" in folder.refuses("check", "k.tsr")
+    (folder / "k.tsr").write_bytes("const A = 1; // \ud83d".encode("utf-16", "surrogatepass"))
+    folder.tensorc("check", "k.tsr")
+
+
+@pytest.mark.parametrize(
+    ("pasted", "named"),
+    [("“a.tsr”", "U+201C"), ("‘a.tsr’", "U+2018"), ('\u200b"a.tsr"', "U+200B")],
+    ids=ascii,
+)
+def test_pasted_characters_are_named(folder, pasted, named):
+    (folder / "k.tsr").write_text(f"import {pasted};")
+    message = folder.refuses("check", "k.tsr")
+    assert message.startswith("k.tsr:1:8: ") and named in message and "help: " in message
+
+
+def test_the_editor_finds_names_in_a_utf16_file(folder):
+    save(folder, lambda text: text.encode("utf-16"))
+    client = Client([TENSORC, "lsp"])
+    client.request("initialize", {"capabilities": {}, "rootUri": folder.path.as_uri()})
+    (symbol,) = client.request("workspace/symbol", {"query": "twice"})
+    client.process.communicate()
+    assert symbol["location"]["range"]["start"]["line"] == 1
+
+
+def test_a_launch_description_and_its_ptx_in_utf16(folder):
+    folder.tensorc("run", ROOT / "examples" / "softmax.tsr", "--random", "--save-case", "case")
+    report = folder.tensorc("sim", "case/case.json").stdout
+    for name in ("case.json", "kernel.ptx"):
+        path = folder / "case" / name
+        path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert folder.tensorc("sim", "case/case.json").stdout == report
