@@ -3,7 +3,7 @@
 #include "cli/terminal.h"
 
 #include "report/report.h"
-#include "support/file.h"
+#include "syntax/encoding.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -117,6 +117,19 @@ static Status print_diagnostics(const Request *request, const Diagnostics *diags
     return text.length == 0 || deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
 }
 
+// `check` wants only the diagnostics, so each plan makes room for the next.
+static void plan_kernels(const Request *request, Compilation *compilation, Diagnostics *diags) {
+    bool keeps_plans = request->command->bit != COMMAND_CHECK;
+    VEC_FOR (kernel, &compilation->kernels) {
+        Arena scratch = {0};
+        const Plan *plan = plan_kernel(keeps_plans ? request->arena : &scratch,
+                                       compilation->program, *kernel, diags);
+        if (keeps_plans)
+            VEC_PUSH(request->arena, &compilation->plans, plan);
+        arena_free(&scratch);
+    }
+}
+
 static Status check_source(const Request *request, const Source *source, const SemaOptions *options,
                            bool with_plans, Compilation *compilation) {
     Arena *arena = request->arena;
@@ -134,9 +147,8 @@ static Status check_source(const Request *request, const Source *source, const S
         return misuse(request, "'%s' has no kernel '%s'%s", request->file, request->kernel,
                       suggestion(arena, request->kernel, &names));
     }
-    for (int i = 0; with_plans && i < compilation->kernels.count; i++)
-        VEC_PUSH(arena, &compilation->plans,
-                 plan_kernel(arena, program, compilation->kernels.items[i], &diags));
+    if (with_plans)
+        plan_kernels(request, compilation, &diags);
     return print_diagnostics(request, &diags);
 }
 
@@ -147,7 +159,7 @@ Status compile(const Request *request, bool with_plans, Compilation *compilation
         return STATUS_USAGE;
     size_t length;
     const char *error,
-        *text = file_read(request->arena, request->file, MAX_SOURCE_BYTES, &length, &error);
+        *text = file_read_text(request->arena, request->file, MAX_SOURCE_BYTES, &length, &error);
     if (!text) {
         fault("%s", error);
         return STATUS_FAULT;

@@ -202,7 +202,8 @@ static Status bind_rest(Binder *binder, const Param *param) {
     if (sources->whole && !tensor->arrays[PLANE_VALUES].data) {
         if (bind_whole(binder, param, shape) != STATUS_SUCCESS)
             return STATUS_FAULT;
-    } else if (binder->request->describe && param->is_tensor && !is_mentioned(sources)) {
+    } else if ((binder->request->describe || binder->request->blocks) && param->is_tensor &&
+               !is_mentioned(sources)) {
         *tensor = tensor_outline(&param->type, shape);
     } else if (!sources->whole) {
         *tensor = binder->request->random && !param->is_mut

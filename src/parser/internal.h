@@ -27,7 +27,7 @@ typedef struct Parser {
     Node *broken; // what the next TOKEN_BROKEN stands for
 } Parser;
 
-// lexer.re: fills parser->tokens.
+// lexer.re: fills parser->tokens, but ends the text after one token more than MAX_TOKENS.
 void lex_source(Parser *parser, const Source *source);
 
 // grammar.y

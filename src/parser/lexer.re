@@ -116,7 +116,7 @@ void lex_source(Parser *parser, const Source *source) {
     Token token = {.starts_line = true};
     do {
         uint32_t start = cursor - text;
-        token.kind = scan(&cursor, &token);
+        token.kind = parser->tokens.count > MAX_TOKENS ? TOKEN_END : scan(&cursor, &token);
         if (token.kind == SKIP)
             continue;
         token.span = (Span){source, start, cursor - text};

@@ -183,12 +183,26 @@ static bool braces_balance(Parser *parser) {
     return open == 0;
 }
 
-static Nodes parse(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess) {
+static bool check_token_count(Parser *parser, int *token_count) {
+    int room = MAX_TOKENS - *token_count, own = parser->tokens.count - 1;
+    *token_count += own;
+    if (own <= room)
+        return true;
+    if (room >= 0) // otherwise it has been said
+        diag_report(parser->diags, DIAG_LIMIT, parser->tokens.items[room].span,
+                    "a program has at most %s tokens", format_count(parser->arena, MAX_TOKENS));
+    return false;
+}
+
+Nodes parse_counting(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess,
+                     int *token_count) {
     Driver driver = {{arena, diags}};
     Parser *parser = &driver.parser;
     if (!parser_check_encoding(parser, source))
         return (Nodes){0};
     lex_source(parser, source);
+    if (!check_token_count(parser, token_count))
+        return (Nodes){0};
     engine_start(parser);
     while (driver.at < parser->tokens.count && diags->dropped_count == 0) {
         Token token = *token_at(&driver, driver.at);
@@ -209,11 +223,11 @@ static Nodes parse(Arena *arena, const Source *source, Diagnostics *diags, bool 
 }
 
 Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags) {
-    return parse(arena, source, diags, false);
+    return parse_counting(arena, source, diags, false, &(int){0});
 }
 
 Nodes parse_half_typed(Arena *arena, const Source *source, Diagnostics *diags) {
-    return parse(arena, source, diags, true);
+    return parse_counting(arena, source, diags, true, &(int){0});
 }
 
 static LexemeKind lexeme_kind(int kind) {

@@ -11,6 +11,13 @@ Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags);
 // The same, but where the structure is in doubt it gives its best guess, for an editor.
 Nodes parse_half_typed(Arena *arena, const Source *source, Diagnostics *diags);
 
+// In all the files of a program. It bounds the time and the memory that parsing takes.
+enum { MAX_TOKENS = 500000 };
+
+// Either of the above, for one of several files. Adds its tokens to `*token_count`.
+Nodes parse_counting(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess,
+                     int *token_count);
+
 typedef enum LexemeKind {
     LEXEME_NAME, // also a word such as `with`, which is a keyword only where a name could not be
     LEXEME_KEYWORD,
@@ -26,5 +33,5 @@ typedef struct Lexeme {
 
 typedef Vec(Lexeme) Lexemes;
 
-// The file's tokens, without comments.
+// The file's tokens, without comments. It stops once there are too many.
 Lexemes parse_lexemes(Arena *arena, const Source *source);

@@ -146,6 +146,7 @@ typedef struct Context {
     Vec(WindowInfo) windows;             // by id
     Vec(const Axis *) static_axes;
     Vec(const Window *) derived_windows;
+    int grids;
     bool imports_globals;          // a top-level `let`, whose tensors become parameters
     bool is_shorthand;             // inside a grid that the compiler wrote
     Vec(Substitute) substitutes;   // the tiles that stand for its whole tensors
@@ -163,6 +164,7 @@ typedef struct Sema {
     int failures;         // counts mistakes, and uses of what was mistaken
     int depth;
     int steps;
+    int tokens, declarations, grids; // of the program so far
     bool is_quiet; // mistakes go unreported, because the same text will be checked again
     bool gave_up;  // a limit was reached, and nothing more is checked
 } Sema;
@@ -460,6 +462,9 @@ void check_block(Sema *sema, const Node *block, Block *into);
 // A window over a whole dimension. A length of 0 means no `by`.
 const Window *window_over(Sema *sema, const char *name, const Extent *dimension, int length,
                           Span span);
+// Likewise, over the positions of another window's step.
+const Window *window_within(Sema *sema, const char *name, const Window *outer, int length,
+                            Span span);
 void grid_add_window(Sema *sema, Op *grid, const Window *window);
 void check_grid(Sema *sema, const Node *node);
 void check_for(Sema *sema, const Node *node);

@@ -5,11 +5,12 @@
 
 #include "parser/parser.h"
 #include "support/file.h"
+#include "syntax/encoding.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_FILES = 256 };
+enum { MAX_FILES = 256, MAX_PROGRAM_MIB = 16, MAX_DECLARATIONS = 16384 };
 
 static const struct {
     const char *name, *text;
@@ -31,12 +32,25 @@ static Module *find_module(Sema *sema, const char *identity) {
     return NULL;
 }
 
-static Module *add_module(Sema *sema, const Source *source, const char *identity) {
+// What the user's files have together is limited, and the compiler's own texts do not count.
+static Nodes parse_module(Sema *sema, const Source *source, bool is_file) {
+    Nodes nodes = parse_counting(sema->arena, source, sema->diags, sema->options->insight != NULL,
+                                 is_file ? &sema->tokens : &(int){0});
+    sema->gave_up |= sema->tokens > MAX_TOKENS;
+    int room = MAX_DECLARATIONS - sema->declarations;
+    if (is_file && nodes.count > room) {
+        sema_limit(sema, nodes.items[room]->span, "a program has", MAX_DECLARATIONS,
+                   "declarations");
+        return (Nodes){0};
+    }
+    sema->declarations += is_file ? nodes.count : 0;
+    return nodes;
+}
+
+static Module *add_module(Sema *sema, const Source *source, const char *identity, bool is_file) {
     Module *module = ARENA_NEW(sema->arena, Module);
     int errors = sema->diags->error_count;
-    *module = (Module){source, identity,
-                       sema->options->insight ? parse_half_typed(sema->arena, source, sema->diags)
-                                              : parse_source(sema->arena, source, sema->diags)};
+    *module = (Module){source, identity, parse_module(sema, source, is_file)};
     module->is_lost = module->nodes.count == 0 && sema->diags->error_count > errors;
     VEC_PUSH(sema->arena, &sema->modules, module);
     scope_declare_all(sema, module);
@@ -45,11 +59,11 @@ static Module *add_module(Sema *sema, const Source *source, const char *identity
 
 static Module *add_file(Sema *sema, const Source *source, const char *identity) {
     VEC_PUSH(sema->arena, &sema->program->sources, source);
-    return add_module(sema, source, identity);
+    return add_module(sema, source, identity, true);
 }
 
 static Module *add_text(Sema *sema, const char *path, const char *text, const char *identity) {
-    return add_module(sema, source_new(sema->arena, path, text, strlen(text)), identity);
+    return add_module(sema, source_new(sema->arena, path, text, strlen(text)), identity, false);
 }
 
 Module *module_standard(Sema *sema, const char *name) {
@@ -99,7 +113,7 @@ static const char *read_file(Sema *sema, const char *path, const char *identity,
     }
     struct stat status;
     if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
-        return file_read(sema->arena, path, MAX_SOURCE_BYTES, length, error);
+        return file_read_text(sema->arena, path, MAX_SOURCE_BYTES, length, error);
     // Reading a pipe or a terminal could wait for ever.
     *error = arena_printf(sema->arena, "cannot read '%s': it is not a file", path);
     return NULL;
@@ -116,15 +130,22 @@ static Module *import_file(Sema *sema, const Node *string) {
     Module *known = find_module(sema, identity);
     if (known)
         return known;
-    if (sema->modules.count >= MAX_FILES) {
+    if (sema->program->sources.count >= MAX_FILES)
         sema_limit(sema, string->span, "a program has", MAX_FILES, "files");
+    if (sema->gave_up)
         return NULL;
-    }
     size_t length = 0;
     const char *error = NULL, *text = read_file(sema, path, identity, &length, &error);
     if (!text) {
         diag_note(sema_error(sema, DIAG_BAD_IMPORT, string->span, "%s", error),
                   "a path starts from the folder of the file that imports it");
+        return NULL;
+    }
+    size_t total = length;
+    VEC_FOR (earlier, &sema->program->sources)
+        total += (*earlier)->length;
+    if (total > (size_t)MAX_PROGRAM_MIB << 20) {
+        sema_limit(sema, string->span, "a program's files hold", MAX_PROGRAM_MIB, "MiB");
         return NULL;
     }
     Source source = *source_new(sema->arena, path, text, length);

@@ -2,6 +2,9 @@
 // is what the race check reads.
 #include "sema/checker.h"
 
+// These bound the planner's time and memory, which are far more than sema's for the same text.
+enum { MAX_OPERATIONS = 50000, MAX_KERNEL_GRIDS = 256, MAX_PROGRAM_GRIDS = 4096 };
+
 Reach access_reach(Sema *sema, const Access *access) {
     Reach reach = 0;
     for (int d = 0; d < access->rank; d++) {
@@ -35,11 +38,23 @@ static Span users_span(Sema *sema, Span span) {
     return span;
 }
 
+static void count_grid(Sema *sema, Span span) {
+    if (++sema->at->grids > MAX_KERNEL_GRIDS)
+        sema_limit(sema, span, "a kernel has", MAX_KERNEL_GRIDS, "grids");
+    else if (++sema->grids > MAX_PROGRAM_GRIDS)
+        sema_limit(sema, span, "a program has", MAX_PROGRAM_GRIDS, "grids");
+}
+
 Op *op_new(Sema *sema, Op parts) {
     Context *at = sema->at;
     parts.span = users_span(sema, parts.span);
+    if (parts.kind == OP_GRID && parts.span.source)
+        count_grid(sema, parts.span);
     Op *op = arena_copy(sema->arena, &parts, sizeof(parts));
     op->id = at->kernel->op_count++;
+    if (op->id == MAX_OPERATIONS)
+        sema_limit(sema, op->span.source ? op->span : at->kernel->span,
+                   "with its functions expanded, a kernel has", MAX_OPERATIONS, "operations");
     Reach reach = own_reach(sema, op);
     for (; op->operand_count < 3 && op->operands[op->operand_count]; op->operand_count++)
         reach |= at->op_reach.items[op->operands[op->operand_count]->id];

@@ -66,6 +66,14 @@ static const Window *add_window(Sema *sema, Window parts, int length, bool is_st
     return window;
 }
 
+const Window *window_within(Sema *sema, const char *name, const Window *outer, int length,
+                            Span span) {
+    Window window = {.name = name, .span = span, .dimension = outer->dimension};
+    window.begin = op_window_bound(sema, OP_WINDOW_START, outer, span);
+    window.end = op_window_bound(sema, OP_WINDOW_END, outer, span);
+    return add_window(sema, window, length, sema->at->windows.items[outer->id].is_strict);
+}
+
 const Window *window_over(Sema *sema, const char *name, const Extent *dimension, int length,
                           Span span) {
     Window window = {.name = name, .span = span, .dimension = dimension};
@@ -156,13 +164,8 @@ static const Window *check_window(Sema *sema, const Node *node) {
         return NULL;
     if (node->right)
         return window_in_range(sema, node, range, end, length);
-    if (range.kind == VALUE_WINDOW) {
-        const Window *outer = range.window;
-        Window window = {.name = node->name, .span = node->span, .dimension = outer->dimension};
-        window.begin = op_window_bound(sema, OP_WINDOW_START, outer, range.span);
-        window.end = op_window_bound(sema, OP_WINDOW_END, outer, range.span);
-        return add_window(sema, window, length, sema->at->windows.items[outer->id].is_strict);
-    }
+    if (range.kind == VALUE_WINDOW)
+        return window_within(sema, node->name, range.window, length, node->span);
     if (range.kind == VALUE_NUMBER || range.kind == VALUE_EXTENT) {
         const Extent *dimension = value_to_extent(sema, range);
         return dimension ? window_over(sema, node->name, dimension, length, node->span) : NULL;

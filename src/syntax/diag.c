@@ -64,8 +64,7 @@ void diag_merge(Diagnostics *diags, const Diagnostics *more) {
                 diags->arena, &copy->notes,
                 (Note){note->is_help, note->span, arena_printf(diags->arena, "%s", note->message)});
         VEC_FOR (fix, &(*each)->fixes)
-            diag_fix(copy, fix->span, arena_printf(diags->arena, "%s", fix->replacement), "%s",
-                     fix->title);
+            diag_fix(copy, fix->span, fix->replacement, "%s", fix->title);
     }
     diags->dropped_count += more->dropped_count;
 }
@@ -114,7 +113,8 @@ void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const 
     va_list args;
     va_start(args, format);
     VEC_PUSH(diagnostic->arena, &diagnostic->fixes,
-             (Fix){arena_vprintf(diagnostic->arena, format, args), span, replacement});
+             (Fix){arena_vprintf(diagnostic->arena, format, args), span,
+                   arena_printf(diagnostic->arena, "%s", replacement)});
     va_end(args);
 }
 

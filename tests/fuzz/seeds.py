@@ -150,7 +150,10 @@ def lsp(_: Path) -> Seeds:
     for method in re.findall(r'\{"([\w/]+)", on_', (ROOT / "src/lsp/server.c").read_text()):
         session = [
             {"id": 1, "method": "initialize", "params": start},
-            {"method": "textDocument/didOpen", "params": {"textDocument": document | {"text": text}}},
+            {
+                "method": "textDocument/didOpen",
+                "params": {"textDocument": document | {"text": text}},
+            },
             {"method": method, "params": params} | ({} if "/did" in method else {"id": "2"}),
             {"id": 3, "method": "workspace/symbol", "params": {"query": ""}},
         ]

@@ -78,7 +78,7 @@ def test_cases_name_tests_that_exist():
     named = {name for names in CASES.values() for name in names}
     for file, _, name in (name.rpartition(":") for name in named):
         assert name in names_of_tests(ROOT / "tests" / file if file else Path(__file__))
-    assert {name for name in names_of_tests(Path(__file__)) - named if name[:6] != "cases_"} == set()
+    assert all(name.startswith("cases_") for name in names_of_tests(Path(__file__)) - named)
     assert list(CASES) == list(range(1, len(CASES) + 1)) and all(CASES.values())
 
 
