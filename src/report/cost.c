@@ -14,6 +14,7 @@ typedef struct Walk {
     const int64_t *extents;
     double *values;         // by operation: an integer scalar, or NaN if it is not known
     AverageStep *steps;     // by window
+    unsigned *varies;       // by operation: a bit for each of the grid's windows that it depends on
     double *read, *written; // bytes, by parameter
     double elementwise;
     Cost cost;
@@ -85,6 +86,7 @@ static double open_window(Walk *walk, const Window *window) {
     }
     range = fmin(fmax(range, 0), INT32_MAX);
     double count = ceil(range / window->length), live = count > 0 ? range / count : 0;
+    walk->cost.steps[window->id] = count;
     walk->steps[window->id] = (AverageStep){begin + (range - live) / 2, live};
     return count;
 }
@@ -122,10 +124,47 @@ static void count_matmul(Walk *walk, const Op *op, double times) {
         }
 }
 
+static unsigned window_varies(const Walk *walk, const Window *window) {
+    window = window->parent ? window->parent : window;
+    const Op *grid = walk->grid->op;
+    for (int i = 0; i < grid->windows.count; i++)
+        if (grid->windows.items[i] == window)
+            return 1U << (grid->windows.count - 1 - i);
+    return walk->varies[window->begin->id];
+}
+
+// Bit 0 is the last window's. A variable is taken to depend on them all.
+static unsigned op_varies(const Walk *walk, const Op *op) {
+    unsigned varies = op->kind == OP_READ ? ~0U : 0;
+    for (int i = 0; i < op->operand_count; i++)
+        varies |= walk->varies[op->operands[i]->id];
+    if (op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END)
+        varies |= window_varies(walk, op->window);
+    for (int d = 0; d < op->type.rank; d++)
+        if (op->type.axes[d]->window)
+            varies |= window_varies(walk, op->type.axes[d]->window);
+    for (int d = 0; op->kind == OP_LOAD && d < op->access.rank; d++) {
+        const Index *index = &op->access.indices[d];
+        varies |= index->window ? window_varies(walk, index->window) : 0;
+        varies |= index->value ? walk->varies[index->value->id] : 0;
+    }
+    return varies;
+}
+
+static void count_load(Walk *walk, const Op *op, double times) {
+    double bytes = times * access_bytes(walk, op);
+    walk->read[op->access.param->index] += bytes;
+    if (!(walk->varies[op->id] & 1))
+        walk->cost.row_bytes += bytes;
+    else if (!(walk->varies[op->id] & 2))
+        walk->cost.column_bytes += bytes;
+}
+
 static void walk_block(Walk *walk, const Block *block, double times) {
     VEC_FOR (item, block) {
         const Op *op = *item;
         walk->values[op->id] = scalar_value(walk, op);
+        walk->varies[op->id] = op_varies(walk, op);
         bool reduces = op->kind == OP_REDUCE || op->kind == OP_SCAN;
         if (op->kind == OP_FOR)
             walk_block(walk, &op->body, times * open_window(walk, op->window));
@@ -134,7 +173,7 @@ static void walk_block(Walk *walk, const Block *block, double times) {
         else if (op->kind == OP_MATMUL)
             count_matmul(walk, op, times);
         else if (op->kind == OP_LOAD)
-            walk->read[op->access.param->index] += times * access_bytes(walk, op);
+            count_load(walk, op, times);
         else if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
             walk->written[op->access.param->index] += times * access_bytes(walk, op);
         else if ((op->kind == OP_MATH || reduces) && format_is_float(op->type.element))
@@ -161,8 +200,10 @@ Cost cost_of(Arena *arena, const GridPlan *grid, const Target *target, const int
                  extents,
                  ARENA_ARRAY(arena, double, kernel->op_count),
                  ARENA_ARRAY(arena, AverageStep, kernel->window_count),
+                 ARENA_ARRAY(arena, unsigned, kernel->op_count),
                  ARENA_ARRAY(arena, double, kernel->params.count),
-                 ARENA_ARRAY(arena, double, kernel->params.count)};
+                 ARENA_ARRAY(arena, double, kernel->params.count),
+                 .cost.steps = ARENA_ARRAY(arena, double, kernel->window_count)};
     walk_block(&walk, &kernel->body, 0); // for the scalars outside the grids
     double blocks = 1;
     VEC_FOR (window, &grid->op->windows)
@@ -173,7 +214,41 @@ Cost cost_of(Arena *arena, const GridPlan *grid, const Target *target, const int
     for (int i = 0; i < kernel->params.count; i++) {
         double whole = tensor_bytes(&kernel->params.items[i]->type, extents);
         walk.cost.moved_bytes += walk.read[i] + walk.written[i];
+        walk.cost.stored_bytes += walk.written[i];
         walk.cost.least_bytes += fmin(walk.read[i], whole) + fmin(walk.written[i], whole);
     }
     return walk.cost;
+}
+
+double thread_share(const Shape *shape, const Layout *layout) {
+    Coord own = shape->mask & ~layout_thread_bits(layout);
+    double count = ldexp(1, bit_count(own));
+    for (int i = 0; i < shape->rank; i++) {
+        const TileAxis *axis = shape->axes[i];
+        if (own & highest_bit(axis->bits))
+            count *= ldexp(axis->span, -bit_count(axis->bits));
+    }
+    return count;
+}
+
+Carried carried_registers(Arena *arena, const GridPlan *grid) {
+    const Region **homes = ARENA_ARRAY(arena, const Region *, grid->register_count);
+    bool *counted = ARENA_ARRAY(arena, bool, grid->register_count);
+    Carried carried = {0};
+    VEC_FOR (item, &grid->instances) {
+        if ((*item)->kind != NODE_WRITE)
+            continue;
+        const Register *variable = (*item)->variable;
+        const Region *region = (*item)->site.region, **home = &homes[variable->id];
+        if (*home && *home != region && region->op->kind == OP_FOR && !counted[variable->id]) {
+            double words =
+                thread_share(&variable->shape, &variable->layout) * variable->format->bits / 32;
+            int registers = (int)fmin(words, UINT16_MAX);
+            carried.largest = (int)max_i64(carried.largest, registers);
+            carried.all += registers;
+            counted[variable->id] = true;
+        }
+        *home = *home ? *home : region;
+    }
+    return carried;
 }

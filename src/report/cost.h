@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/schedule.h"
-#include "report/gpus.h"
+#include "target/gpu.h"
 
 // The positions that a range is taken to have when its bounds are read from memory.
 enum { ASSUMED_RANGE = 1024 };
@@ -12,8 +12,21 @@ typedef struct Cost {
     double operations[UNIT_COUNT];
     double moved_bytes; // by every load and store of every block
     double least_bytes; // the same, but no tensor is read or written more than once
+    // Parts of `moved_bytes`: what is loaded whatever the step of the grid's last window; what else
+    // is, whatever that of the last but one; and what is stored.
+    double row_bytes, column_bytes, stored_bytes;
+    double *steps; // by window: how many it takes, on average
     bool assumes_range;
 } Cost;
 
 // `extents` has a value for each of the kernel's run-time extents.
 Cost cost_of(Arena *arena, const GridPlan *grid, const Target *target, const int64_t *extents);
+
+// The 32-bit registers of each thread that hold variables from one step of a loop to the next.
+typedef struct Carried {
+    int largest, all;
+} Carried;
+
+Carried carried_registers(Arena *arena, const GridPlan *grid);
+// How many of a tile's elements each thread holds.
+double thread_share(const Shape *shape, const Layout *layout);

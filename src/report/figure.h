@@ -3,7 +3,7 @@
 
 #include "plan/schedule.h"
 #include "report/escape.h"
-#include "report/gpus.h"
+#include "target/gpu.h"
 
 #include <jansson.h>
 
@@ -12,8 +12,8 @@ typedef struct Sheet {
     Arena *arena;
     Text *out;
     const Program *program;
-    const GpuModel *gpu;   // may be NULL
-    const char *ptxas_log; // likewise
+    const GpuModel *gpu;
+    const char *ptxas_log; // may be NULL
     const Entry *entry;
     const GridPlan *grid;
     const json_t *launch; // its part of explain_document(), which names what the plan decided

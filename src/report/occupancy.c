@@ -3,17 +3,10 @@
 // there.
 #include "report/figure.h"
 
+#include "report/cost.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-enum {
-    SM_REGISTERS = 65536,
-    SM_QUARTERS = 4, // each has its own registers, and holds whole warps
-    REGISTER_STEP = 8,
-    MOST_REGISTERS = 255,
-    SHARED_STEP = 128,
-    SHARED_RESERVED = 1024, // for each block
-};
 
 typedef struct Limit {
     const char *resource, *use;
@@ -21,41 +14,6 @@ typedef struct Limit {
 } Limit;
 
 typedef Vec(Limit) Limits;
-
-static int blocks_by_registers(int warps, int registers) {
-    int per_warp = (int)round_up(registers, REGISTER_STEP) * WARP_SIZE;
-    return SM_REGISTERS / SM_QUARTERS / per_warp * SM_QUARTERS / warps;
-}
-
-// The most that a thread may have if the SM is to hold that many blocks.
-static int registers_for(int warps, int blocks) {
-    int registers = MOST_REGISTERS;
-    while (registers > 1 && blocks_by_registers(warps, registers) < blocks)
-        registers--;
-    return registers;
-}
-
-// The registers of the largest variable that a loop carries from step to step.
-static int carried_registers(const Sheet *sheet) {
-    const GridPlan *grid = sheet->grid;
-    const Region **homes = ARENA_ARRAY(sheet->arena, const Region *, grid->register_count);
-    int64_t most = 0;
-    VEC_FOR (item, &grid->instances) {
-        const Node *write = *item;
-        if (write->kind != NODE_WRITE)
-            continue;
-        const Register *variable = write->variable;
-        const Region *region = write->site.region, **home = &homes[variable->id];
-        Coord own = variable->shape.mask & ~layout_thread_bits(&variable->layout);
-        int64_t values = 0;
-        FOR_SUBSETS (coord, own)
-            values += shape_holds(&variable->shape, coord);
-        if (*home && *home != region && region->op->kind == OP_FOR)
-            most = max_i64(most, values * variable->format->bits / 32);
-        *home = *home ? *home : region;
-    }
-    return (int)most;
-}
 
 // The number in the log's first line about this entry that has `words` after it, or -1.
 static int logged_number(const Sheet *sheet, const char *words) {
@@ -74,7 +32,8 @@ static Limit register_limit(const Sheet *sheet, int warps) {
                        blocks_by_registers(warps, assigned)};
     if (sheet->grid->loader_registers)
         return (Limit){"registers", "all, shared out by setmaxnreg", 1};
-    int carried = sheet->grid->tensor_columns ? 0 : carried_registers(sheet);
+    int carried =
+        sheet->grid->tensor_columns ? 0 : carried_registers(sheet->arena, sheet->grid).largest;
     if (carried <= REGISTER_STEP)
         return (Limit){0};
     // What does not fit is spilled.
@@ -85,7 +44,7 @@ static Limit register_limit(const Sheet *sheet, int warps) {
 
 static Limits find_limits(const Sheet *sheet, int warps) {
     Arena *arena = sheet->arena;
-    int64_t shared = round_up(sheet->entry->shared_bytes + SHARED_RESERVED, SHARED_STEP);
+    int64_t shared = shared_footprint(sheet->entry->shared_bytes);
     int64_t sm_shared = sheet->program->target->shared_bytes_per_sm;
     int columns = sheet->grid->tensor_columns;
     const Limit all[] = {
@@ -155,8 +114,6 @@ static void write_verdict(const Sheet *sheet, const Limits *limits, int warps, i
 }
 
 void draw_occupancy(const Sheet *sheet) {
-    if (!sheet->gpu)
-        return;
     int warps = sheet->entry->threads / WARP_SIZE, resident = sheet->gpu->blocks_per_sm;
     Limits limits = find_limits(sheet, warps);
     VEC_FOR (limit, &limits)

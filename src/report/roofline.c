@@ -193,8 +193,6 @@ static void note_assumptions(const Sheet *sheet, const Cost *cost) {
 }
 
 void draw_roofline(const Sheet *sheet) {
-    if (!sheet->gpu)
-        return;
     Cost cost = cost_with(sheet, -1, 0);
     double intensity = best_intensity(cost);
     if (!isnormal(intensity) || !isnormal(total_operations(&cost) / cost.moved_bytes)) {

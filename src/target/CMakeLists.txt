@@ -1,1 +1,1 @@
-tensorc_library(target tensorc_syntax)
+tensorc_library(target tensorc_syntax m)

@@ -1,0 +1,156 @@
+#include "target/model.h"
+
+#include "support/arena.h"
+#include "support/checked.h"
+
+#include <math.h>
+
+// The model's assumptions. Rates are for one SM and one cycle.
+enum {
+    SHARED_BYTES = 128,
+    LOADED_BYTES = 48, // from the L2 cache
+    STORED_BYTES = 32,
+    CYCLES_PER_INSTRUCTION = 2, // of a warp that has its scheduler to itself
+    STEP_CYCLES = 32,           // for a loop's barrier
+    STEP_INSTRUCTIONS = 12,     // of each warp
+    LATENCY_NANOSECONDS = 600,
+    FEWEST_SPARE_REGISTERS = 40,
+    USUAL_SPARE_REGISTERS = 72,
+    REGISTERS_BESIDE_LOADERS = 232, // what setmaxnreg can give eight warps
+    SPILL_PENALTY = 4,
+};
+// Of work that runs beside something longer, this much still adds to the time.
+static const double EXPOSED = 0.125;
+// The part of the peak that mma.sync reaches where a newer instruction sets that peak.
+static const double MMA_BESIDE_WGMMA = 0.6, MMA_BESIDE_TCGEN05 = 0.25;
+
+enum { SHALLOW_RING = 3, DEEPEST_RING = 5, DEEPEST_TMA_RING = 8, SCRATCH_BYTES = 16 * 1024 };
+
+static double share_of_peak(const Target *target, const Instruction *instruction) {
+    if (instruction->kind != INSTRUCTION_MMA && instruction->kind != INSTRUCTION_WMMA)
+        return 1;
+    if (target_has(target, FEATURE_TCGEN05))
+        return MMA_BESIDE_TCGEN05;
+    return target_has(target, FEATURE_WGMMA) ? MMA_BESIDE_WGMMA : 1;
+}
+
+void workload_add_multiplies(Workload *work, const Target *target, Multiplies multiplies) {
+    const GpuModel *gpu = gpu_model(target);
+    const Instruction *instruction = multiplies.instruction;
+    bool is_wide = instruction->kind >= INSTRUCTION_WGMMA;
+    int box_rows = instruction->m * (instruction->kind == INSTRUCTION_WGMMA ? SM_QUARTERS : 1);
+    double boxes = ceil(multiplies.rows / box_rows);
+    double columns = ceil(multiplies.columns / instruction->n) * instruction->n;
+    double terms = boxes * box_rows * columns * multiplies.depth;
+    double per_cycle = gpu->teraops[unit_of(instruction, target)] * 1e3 / 2 / gpu->gigahertz /
+                       gpu->sms * share_of_peak(target, instruction);
+    work->multiply_cycles += terms / per_cycle;
+    if (!is_wide)
+        work->warp_instructions += terms / (instruction->m * instruction->n * instruction->k);
+    work->shared_traffic +=
+        boxes * multiplies.depth * (box_rows * multiplies.a_bits + columns * multiplies.b_bits) / 8;
+}
+
+void workload_add_loop(Workload *work, double steps, int stages) {
+    work->steps += steps;
+    // Without a ring, a step's wait does not even overlap its own work.
+    work->round_trips += stages > 1 ? steps / (stages - 1) : 2 * steps;
+}
+
+static int register_limit(const Workload *work) {
+    if (work->loading_warps == SM_QUARTERS && work->warps == 2 * SM_QUARTERS)
+        return REGISTERS_BESIDE_LOADERS;
+    return registers_for(work->warps + work->loading_warps, 1);
+}
+
+bool model_spills(const Workload *work) {
+    return work->live_registers + FEWEST_SPARE_REGISTERS > register_limit(work);
+}
+
+static int resident_blocks(const Target *target, const Workload *work) {
+    const GpuModel *gpu = gpu_model(target);
+    int warps = work->warps + work->loading_warps;
+    int registers = min_i64(work->live_registers + USUAL_SPARE_REGISTERS, register_limit(work));
+    int64_t blocks = min_i64(gpu->blocks_per_sm, gpu->threads_per_sm / WARP_SIZE / warps);
+    blocks = min_i64(blocks, blocks_by_registers(warps, registers));
+    blocks = min_i64(blocks, target->shared_bytes_per_sm / shared_footprint(work->shared_bytes));
+    blocks = min_i64(blocks, TMEM_COLUMNS / max_i64(work->tensor_columns, 1));
+    return (int)max_i64(blocks, 1);
+}
+
+static double overlap(const double *times, size_t count) {
+    double longest = 0, sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        longest = fmax(longest, times[i]);
+        sum += times[i];
+    }
+    return longest + EXPOSED * (sum - longest);
+}
+
+#define OVERLAP(...) overlap((double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__})))
+
+// The cycles for which one block keeps an SM busy, and those that it takes when it is alone there.
+typedef struct BlockCycles {
+    double busy, alone;
+} BlockCycles;
+
+static BlockCycles block_cycles(const Workload *work, double latency) {
+    double issued = work->warp_instructions + work->steps * STEP_INSTRUCTIONS * work->warps;
+    double shared = work->shared_traffic / SHARED_BYTES, stores = work->stored_bytes / STORED_BYTES;
+    double loads =
+        (work->row_bytes + work->column_bytes / work->cluster + work->own_bytes) / LOADED_BYTES;
+    double quarters = fmin(work->warps, SM_QUARTERS);
+    double busy = OVERLAP(work->multiply_cycles, issued / SM_QUARTERS, shared, loads, stores);
+    double alone =
+        OVERLAP(work->multiply_cycles * SM_QUARTERS / quarters,
+                issued * fmax(1 / quarters, (double)CYCLES_PER_INSTRUCTION / work->warps), shared,
+                loads, work->round_trips * latency);
+    // Nothing overlaps the first step's loads, unless loading warps had them ready from the last
+    // tile.
+    if (!work->persistent || !work->loading_warps)
+        alone += latency + loads / fmax(work->steps, 1);
+    return (BlockCycles){busy, alone + work->steps * STEP_CYCLES + stores};
+}
+
+// Blocks on one SM fill one another's gaps.
+static double wave_cycles(BlockCycles block, double blocks) {
+    if (blocks == 0)
+        return 0;
+    return fmax(block.alone, blocks * block.busy + (block.alone - block.busy) / blocks);
+}
+
+// The cache serves the blocks that run together, and keeps nothing for later ones.
+static double memory_bytes(const Workload *work, double blocks, double together) {
+    double rows = fmin(work->rows, fmax(fmax(work->band, work->cluster), together / work->columns));
+    double columns = fmin(work->columns, fmax(together / rows, 1));
+    return fmax(work->least_bytes, blocks * (work->row_bytes / columns + work->column_bytes / rows +
+                                             work->own_bytes + work->stored_bytes));
+}
+
+double model_seconds(const Target *target, const Workload *work) {
+    const GpuModel *gpu = gpu_model(target);
+    double blocks = work->layers * work->rows * work->columns;
+    if (blocks == 0)
+        return 0;
+    double launched = blocks / work->rows * ceil(work->rows / work->cluster) * work->cluster;
+    double each = ceil(launched / gpu->sms), resident = resident_blocks(target, work);
+    double latency = LATENCY_NANOSECONDS * gpu->gigahertz;
+    BlockCycles block = block_cycles(work, latency);
+    double cycles = floor(each / resident) * wave_cycles(block, resident) +
+                    wave_cycles(block, fmod(each, resident));
+    cycles += work->persistent && work->loading_warps ? latency : 0;
+    cycles *= model_spills(work) ? SPILL_PENALTY : 1;
+    return OVERLAP(cycles / gpu->gigahertz / 1e9, memory_bytes(work, blocks, resident * gpu->sms) /
+                                                      gpu->terabytes_per_second / 1e12);
+}
+
+// As deep as leaves room for a second block on the SM, or else a shallow ring. Loading warps
+// overlap their work with the others' without a second block, so they take what there is.
+int default_stages(const Target *target, int64_t capacity, int64_t stage_bytes, bool has_loaders) {
+    if (stage_bytes == 0)
+        return 1;
+    if (has_loaders)
+        return max_i64(2, min_i64(DEEPEST_TMA_RING, (capacity - SCRATCH_BYTES) / stage_bytes));
+    int64_t half = target->shared_bytes_per_sm / 2 - shared_footprint(0);
+    return max_i64(SHALLOW_RING, min_i64(DEEPEST_RING, half / stage_bytes));
+}

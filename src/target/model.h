@@ -1,0 +1,49 @@
+// The cost model: a guess at a launch's time, good only for ranking partitions of one kernel.
+// Nothing in it was measured. docs/tuning.md explains it.
+//
+// The shorthand fills a Workload in from its operands' formats, and `tune` from a finished plan.
+#pragma once
+
+#include "target/gpu.h"
+
+// What turning one narrow value into a scaled 16-bit one takes.
+enum { DECODE_INSTRUCTIONS = 2 };
+
+typedef struct Workload {
+    // The steps of the grid's last window, of the one before it, and of all the others together.
+    double columns, rows, layers;
+    int band, cluster;
+    double least_bytes; // each tensor once
+
+    // What a block holds.
+    int warps, loading_warps; // the former compute
+    int live_registers;       // of each thread, without addresses and operands
+    int tensor_columns;
+    int64_t shared_bytes;
+    bool persistent;
+
+    // What a block does.
+    double multiply_cycles, warp_instructions, shared_traffic;
+    double steps, round_trips; // of its loops; and the waits for memory that follow one another
+    // What it loads in common with its row of blocks, with its column, and with neither.
+    double row_bytes, column_bytes, own_bytes;
+    double stored_bytes;
+} Workload;
+
+// A block's products of one shape. The rows are those of the instruction's A side.
+typedef struct Multiplies {
+    const Instruction *instruction;
+    double rows, columns, depth; // the depth of them all together
+    // The width of an element that the instruction itself reads from shared memory, or 0.
+    double a_bits, b_bits;
+} Multiplies;
+
+void workload_add_multiplies(Workload *work, const Target *target, Multiplies multiplies);
+void workload_add_loop(Workload *work, double steps, int stages);
+
+// Whether what is live leaves a thread too few registers for the rest.
+bool model_spills(const Workload *work);
+double model_seconds(const Target *target, const Workload *work);
+
+// The stages that a ring has unless the source says.
+int default_stages(const Target *target, int64_t capacity, int64_t stage_bytes, bool has_loaders);
