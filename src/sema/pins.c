@@ -31,7 +31,7 @@ static bool has_pins(const Sema *sema) {
 static const Define *find_pin(Sema *sema, const char *subject, const char *clause) {
     if (!has_pins(sema))
         return NULL;
-    int grids = 0;
+    int grids = !sema->at->grid; // a grid joins the body only after its windows are made
     VEC_FOR (op, &sema->at->kernel->body)
         grids += (*op)->kind == OP_GRID;
     return find_define(sema, pin_name(sema->arena, grids, subject, clause));
@@ -60,7 +60,7 @@ static void pin_clause(Sema *sema, Op *op, const char *clause, int most, int *fi
     const char *subject = op->kind == OP_FOR ? op->window->name : NULL;
     int count = pinned_count(sema, subject, clause, most, 0, op->span);
     *field = count ? count : *field;
-    if (count && !op->clause_span.source)
+    if (count && (op->kind == OP_GRID || !op->clause_span.source))
         op->clause_span = op->span;
 }
 

@@ -12,7 +12,7 @@ const char *pin_name(Arena *arena, int grid, const char *subject, const char *cl
 // The tensor whose `until` decides about this operand of a matmul, or NULL if it is not quantized.
 const Param *quantized_source(const Op *operand);
 
-// These are about the kernel's latest grid.
+// These are about the grid that is being checked.
 // The pinned number, from 1 to `most`; or else `otherwise`.
 int pinned_count(struct Sema *sema, const char *subject, const char *clause, int most,
                  int otherwise, Span span);

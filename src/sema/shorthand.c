@@ -1,6 +1,8 @@
 // Builds the grid for a whole-tensor expression, and its source. See shorthand.h.
 #include "sema/shorthand.h"
 
+#include "sema/pins.h"
+
 #include <assert.h>
 #include <string.h>
 
@@ -29,6 +31,15 @@ static const char *fresh_name(Lowering *lowering, const char *stem) {
         name = arena_printf(lowering->sema->arena, "%s%d", stem, number);
     VEC_PUSH(lowering->sema->arena, &lowering->names, name);
     return name;
+}
+
+// A length of 0 means no `by`, which a pin cannot change.
+static const Window *open_window(Lowering *lowering, const char *stem, const Extent *dimension,
+                                 int length, Span span) {
+    const char *name = fresh_name(lowering, stem);
+    if (length)
+        length = pinned_count(lowering->sema, name, NULL, MAX_TILE_LENGTH, length, span);
+    return window_over(lowering->sema, name, dimension, length, span);
 }
 
 static void substitute(Sema *sema, Substitute parts) {
@@ -144,9 +155,9 @@ static void lower_matmul(Lowering *lowering, const Term *term, const Window *con
     Span span = term->node->name_span;
     const char *name = fresh_name(lowering, "acc");
     int outer_names = lowering->names.count;
-    const Window *k =
-        window_over(sema, fresh_name(lowering, "k"), term->parts.items[1]->shape.dimensions[0],
-                    choose_depth(term, &lowering->tiling), span);
+    const Window *k = open_window(lowering, "k", term->parts.items[1]->shape.dimensions[0],
+                                  choose_depth(term, &lowering->tiling), span);
+    int stages = pinned_count(sema, k->name, "stages", MAX_STAGES, 0, span);
     Block *outer = sema->at->block;
     Text *lines = lowering->lines, body = {sema->arena};
     Op *loop = op_new(sema, (Op){OP_FOR, .span = span, .window = k});
@@ -159,8 +170,10 @@ static void lower_matmul(Lowering *lowering, const Term *term, const Window *con
     if (sum.kind != VALUE_ERROR) {
         text_printf(&body, "%s += %s;\n", name, written_expr(sema, term->node));
         text_printf(lines, "var %s: %s = 0;\n", name, written_tile_type(sema, &sum.op->type));
-        write_block(lines, arena_printf(sema->arena, "for %s", written_window(sema, k, term->node)),
-                    text_string(&body));
+        const char *header =
+            arena_printf(sema->arena, "for %s%s", written_window(sema, k, term->node),
+                         stages ? arena_printf(sema->arena, " with (stages: %d)", stages) : "");
+        write_block(lines, header, text_string(&body));
         sum = accumulate(sema, name, loop, sum.op);
     }
     substitute(sema, (Substitute){term->node, sum, NULL, name});
@@ -205,8 +218,8 @@ static Op *open_grid(Lowering *lowering, const TensorType *type, Span span) {
     Op *grid =
         op_new(sema, (Op){OP_GRID, .span = span, .warps = tiling->warps, .band = tiling->band});
     for (int d = 0; d < type->rank; d++) {
-        lowering->windows[d] = window_over(sema, fresh_name(lowering, stems[type->rank - 1 - d]),
-                                           type->shape[d], tiling->lengths[d], span);
+        lowering->windows[d] = open_window(lowering, stems[type->rank - 1 - d], type->shape[d],
+                                           tiling->lengths[d], span);
         grid_add_window(sema, grid, lowering->windows[d]);
     }
     if (type->rank == 0)
@@ -260,6 +273,10 @@ static void write_grid(const Lowering *lowering, const Op *grid, int rank, const
     text_printf(&header, " with (warps: %d", grid->warps);
     if (grid->band)
         text_printf(&header, ", order: %d", grid->band);
+    if (grid->cluster)
+        text_printf(&header, ", cluster: %d", grid->cluster);
+    if (grid->states_persistent)
+        text_printf(&header, ", persistent: %s", grid->persistent ? "true" : "false");
     text_printf(&header, ")");
     write_block(&text, text_string(&header), text_string(lowering->lines));
     VEC_PUSH(sema->arena, &sema->at->written_grids,
@@ -290,8 +307,7 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
                     "this has the shape %s, but its destination has %s",
                     shape_text(sema, &term->shape), shape_text(sema, &shape));
     Lowering lowering = {sema, assign, destination ? *destination : POISON,
-                         choose_tiling(sema->program->target, term, &type),
-                         .lines = &(Text){sema->arena}};
+                         choose_tiling(sema, term, &type), .lines = &(Text){sema->arena}};
     Op *grid = open_grid(&lowering, &type, let ? let->name_span : assign->span);
     Block *outer = at->block;
     at->grid = grid;
@@ -299,6 +315,7 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
     at->is_shorthand = true;
     lower_within(&lowering, term, &shape, lowering.windows);
     Value tensor = store_result(&lowering, destination, type, let);
+    pin_grid(sema, grid);
     // A called kernel or function is not part of its caller's text.
     if (!at->call)
         write_grid(&lowering, grid, type.rank, let);

@@ -32,8 +32,8 @@ typedef struct Term {
 typedef struct Tiling {
     int lengths[MAX_RANK]; // for each dimension of the destination; 0 means no `by`
     int warps, band;
-    bool is_thin;   // a matmul with few rows, which mostly streams its weights
-    bool for_wgmma; // its products can use wgmma
+    int depth;    // of every matmul's window, or 0 if each has its own
+    bool is_thin; // a matmul with few rows, which mostly streams its weights
 } Tiling;
 
 // terms.c
@@ -47,9 +47,16 @@ Term *read_term(Sema *sema, const Node *node);
 // tiling.c
 
 // The destination's element is NULL while it is still to be inferred.
-Tiling choose_tiling(const Target *target, const Term *term, const TensorType *destination);
+Tiling choose_tiling(Sema *sema, const Term *term, const TensorType *destination);
 // The length of the window that a matmul contracts.
 int choose_depth(const Term *matmul, const Tiling *tiling);
+// The positions that one tile must hold, so that `quantize` sees all of each scale block.
+int whole_block(const TensorType *type, int d);
+
+// tile_search.c
+
+// False if the cost model does not cover the expression.
+bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, Tiling *tiling);
 
 // writeout.c
 

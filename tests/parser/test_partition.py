@@ -27,13 +27,9 @@ DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y
 
 # What comes before the shorthand, the shorthand, and parts of the source that it becomes.
 CASES = [
-    (
-        "",
-        linear("M", "Tensor<bf16, [N, K]>"),
-        ["m in M by 128, n in N by 128", "order: 8", "by 32"],
-    ),
-    ("", linear("1", "NVFP4<N, K>"), ["m in 1 by 8, n in N by 64", "k in K by 256"]),
-    ("", linear("16", "RowFP8<N, K>"), ["m in 16 by 16", "k in K by 128"]),
+    ("", linear("M", "Tensor<bf16, [N, K]>"), ["m in M by ", "n in N by ", "order: 8"]),
+    ("", linear("1", "NVFP4<N, K>"), ["m in 1 by 8, n in N by ", "k in K by 256"]),
+    ("", linear("16", "RowFP8<N, K>"), ["m in 16 by 16", "k in K by "]),
     (
         "",
         linear("5", "Int4<N, K>", "BlockFP8<{}, N>", "quantize(x @ w.T)"),
@@ -52,7 +48,7 @@ CASES = [
     (
         "let w: MXFP4<4096, D> with (until: read);\nlet x: Tensor<bf16, [16, D]>;\n",
         "let y = matmul(x, w.T);",
-        ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by 32", "k in D by 128"],
+        ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by ", "k in D by 128"],
     ),
     (HOPPER, linear("M", "Tensor<bf16, [N, K]>"), ["by 128, n in N by 256", "warps: 8", "K by 64"]),
 ]
@@ -74,24 +70,36 @@ def test_pasting_gives_the_same_ptx(tmp_path, before, shorthand, parts):
     assert compile_text(written) == (None, ptx)
 
 
+SQUARE = "Tensor<bf16, [{}, 4096]>"
+
+
 @pytest.mark.parametrize(
-    ("rows", "weight", "windows"),
+    ("target", "x", "w", "rows", "leaf", "windows"),
     [
-        (1, "NVFP4<4096, 4096>", [8, 64, 256]),
-        (16, "Tensor<bf16, [4096, 4096]>", [16, 64, 128]),
-        (256, "Tensor<bf16, [4096, 4096]>", [128, 128, 64]),
-        (4096, "Tensor<bf16, [4096, 4096]>", [128, 256, 64]),
-        (4096, "MXFP4<4096, 4096>", [128, 128, 128]),
+        ("sm_90a", SQUARE, SQUARE, 4096, "wgmma", [128, 256, 64]),
+        ("sm_90a", SQUARE, SQUARE, 256, "wgmma", [64, 128, 64]),  # a block for each SM
+        ("sm_90a", SQUARE, "MXFP4<{}, 4096>", 4096, "wgmma", [128, 256, 64]),
+        ("sm_100a", SQUARE, SQUARE, 4096, "tcgen05", [128, 256, 64]),
+        ("sm_100a", "MXFP8<{}, 4096>", "MXFP8<{}, 4096>", 4096, "tcgen05", [128, 256, 128]),
+        ("sm_100a", "NVFP4<{}, 4096>", "NVFP4<{}, 4096>", 4096, "tcgen05", [128, 256, 256]),
     ],
 )
-def test_hopper_gets_wgmma_and_tma(tmp_path, rows, weight, windows):
+def test_large_products_get_the_wide_leaf_and_tma(tmp_path, target, x, w, rows, leaf, windows):
     folder = Folder(tmp_path)
-    tensors = f"let w: {weight};\nlet x: Tensor<bf16, [{rows}, 4096]>;\n"
-    (folder / "k.tsr").write_text(IMPORTS + HOPPER + tensors + "let y = matmul(x, w.T);")
-    report = folder.tensorc("explain", "k.tsr").stdout
-    assert "leaf wgmma" in report
+    tensors = f"let w: {w.format(4096)};\nlet x: {x.format(rows)};\n"
+    (folder / "k.tsr").write_text(IMPORTS + tensors + "let y = matmul(x, w.T);")
+    report = folder.tensorc("explain", "k.tsr", "--target", target).stdout
+    assert f"leaf {leaf}" in report
     assert report.count("delivery: tma") == 2
     assert re.findall(r" in \d+ by (\d+)", report) == list(map(str, windows))
+
+
+def test_few_rows_take_the_short_side_of_tcgen05(tmp_path):
+    folder = Folder(tmp_path)
+    text = "let w: NVFP4<32768, 4096>;\nlet x: NVFP4<16, 4096>;\nlet y = matmul(x, w.T);"
+    (folder / "k.tsr").write_text(IMPORTS + text)
+    report = folder.tensorc("explain", "k.tsr", "--target", "sm_100a").stdout
+    assert "leaf tcgen05" in report and re.search(r"m in 16 by 16, n in \d+ by (128|256)", report)
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
