@@ -67,17 +67,27 @@ def _prerequisites(rule: str) -> list[Path]:
     return [Path(re.sub(r"(\\+)([ \t]|$)|\\#|\$\$", unescape, line)) for line in lines]
 
 
+def _naming(tunings: Sequence[Path]) -> list[str]:
+    return [f"--tuning={file}" for file in tunings]
+
+
 class Source:
     """A file with its imports and options, as they were when it was loaded."""
 
     def __init__(
-        self, path: Path, options: Sequence[str], target: str | None, kernel: str | None
+        self,
+        path: Path,
+        options: Sequence[str],
+        tunings: Sequence[Path],
+        target: str | None,
+        kernel: str | None,
     ) -> None:
         self.path = path
         self.options = tuple(options)
+        self.tunings = tuple(tunings)
         with tempfile.TemporaryDirectory() as folder:
             output, depfile = Path(folder, "manifest"), Path(folder, "depfile")
-            request = ("--emit=manifest", "-o", output, "--depfile", depfile)
+            request = ("--emit=manifest", "-o", output, "--depfile", depfile, *_naming(tunings))
             _, self.warnings = _build(path, self._options_for(target, kernel), *request)
             self.kernels = self._kernels_of(output.read_bytes())
             self.files = _prerequisites(os.fsdecode(depfile.read_bytes()))
@@ -113,10 +123,11 @@ class Source:
         """Returns one kernel's manifest, its PTX, and the warnings that loading did not give."""
         self._require_unchanged()
         options = self._options_for(target, kernel)
-        manifest, warnings = _build(self.path, options, "--emit=manifest", "-o", "-")
+        tuned = _naming([f for f in self.tunings if json.loads(f.read_bytes())["target"] == target])
+        manifest, warnings = _build(self.path, options, *tuned, "--emit=manifest", "-o", "-")
         key = _digest_of(self.digest, options, _compiler_identity())
         cached = _cache.read(key)
-        ptx = cached or _build(self.path, options, "--emit=ptx", "-o", "-")[0]
+        ptx = cached or _build(self.path, options, *tuned, "--emit=ptx", "-o", "-")[0]
         self._require_unchanged()
         if not cached:
             _cache.write(key, ptx)

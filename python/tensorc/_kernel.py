@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 Define = int | float | bool | str
+PathName = str | os.PathLike[str]
 
 
 class Kernel:
@@ -67,13 +68,20 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = self._program.source
-        return _load, (source.path, self.name, self._program.stated_target, source.options)
+        target = self._program.stated_target
+        return _load, (source.path, self.name, target, source.options, source.tunings)
 
 
-def _load(path: Path, kernel: str | None, target: str | None, options: tuple[str, ...]) -> Kernel:
+def _load(
+    path: Path,
+    kernel: str | None,
+    target: str | None,
+    options: tuple[str, ...],
+    tunings: tuple[Path, ...],
+) -> Kernel:
     if target is not None and target not in TARGETS:
         raise CompileError(f"the target must be one of {', '.join(TARGETS)}, not {target}")
-    source = Source(path, options, target, kernel)
+    source = Source(path, options, tunings, target, kernel)
     if len(source.kernels) != 1:
         names = ", ".join(manifest["name"] for manifest in source.kernels)
         raise CompileError(f"{path} has the kernels {names}: name one, as the second argument")
@@ -89,12 +97,13 @@ def _load(path: Path, kernel: str | None, target: str | None, options: tuple[str
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: PathName,
     kernel: str | None = None,
     *,
     target: str | None = None,
     defines: Mapping[str, Define] | None = None,
     aligned: bool = False,
+    tuning: PathName | Iterable[PathName] = (),
 ) -> Kernel:
     """Checks a .tsr file, and returns its kernel. Code is generated at the first call on a device.
 
@@ -105,6 +114,8 @@ def load(
             simulator gets the file's own.
         defines: Values for consts, types and extents, as `-D` gives them.
         aligned: Promises aligned inputs, and drops the general entry.
+        tuning: A result of `tensorc tune`, or one for each of several targets. A device of another
+            target runs the kernel untuned.
 
     Raises:
         CompileError: The compiler refused the file or the options.
@@ -112,4 +123,6 @@ def load(
     options = ["--aligned"] if aligned else []
     for name, value in sorted((defines or {}).items()):
         options.append(f"-D{name}={str(value).lower() if isinstance(value, bool) else value}")
-    return _load(Path(path).absolute(), kernel, target, tuple(options))
+    files = [tuning] if isinstance(tuning, str | os.PathLike) else tuning
+    tunings = tuple(Path(file).absolute() for file in files)
+    return _load(Path(path).absolute(), kernel, target, tuple(options), tunings)

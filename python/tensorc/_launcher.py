@@ -133,7 +133,8 @@ class Launcher:
         self.device = device
         self.signature = signature
         self.manifest = manifest
-        (self.variant,) = manifest["targets"]
+        (target,) = manifest["targets"]
+        self.variants: list[Item] = [*target["variants"], target]
         self.module = device.load_module(ptx)
         self.functions: dict[str, c_void_p] = {}
         kinds = [argument["kind"] for argument in manifest["arguments"]]
@@ -145,7 +146,7 @@ class Launcher:
 
     def _scalars_that_size_grids(self) -> list[int]:
         used = {value for f in self.signature.formulas.values() for value in f.operands}
-        for launch in self.variant["launches"]:
+        for launch in [launch for variant in self.variants for launch in variant["launches"]]:
             used |= {window[side] for window in launch["grid"] for side in ("begin", "end")}
         return [i for i, scalar in enumerate(self.signature.scalars) if scalar.name in used]
 
@@ -205,19 +206,23 @@ class Launcher:
         arguments = (c_uint64 * len(values))(*values)
         slots = [ctypes.addressof(arguments) + i * SLOT_BYTES for i in range(len(values))]
         steps = []
-        for launch in self.variant["launches"]:
+        tuned = (v for v in self.variants[:-1] if known[v["extent"]] <= v["maximum"])
+        variant = next(tuned, self.variants[-1])
+        for launch in variant["launches"]:
             counts = [_count_steps(window, known) for window in launch["grid"]]
             if 0 not in counts:
-                entry = self._choose_entry(launch, values, planes)
+                entry = self._choose_entry(variant, launch, values, planes)
                 steps.append(Step(self._function(entry), entry, slots, planes))
                 self._size_grid(steps[-1], entry, counts)
         spans = [placed.rows.span() for placed in planes.values()]
         return Prepared(spans, [p.rows.solid_bytes() for p in planes.values()], arguments, steps)
 
-    def _choose_entry(self, launch: Item, values: list[int], planes: dict[str, Placed]) -> Item:
+    def _choose_entry(
+        self, variant: Item, launch: Item, values: list[int], planes: dict[str, Placed]
+    ) -> Item:
         obstacles: list[str | None] = []
         for argument, value in zip(self.manifest["arguments"], values, strict=True):
-            alignment = self.variant["fast_alignments"].get(argument["name"], 1)
+            alignment = variant["fast_alignments"].get(argument["name"], 1)
             if value % alignment:
                 obstacles.append(f"'{argument['name']}' must be a multiple of {alignment} bytes")
         maps = [(item, planes[item["plane"]]) for item in launch["fast"]["tensor_maps"]]

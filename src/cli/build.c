@@ -1,5 +1,5 @@
 // The build command. It compiles for every target before it writes anything.
-#include "cli/cli.h"
+#include "cli/tune.h"
 
 #include "ship/assemble.h"
 #include "ship/c_text.h"
@@ -11,41 +11,52 @@
 #include <string.h>
 #include <sys/stat.h>
 
+// What there is for one target.
+typedef struct Planned {
+    const Program *program;
+    int kernel_count;
+    VariantPlans *kernels;
+} Planned;
+
 typedef struct Build {
     const Request *request;
-    Compilation compilations[TARGET_COUNT]; // oldest first
+    Tunings tunings;
+    Planned planned[TARGET_COUNT]; // oldest first
     int target_count;
     const char *error;
 } Build;
 
-// Makes the output for `count` compilations, or sets the build's error.
-typedef bool Maker(Build *build, const Compilation *compilations, int count, Text *out);
+// Makes the output for `count` targets, or sets the build's error.
+typedef bool Maker(Build *build, const Planned *planned, int count, Text *out);
 
 static Assembler assembler_of(const Request *request) {
     return (Assembler){request->ptxas, request->line_info};
 }
 
-static bool emit_ptx(Build *build, const Plan *const *plans, int count, Text *out) {
-    return codegen_emit(plans, count, build->request->line_info ? EMIT_PTX_WITH_LINES : EMIT_PTX,
-                        out, &build->error);
+static bool emit(Build *build, const VariantPlans *kernels, int count, Text *out) {
+    const Request *request = build->request;
+    Vec(const Plan *) plans = {0};
+    for (int k = 0; k < count; k++)
+        VEC_FOR (variant, &kernels[k])
+            VEC_PUSH(request->arena, &plans, variant->plan);
+    Emit kind = request->line_info ? EMIT_PTX_WITH_LINES : EMIT_PTX;
+    if (request->emit == OUTPUT_MLIR || request->emit == OUTPUT_LLVM)
+        kind = request->emit == OUTPUT_MLIR ? EMIT_MLIR : EMIT_LLVM;
+    return codegen_emit(plans.items, plans.count, kind, out, &build->error);
 }
 
-static bool make_text(Build *build, const Compilation *compilations, int count, Text *out) {
+static bool make_text(Build *build, const Planned *planned, int count, Text *out) {
     (void)count;
-    int kind = build->request->emit;
-    if (kind != OUTPUT_MLIR && kind != OUTPUT_LLVM)
-        return emit_ptx(build, compilations->plans.items, compilations->plans.count, out);
-    return codegen_emit(compilations->plans.items, compilations->plans.count,
-                        kind == OUTPUT_MLIR ? EMIT_MLIR : EMIT_LLVM, out, &build->error);
+    return emit(build, planned->kernels, planned->kernel_count, out);
 }
 
-static bool make_binary(Build *build, const Compilation *compilations, int count, Text *out) {
+static bool make_binary(Build *build, const Planned *planned, int count, Text *out) {
     TargetCode codes[TARGET_COUNT] = {0};
     Text ptx[TARGET_COUNT];
     for (int i = 0; i < count; i++) {
         ptx[i] = (Text){out->arena};
-        codes[i] = (TargetCode){compilations[i].program->target, &ptx[i]};
-        if (!make_text(build, &compilations[i], 1, &ptx[i]))
+        codes[i] = (TargetCode){planned[i].program->target, &ptx[i]};
+        if (!make_text(build, &planned[i], 1, &ptx[i]))
             return false;
     }
     Assembler assembler = assembler_of(build->request);
@@ -54,22 +65,22 @@ static bool make_binary(Build *build, const Compilation *compilations, int count
                : assemble_fatbin(assembler, codes, count, out, &build->error);
 }
 
-static bool gather(Build *build, const Compilation *compilations, int count, Shipments *shipments) {
+static bool gather(Build *build, const Planned *planned, int count, Shipments *shipments) {
     Arena *arena = build->request->arena;
-    for (int k = 0; k < compilations->plans.count; k++) {
+    for (int k = 0; k < planned->kernel_count; k++) {
         Shipment shipment = {0};
         for (int i = 0; i < count; i++)
-            if (!shipment_add(arena, &shipment, compilations[i].program->target,
-                              plan_interface(compilations[i].plans.items[k]), &build->error))
+            if (!shipment_add(arena, &shipment, planned[i].program->target, &planned[i].kernels[k],
+                              &build->error))
                 return false;
         VEC_PUSH(arena, shipments, shipment);
     }
     return true;
 }
 
-static bool make_manifest(Build *build, const Compilation *compilations, int count, Text *out) {
+static bool make_manifest(Build *build, const Planned *planned, int count, Text *out) {
     Shipments shipments = {0};
-    if (!gather(build, compilations, count, &shipments))
+    if (!gather(build, planned, count, &shipments))
         return false;
     manifest_write(&shipments, out);
     return true;
@@ -81,18 +92,18 @@ static const char *file_name(const char *path) {
 }
 
 // Each kernel gets code of its own, so that a program loads only those that it uses.
-static bool make_header(Build *build, const Compilation *compilations, int count, Text *out) {
+static bool make_header(Build *build, const Planned *planned, int count, Text *out) {
     const Request *request = build->request;
     Shipments shipments = {0};
-    if (!gather(build, compilations, count, &shipments))
+    if (!gather(build, planned, count, &shipments))
         return false;
     for (int k = 0; k < shipments.count; k++)
         for (int i = 0; i < count; i++) {
-            Variant *variant = &shipments.items[k].variants.items[i];
-            TargetCode code = {variant->target, &variant->ptx};
-            if (!emit_ptx(build, &compilations[i].plans.items[k], 1, &variant->ptx) ||
+            ShippedTarget *shipped = &shipments.items[k].targets.items[i];
+            TargetCode code = {shipped->target, &shipped->ptx};
+            if (!emit(build, &planned[i].kernels[k], 1, &shipped->ptx) ||
                 (request->assemble && !assemble_fatbin(assembler_of(request), &code, 1,
-                                                       &variant->fatbin, &build->error)))
+                                                       &shipped->fatbin, &build->error)))
                 return false;
         }
     header_write(&shipments, file_name(request->file), request->prefix ? request->prefix : "", out);
@@ -121,12 +132,16 @@ static const char *extension_of(const char *path) {
     return dot && dot > name ? dot : name + strlen(name);
 }
 
+const char *default_output(const Request *request, const char *extension) {
+    const char *name = file_name(request->file);
+    return arena_printf(request->arena, "%.*s.%s", (int)(extension_of(name) - name), name,
+                        extension);
+}
+
 // `target` is NULL unless each target has its own file.
 static const char *output_path(const Request *request, const char *target) {
-    const char *name = file_name(request->file), *path = request->output;
-    if (!path)
-        path = arena_printf(request->arena, "%.*s.%s", (int)(extension_of(name) - name), name,
-                            kinds[request->emit].extension);
+    const char *path =
+        request->output ? request->output : default_output(request, kinds[request->emit].extension);
     const char *extension = extension_of(path);
     return target ? arena_printf(request->arena, "%.*s.%s%s", (int)(extension - path), path, target,
                                  extension)
@@ -139,13 +154,17 @@ static bool is_same_file(const char *path, const char *other_path) {
            file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
-static Status check_destinations(const Request *request, const Names *paths,
-                                 const Program *program) {
+Status check_destinations(const Request *request, const Names *paths, const Program *program) {
+    Names inputs = {0};
+    VEC_FOR (source, &program->sources)
+        VEC_PUSH(request->arena, &inputs, (*source)->path);
+    VEC_FOR (tuning, &request->tunings)
+        VEC_PUSH(request->arena, &inputs, *tuning);
     VEC_FOR (path, paths) {
         if (request->depfile && strcmp(*path, request->depfile) == 0)
             return misuse(request, "--depfile and -o both name '%s'", *path);
-        VEC_FOR (source, &program->sources) {
-            const char *input = (*source)->path;
+        VEC_FOR (item, &inputs) {
+            const char *input = *item;
             if (is_same_file(*path, input))
                 return misuse(request, "the output would replace '%s'; name another with -o",
                               input);
@@ -208,7 +227,11 @@ static Status compile_each(Build *build, const Names *names) {
             fprintf(stderr, "tensorc: note: this was while compiling for %s\n", *name);
         if (status != STATUS_SUCCESS)
             return status;
-        build->compilations[build->target_count++] = compilation;
+        Planned *planned = &build->planned[build->target_count++];
+        *planned = (Planned){compilation.program, compilation.kernels.count,
+                             ARENA_ARRAY(one.arena, VariantPlans, compilation.kernels.count)};
+        if (apply_tunings(&one, &build->tunings, &compilation, planned->kernels) != STATUS_SUCCESS)
+            return STATUS_FAULT;
     }
     return STATUS_SUCCESS;
 }
@@ -216,16 +239,17 @@ static Status compile_each(Build *build, const Names *names) {
 // The depfile goes first: a build tool must never see a new output beside a stale rule.
 static Status make_and_deliver(Build *build, const Names *paths) {
     const Request *request = build->request;
-    const Compilation *compilations = build->compilations;
+    const Planned *planned = build->planned;
     Text outputs[TARGET_COUNT], rule = {request->arena};
     for (int i = 0; i < paths->count; i++) {
         outputs[i] = (Text){request->arena};
-        if (!kinds[request->emit].make(build, &compilations[i], build->target_count / paths->count,
+        if (!kinds[request->emit].make(build, &planned[i], build->target_count / paths->count,
                                        &outputs[i]))
             return fault("%s", build->error);
     }
     if (request->depfile &&
-        !depfile_write(paths->items, paths->count, compilations->program, &rule, &build->error))
+        !depfile_write(paths->items, paths->count, planned->program, request->tunings.items,
+                       request->tunings.count, &rule, &build->error))
         return fault("%s", build->error);
     Status status = request->depfile ? deliver(request->depfile, &rule) : STATUS_SUCCESS;
     for (int i = 0; i < paths->count && status == STATUS_SUCCESS; i++)
@@ -235,16 +259,18 @@ static Status make_and_deliver(Build *build, const Names *paths) {
 
 Status command_build(Request *request) {
     request->emit = request->emit ? request->emit : OUTPUT_PTX;
+    Build build = {request};
+    if (read_tunings(request, &build.tunings) != STATUS_SUCCESS)
+        return STATUS_FAULT;
     Names names = target_names(request), paths = {0};
     bool has_several_files = names.count > 1 && !kinds[request->emit].holds_all_targets;
     for (int i = 0; i < (has_several_files ? names.count : 1); i++)
         VEC_PUSH(request->arena, &paths,
                  output_path(request, has_several_files ? names.items[i] : NULL));
-    Build build = {request};
     Status status = check_options(request, has_several_files);
     if (status == STATUS_SUCCESS)
         status = compile_each(&build, &names);
-    if (status == STATUS_SUCCESS && build.compilations->program)
-        status = check_destinations(request, &paths, build.compilations->program);
+    if (status == STATUS_SUCCESS && build.planned->program)
+        status = check_destinations(request, &paths, build.planned->program);
     return status == STATUS_SUCCESS ? make_and_deliver(&build, &paths) : status;
 }

@@ -1,9 +1,9 @@
 // What needs a GPU: picking its target, and the bench command.
-#include "cli/cli.h"
+#include "cli/tune.h"
 
 #include "run/launch_save.h"
 
-enum { DEFAULT_REPEATS = 50, MAX_REPEATS = 10000 };
+enum { DEFAULT_REPEATS = 50 };
 
 Status open_gpu(Request *request, Gpu *gpu) {
     if (!gpu_open(request->arena, gpu))
@@ -78,17 +78,26 @@ static Status bench(const Request *request, Gpu *gpu, int repeats) {
                                                                : fault("%s", error);
 }
 
+Status read_count(const Request *request, const char *option, const char *text, int most,
+                  int *count) {
+    uint64_t number = (uint64_t)*count;
+    if (text && (!parse_count(text, (uint64_t)most, &number) || !number))
+        return misuse(request, "%s takes a whole number from 1 to %d, not '%s'", option, most,
+                      text);
+    *count = (int)number;
+    return STATUS_SUCCESS;
+}
+
 Status command_bench(Request *request) {
-    uint64_t repeats = DEFAULT_REPEATS;
+    int repeats = DEFAULT_REPEATS;
     if (request->repeats && request->describe)
         return misuse(request, "--repeats has no effect with --describe");
-    if (request->repeats && (!parse_count(request->repeats, MAX_REPEATS, &repeats) || !repeats))
-        return misuse(request, "--repeats takes a whole number from 1 to %d, not '%s'", MAX_REPEATS,
-                      request->repeats);
+    if (read_count(request, "--repeats", request->repeats, MAX_REPEATS, &repeats) != STATUS_SUCCESS)
+        return STATUS_USAGE;
     Gpu gpu = {0};
     Status status = request->describe ? STATUS_SUCCESS : open_gpu(request, &gpu);
     if (status == STATUS_SUCCESS)
-        status = bench(request, &gpu, (int)repeats);
+        status = bench(request, &gpu, repeats);
     gpu_close(&gpu);
     return status;
 }

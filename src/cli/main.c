@@ -1,5 +1,6 @@
 // The table of commands, and the way to the one that is asked for.
 #include "cli/tables.h"
+#include "cli/tune.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -36,6 +37,10 @@ const Command commands[] = {
     {"bench", COMMAND_BENCH, "FILE", "time a kernel on a GPU",
      "  tensorc bench linear.tsr --random --extent M=16 --extent N=4096 --extent K=4096\n",
      command_bench},
+    {"tune", COMMAND_TUNE, "FILE", "search a kernel's consts and open clauses, for given extents",
+     "  tensorc tune gemm.tsr --extent M=1,16,256,4096 --extent N=4096 --extent K=4096\n"
+     "  tensorc tune gemm.tsr -D M=64 -D N=4096 -D K=4096 --try BN=32,64,128 --on model\n",
+     command_tune},
     {"explain", COMMAND_EXPLAIN, "FILE|CODE",
      "show each memory's bytes and each operand's path, or a diagnostic's page",
      "  tensorc explain linear.tsr\n"

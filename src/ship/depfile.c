@@ -27,16 +27,18 @@ static const char *absolute_path(Arena *arena, const char *path) {
     return absolute;
 }
 
-bool depfile_write(const char *const *outputs, int count, const Program *program, Text *out,
-                   const char **error) {
+bool depfile_write(const char *const *outputs, int count, const Program *program,
+                   const char *const *others, int other_count, Text *out, const char **error) {
     for (int i = 0; i < count; i++) {
         if (!append_path(out, outputs[i], error))
             return false;
         text_printf(out, "%s", i + 1 < count ? " " : ":");
     }
-    VEC_FOR (source, &program->sources) {
+    for (int i = 0; i < program->sources.count + other_count; i++) {
+        int other = i - program->sources.count;
+        const char *path = other < 0 ? program->sources.items[i]->path : others[other];
         text_printf(out, " \\\n  ");
-        if (!append_path(out, absolute_path(out->arena, (*source)->path), error))
+        if (!append_path(out, absolute_path(out->arena, path), error))
             return false;
     }
     text_printf(out, "\n");

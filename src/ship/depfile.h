@@ -4,6 +4,7 @@
 #include "sema/tile.h"
 #include "support/text.h"
 
-// Says that the outputs depend on the program's files. Fails on a path that a rule cannot hold.
-bool depfile_write(const char *const *outputs, int count, const Program *program, Text *out,
-                   const char **error);
+// Says that the outputs depend on the program's files and the others. Fails on a path that a rule
+// cannot hold.
+bool depfile_write(const char *const *outputs, int count, const Program *program,
+                   const char *const *others, int other_count, Text *out, const char **error);

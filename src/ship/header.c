@@ -121,6 +121,13 @@ static int grid_count(const Shipment *shipment) {
     return (int)max_i64(shipment->interface->launches.count, 1);
 }
 
+static int most_variants(const Shipment *shipment) {
+    int64_t most = 1;
+    VEC_FOR (shipped, &shipment->targets)
+        most = max_i64(most, shipped->variants.count);
+    return (int)most;
+}
+
 static void write_types(const Spelling *spelling, Text *out) {
     const Kernel *kernel = spelling->kernel;
     write_template(spelling, "\n// Start from zeros.\ntypedef struct @_args {\n", out);
@@ -141,7 +148,7 @@ static void write_types(const Spelling *spelling, Text *out) {
                 "    tsr_module module;\n"
                 "    tsr_function functions[%d * TSR_ENTRIES];\n"
                 "} %s_kernel;\n",
-                grid_count(spelling->shipment), spelling->name);
+                most_variants(spelling->shipment) * grid_count(spelling->shipment), spelling->name);
 }
 
 static void write_value(const Spelling *spelling, const Term *term, Text *out) {
@@ -172,9 +179,10 @@ static void write_parameter(const Spelling *spelling, const Argument *argument, 
 
 static int most_maps(const Shipment *shipment) {
     int64_t most = 0;
-    VEC_FOR (variant, &shipment->variants)
-        VEC_FOR (launch, &variant->interface->launches)
-            most = max_i64(most, max_i64(launch->fast.maps.count, launch->general.maps.count));
+    VEC_FOR (shipped, &shipment->targets)
+        VEC_FOR (variant, &shipped->variants)
+            VEC_FOR (launch, &variant->interface->launches)
+                most = max_i64(most, max_i64(launch->fast.maps.count, launch->general.maps.count));
     return (int)most;
 }
 

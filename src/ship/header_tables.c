@@ -86,10 +86,10 @@ static Table plane_table(Arena *arena, const Shipment *shipment, const char *con
 }
 
 // A pointer's strides follow it among the arguments.
-static const char *write_alignments(const Shipment *shipment, const Variant *variant, Text *out) {
+static const char *write_alignments(const Shipment *shipment, const Variant *variant,
+                                    const char *stem, Text *out) {
     Arena *arena = out->arena;
-    Table table = table_new(arena, "tsr_alignment",
-                            arena_printf(arena, "%s_alignments", variant->target->name));
+    Table table = table_new(arena, "tsr_alignment", arena_printf(arena, "%s_alignments", stem));
     VEC_FOR (plane, &shipment->planes) {
         const Argument *pointer =
             &variant->interface->arguments
@@ -118,37 +118,51 @@ static const char *write_entry(const Shipment *shipment, const Entry *entry, con
                         truth(entry->persistent), maps.count, table_write(&maps, out));
 }
 
-static const char *write_grids(const Shipment *shipment, const Variant *variant, Text *out) {
+static const char *write_grids(const Shipment *shipment, const Variant *variant, const char *stem,
+                               Text *out) {
     Arena *arena = out->arena;
-    const char *target = variant->target->name;
-    Table grids = table_new(arena, "tsr_grid", arena_printf(arena, "%s_grids", target));
+    Table grids = table_new(arena, "tsr_grid", arena_printf(arena, "%s_grids", stem));
     for (int g = 0; g < variant->grids.count; g++) {
         const Launch *launch = &variant->interface->launches.items[g];
         Table windows =
-            table_new(arena, "tsr_window", arena_printf(arena, "%s_windows%d", target, g));
+            table_new(arena, "tsr_window", arena_printf(arena, "%s_windows%d", stem, g));
         VEC_FOR (range, &variant->grids.items[g])
             table_add(&windows, "%d, %d, %d", range->begin, range->end, range->window->length);
         const char *fast = write_entry(shipment, &launch->fast,
-                                       arena_printf(arena, "%s_fast_maps%d", target, g), out);
+                                       arena_printf(arena, "%s_fast_maps%d", stem, g), out);
         const char *general = write_entry(shipment, &launch->general,
-                                          arena_printf(arena, "%s_general_maps%d", target, g), out);
+                                          arena_printf(arena, "%s_general_maps%d", stem, g), out);
         table_add(&grids, "%d, %s,\n         {%s,\n          %s}", windows.count,
                   table_write(&windows, out), fast, general);
     }
     return table_write(&grids, out);
 }
 
+static const char *write_variants(const Shipment *shipment, const ShippedTarget *shipped,
+                                  Text *out) {
+    Arena *arena = out->arena;
+    const char *target = shipped->target->name;
+    Table variants = table_new(arena, "tsr_variant", arena_printf(arena, "%s_variants", target));
+    VEC_FOR (variant, &shipped->variants) {
+        const char *stem = arena_printf(arena, "%s_%d", target, variants.count);
+        const char *alignments = write_alignments(shipment, variant, stem, out);
+        table_add(&variants, "%d, %lld, %s, %d, %s", variant->extent, (long long)variant->maximum,
+                  alignments, variant->grids.count, write_grids(shipment, variant, stem, out));
+    }
+    return table_write(&variants, out);
+}
+
 // A fatbin goes into words, because the driver needs it aligned to 8 bytes.
-static void write_code(const Variant *variant, Text *out) {
-    const char *target = variant->target->name;
-    if (variant->fatbin.length) {
+static void write_code(const ShippedTarget *shipped, Text *out) {
+    const char *target = shipped->target->name;
+    if (shipped->fatbin.length) {
         text_printf(out, "    static const uint64_t %s_code[] = {", target);
-        c_write_words(&variant->fatbin, out);
+        c_write_words(&shipped->fatbin, out);
         text_printf(out, "};\n");
         return;
     }
     text_printf(out, "    static const char %s_code[] =", target);
-    c_write_lines(&variant->ptx, out);
+    c_write_lines(&shipped->ptx, out);
     text_printf(out, ";\n");
 }
 
@@ -157,17 +171,15 @@ void header_write_tables(const Shipment *shipment, const char *const *plane_name
     Table formulas = formula_table(arena, &shipment->formulas);
     Table preconditions = precondition_table(arena, &shipment->formulas);
     Table planes = plane_table(arena, shipment, plane_names);
-    Table variants = table_new(arena, "tsr_target", "targets");
-    VEC_FOR (variant, &shipment->variants) {
-        const char *name = variant->target->name;
-        write_code(variant, out);
-        const char *alignments = write_alignments(shipment, variant, out);
-        table_add(&variants, "\"%s\", \"%s\", %s_code, %s, %d, %s", name,
-                  ptx_oldest_cuda(&variant->ptx), name, alignments, variant->grids.count,
-                  write_grids(shipment, variant, out));
+    Table codes = table_new(arena, "tsr_target", "targets");
+    VEC_FOR (shipped, &shipment->targets) {
+        const char *name = shipped->target->name;
+        write_code(shipped, out);
+        table_add(&codes, "\"%s\", \"%s\", %s_code, %d, %s", name, ptx_oldest_cuda(&shipped->ptx),
+                  name, shipped->variants.count, write_variants(shipment, shipped, out));
     }
     Text counts = {arena}, pointers = {arena};
-    const Table *tables[] = {&formulas, &preconditions, &planes, &variants};
+    const Table *tables[] = {&formulas, &preconditions, &planes, &codes};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         text_printf(&counts, "%d, ", tables[i]->count);
         text_printf(&pointers, "%s%s", i ? ", " : "", table_write(tables[i], out));

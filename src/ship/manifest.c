@@ -136,26 +136,41 @@ static json_t *describe_variant(const Shipment *shipment, const Variant *variant
     for (int i = 0; i < interface->launches.count; i++)
         json_array_append_new(launches, describe_launch(shipment, &interface->launches.items[i],
                                                         &variant->grids.items[i]));
-    return json_pack("{ss so so}", "target", variant->target->name, "fast_alignments", alignments,
-                     "launches", launches);
+    return json_pack("{so so}", "fast_alignments", alignments, "launches", launches);
+}
+
+// The last variant is the target's own, so a reader that knows of no others is still right.
+static json_t *describe_target(const Shipment *shipment, const ShippedTarget *shipped) {
+    const Variant *last = &shipped->variants.items[shipped->variants.count - 1];
+    json_t *target = json_pack("{ss}", "target", shipped->target->name), *variants = json_array();
+    json_object_update_new(target, describe_variant(shipment, last));
+    for (const Variant *variant = shipped->variants.items; variant < last; variant++) {
+        json_t *item = json_pack("{ss sI}", "extent",
+                                 shipment->interface->kernel->extents.items[variant->extent],
+                                 "maximum", (json_int_t)variant->maximum);
+        json_object_update_new(item, describe_variant(shipment, variant));
+        json_array_append_new(variants, item);
+    }
+    json_object_set_new(target, "variants", variants);
+    return target;
 }
 
 static json_t *describe_kernel(Arena *arena, const Shipment *shipment) {
     const Kernel *kernel = shipment->interface->kernel;
     json_t *extents = json_array(), *params = json_array(), *arguments = json_array(),
-           *variants = json_array();
+           *list = json_array();
     VEC_FOR (extent, &kernel->extents)
         json_array_append_new(extents, json_string(*extent));
     VEC_FOR (param, &kernel->params)
         json_array_append_new(params, describe_param(arena, shipment, *param));
     VEC_FOR (argument, &shipment->interface->arguments)
         json_array_append_new(arguments, describe_argument(shipment, argument));
-    VEC_FOR (variant, &shipment->variants)
-        json_array_append_new(variants, describe_variant(shipment, variant));
+    VEC_FOR (shipped, &shipment->targets)
+        json_array_append_new(list, describe_target(shipment, shipped));
     return json_pack("{ss so so so so so so}", "name", kernel->name, "extents", extents,
                      "parameters", params, "formulas", describe_formulas(shipment), "preconditions",
                      describe_preconditions(arena, shipment), "arguments", arguments, "targets",
-                     variants);
+                     list);
 }
 
 void manifest_write(const Shipments *shipments, Text *out) {

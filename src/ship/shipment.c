@@ -28,19 +28,27 @@ static ShippedGrid ship_grid(Formulas *formulas, const Op *grid, int *known) {
     return ranges;
 }
 
-bool shipment_add(Arena *arena, Shipment *shipment, const Target *target,
-                  const Interface *interface, const char **error) {
+static Variant ship_variant(Formulas *formulas, const VariantPlan *plan) {
+    Variant variant = {plan_interface(plan->plan), plan->extent, plan->maximum};
+    int *known = ARENA_ARRAY(formulas->arena, int, variant.interface->kernel->op_count);
+    VEC_FOR (launch, &variant.interface->launches)
+        VEC_PUSH(formulas->arena, &variant.grids, ship_grid(formulas, launch->grid, known));
+    return variant;
+}
+
+bool shipment_add(Arena *arena, Shipment *shipment, const Target *target, const VariantPlans *plans,
+                  const char **error) {
+    const Interface *interface = plan_interface(plans->items[plans->count - 1].plan);
     const Kernel *kernel = interface->kernel;
     Formulas *formulas = &shipment->formulas;
     if (!shipment->interface) {
         *shipment = (Shipment){interface, formulas_new(arena, kernel)};
         add_planes(arena, shipment);
     }
-    Variant variant = {target, interface, .ptx = {arena}, {arena}};
-    int *known = ARENA_ARRAY(arena, int, kernel->op_count);
-    VEC_FOR (launch, &interface->launches)
-        VEC_PUSH(arena, &variant.grids, ship_grid(formulas, launch->grid, known));
-    VEC_PUSH(arena, &shipment->variants, variant);
+    ShippedTarget shipped = {target, .ptx = {arena}, {arena}};
+    VEC_FOR (plan, plans)
+        VEC_PUSH(arena, &shipped.variants, ship_variant(formulas, plan));
+    VEC_PUSH(arena, &shipment->targets, shipped);
     if (!formulas->refusal)
         return true;
     Span span = formulas->refused_at.source ? formulas->refused_at : kernel->span;
@@ -61,7 +69,7 @@ int shipment_plane(const Shipment *shipment, const Param *param, int plane) {
 
 const char *shipment_target_names(Arena *arena, const Shipment *shipment) {
     Text names = {arena};
-    VEC_FOR (variant, &shipment->variants)
-        text_printf(&names, "%s%s", names.length ? ", " : "", variant->target->name);
+    VEC_FOR (shipped, &shipment->targets)
+        text_printf(&names, "%s%s", names.length ? ", " : "", shipped->target->name);
     return text_string(&names);
 }

@@ -2,7 +2,7 @@
 // manifest and the header are two ways of writing this down.
 #pragma once
 
-#include "plan/interface.h"
+#include "plan/plan.h"
 #include "ship/formula.h"
 #include "support/text.h"
 
@@ -21,27 +21,43 @@ typedef struct ShippedRange {
 
 typedef Vec(ShippedRange) ShippedGrid;
 
+// A plan that serves while an extent is at most `maximum`. A kernel has several only if it is
+// tuned. They come by rising maximum, and the last serves every size.
+typedef struct VariantPlan {
+    const Plan *plan;
+    int extent;
+    int64_t maximum;
+} VariantPlan;
+
+typedef Vec(VariantPlan) VariantPlans;
+
 typedef struct Variant {
-    const Target *target;
     const Interface *interface;
+    int extent;
+    int64_t maximum;
     Vec(ShippedGrid) grids; // one for each launch
-    // Only a header needs these.
-    Text ptx, fatbin;
 } Variant;
 
-// The arguments are the same for every target; their alignments are not.
+typedef struct ShippedTarget {
+    const Target *target;
+    Vec(Variant) variants;
+    // Only a header needs these.
+    Text ptx, fatbin;
+} ShippedTarget;
+
+// The arguments and the count of launches are the same for every variant; the alignments are not.
 typedef struct Shipment {
-    const Interface *interface; // the first variant's
+    const Interface *interface; // of the first target's last variant
     Formulas formulas;
     Vec(ShippedPlane) planes; // in the order of the arguments
-    Vec(Variant) variants;
+    Vec(ShippedTarget) targets;
 } Shipment;
 
 typedef Vec(Shipment) Shipments;
 
 // Adds a target to a shipment, which may be a zeroed one.
-bool shipment_add(Arena *arena, Shipment *shipment, const Target *target,
-                  const Interface *interface, const char **error);
+bool shipment_add(Arena *arena, Shipment *shipment, const Target *target, const VariantPlans *plans,
+                  const char **error);
 
 // The index among the shipment's planes.
 int shipment_plane(const Shipment *shipment, const Param *param, int plane);

@@ -6,6 +6,6 @@ if(TENSORC_SANITIZE)
 endif()
 
 tensorc_python_test(python_numpy ${Python3_EXECUTABLE}
-                    test_loading.py test_calls.py test_launches.py)
+                    test_loading.py test_calls.py test_launches.py test_tuned.py)
 tensorc_python_test(python_torch "${TENSORC_TORCH_PYTHON}"
                     test_torch.py test_cuda_path.py test_programs.py)

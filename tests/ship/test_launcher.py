@@ -52,7 +52,7 @@ def checked(tmp_path_factory):
 def launches(capfd, monkeypatch):
     """Gives each launch's entry and blocks, and "map" for each map, since it was last called."""
     monkeypatch.setenv("TENSORC_STAND_IN_TRACE", "1")
-    pattern = r"^trace: (?:launch of (\w+) with (\d+)|map)"
+    pattern = r"^trace: (?:launch of (\S+) with (\d+)|map)"
     return lambda: [
         (entry, int(blocks)) if entry else "map"
         for entry, blocks in re.findall(pattern, capfd.readouterr().err, re.M)
@@ -380,3 +380,22 @@ def test_grids_are_sized_as_the_reference_sizes_them(folder, launches, kind):
             )
         ends = [launch["grid"][0]["end"] for launch in kernel.manifest["targets"][0]["launches"]]
         assert [values[end] for end in ends] == expected, (a, b)
+
+
+def test_a_tuned_header_picks_its_variant_by_an_extent(folder, launches):
+    (folder / "k.tsr").write_text(GEMM.replace("M by 64", "M by BM") + "const BM = 64;\n")
+    sizes = ["--extent=M=8,16,64", "--extent=N=64", "--extent=K=64"]
+    folder.tensorc("tune", "k.tsr", "--target=sm_90a", "--on=model", "--top=0", "--budget=1", *sizes)
+    result = json.loads((folder / "k.tuning.json").read_text())
+    for winner in result["winners"]:
+        winner["choices"] = {"BM": str(winner["size"]), "grid.persistent": "false"}
+    (folder / "k.tuning.json").write_text(json.dumps(result))
+    kernel = Shipped(folder, "k.tsr", "--tuning=k.tuning.json", "--target=sm_80,sm_90a")
+    load(kernel, "sm_90a")
+    for rows, stem in [(1, "gemm$M$8"), (8, "gemm$M$8"), (9, "gemm$M$16"), (17, "gemm")]:
+        multiply(kernel, rows, 8, 16)
+        assert launches()[-1] == (f"{stem}_fast", 1)
+    multiply(kernel, 16, 8, 15)
+    assert launches() == [("gemm$M$16_general", 1)]
+    multiply(load(kernel, "sm_80"), 1, 8, 16)
+    assert launches() == [("gemm_fast", 1)]

@@ -39,10 +39,10 @@ static inline void tsr_configure(const tsr_entry *entry, int64_t blocks, CUstrea
 }
 
 // Returns whether any grid has work.
-static inline bool tsr_size_grids(const tsr_target *target, const tsr_call *call) {
+static inline bool tsr_size_grids(const tsr_variant *variant, const tsr_call *call) {
     bool has_work = false;
-    for (int g = 0; g < target->grid_count; g++) {
-        const tsr_grid *grid = &target->grids[g];
+    for (int g = 0; g < variant->grid_count; g++) {
+        const tsr_grid *grid = &variant->grids[g];
         tsr_choice *choice = &call->choices[g];
         for (int w = 0; w < grid->window_count; w++) {
             const tsr_window *window = &grid->windows[w];
@@ -56,9 +56,9 @@ static inline bool tsr_size_grids(const tsr_target *target, const tsr_call *call
 }
 
 static inline CUresult tsr_check_alignment(tsr_report report, const tsr_module *module,
-                                           const tsr_view *views) {
+                                           const tsr_variant *variant, const tsr_view *views) {
     for (int p = 0; p < module->signature->plane_count; p++) {
-        const tsr_alignment *needed = &module->target->alignments[p];
+        const tsr_alignment *needed = &variant->alignments[p];
         const char *name = module->signature->planes[p].name;
         if (views[p].address & (uint64_t)(needed->data - 1))
             return TSR_REFUSE(report, "%s.data must be a multiple of %d bytes", name, needed->data);
@@ -93,11 +93,11 @@ static inline CUresult tsr_check_maps(tsr_report report, const tsr_module *modul
 
 // What bars the fast entry is an error only where there is no general one.
 static inline CUresult tsr_choose_entries(tsr_report report, const tsr_module *module,
-                                          const tsr_call *call) {
+                                          const tsr_variant *variant, const tsr_call *call) {
     tsr_report silent = {report.kernel, NULL};
-    bool is_aligned = tsr_check_alignment(silent, module, call->views) == CUDA_SUCCESS;
-    for (int g = 0; g < module->target->grid_count; g++) {
-        const tsr_grid *grid = &module->target->grids[g];
+    bool is_aligned = tsr_check_alignment(silent, module, variant, call->views) == CUDA_SUCCESS;
+    for (int g = 0; g < variant->grid_count; g++) {
+        const tsr_grid *grid = &variant->grids[g];
         tsr_choice *choice = &call->choices[g];
         if (choice->blocks == 0)
             continue;
@@ -105,7 +105,7 @@ static inline CUresult tsr_choose_entries(tsr_report report, const tsr_module *m
             is_aligned && tsr_check_maps(silent, module, grid, call->views) == CUDA_SUCCESS;
         if (!is_fast && !grid->entries[TSR_GENERAL].name)
             return is_aligned ? tsr_check_maps(report, module, grid, call->views)
-                              : tsr_check_alignment(report, module, call->views);
+                              : tsr_check_alignment(report, module, variant, call->views);
         choice->entry = is_fast ? TSR_FAST : TSR_GENERAL;
         choice->blocks = tsr_count_blocks(choice->steps, grid->window_count,
                                           grid->entries[choice->entry].cluster);
@@ -160,15 +160,18 @@ static inline CUresult tsr_run(tsr_report report, const tsr_module *module,
     if (!target)
         return TSR_REFUSE(report, "the kernel is not loaded");
     TSR_TRY(tsr_check_values(report, module->signature, call->values));
-    if (!tsr_size_grids(target, call))
+    const tsr_variant *variant = target->variants, *last = variant + target->variant_count - 1;
+    for (; variant < last && call->values[variant->value] > variant->maximum; variant++)
+        functions += (size_t)TSR_ENTRIES * (size_t)variant->grid_count;
+    if (!tsr_size_grids(variant, call))
         return CUDA_SUCCESS;
     TSR_TRY(tsr_check_planes(report, module->signature, call->values, call->planes, call->views));
-    TSR_TRY(tsr_choose_entries(report, module, call));
+    TSR_TRY(tsr_choose_entries(report, module, variant, call));
     CUresult result = CUDA_SUCCESS;
-    for (int g = 0; g < target->grid_count && result == CUDA_SUCCESS; g++) {
+    for (int g = 0; g < variant->grid_count && result == CUDA_SUCCESS; g++) {
         const tsr_choice *choice = &call->choices[g];
         if (choice->blocks > 0)
-            result = tsr_start(report, module, &target->grids[g].entries[choice->entry],
+            result = tsr_start(report, module, &variant->grids[g].entries[choice->entry],
                                &functions[TSR_ENTRIES * g + choice->entry], choice->blocks, call,
                                stream);
     }

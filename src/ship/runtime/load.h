@@ -59,11 +59,18 @@ static inline CUresult tsr_load_code(tsr_report report, const tsr_target *target
     return result;
 }
 
+// Entries are counted by variant, then by grid.
+static inline const tsr_entry *tsr_entry_at(const tsr_target *target, int index) {
+    int grid = index / TSR_ENTRIES, grids = target->variants->grid_count;
+    return &target->variants[grid / grids].grids[grid % grids].entries[index % TSR_ENTRIES];
+}
+
 static inline CUresult tsr_load_target(tsr_report report, const tsr_device *device,
                                        const tsr_target *target, CUmodule *module,
                                        tsr_function *functions) {
-    for (int i = 0; i < TSR_ENTRIES * target->grid_count; i++) {
-        int needed = target->grids[i / TSR_ENTRIES].entries[i % TSR_ENTRIES].shared_bytes;
+    int count = target->variant_count * target->variants->grid_count * TSR_ENTRIES;
+    for (int i = 0; i < count; i++) {
+        int needed = tsr_entry_at(target, i)->shared_bytes;
         if (needed > device->shared_bytes) {
             tsr_explain(report, "the %s code needs %d bytes of shared memory, and sm_%d has %d",
                         target->name, needed, device->capability, device->shared_bytes);
@@ -72,8 +79,8 @@ static inline CUresult tsr_load_target(tsr_report report, const tsr_device *devi
     }
     TSR_TRY(tsr_load_code(report, target, module));
     CUresult result = CUDA_SUCCESS;
-    for (int i = 0; i < TSR_ENTRIES * target->grid_count && result == CUDA_SUCCESS; i++) {
-        const tsr_entry *entry = &target->grids[i / TSR_ENTRIES].entries[i % TSR_ENTRIES];
+    for (int i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        const tsr_entry *entry = tsr_entry_at(target, i);
         if (entry->name)
             result = tsr_prepare(report, *module, device, entry, &functions[i]);
     }

@@ -88,12 +88,20 @@ typedef struct tsr_grid {
     tsr_entry entries[TSR_ENTRIES];
 } tsr_grid;
 
+// The first whose maximum the value does not exceed is launched, or else the last.
+typedef struct tsr_variant {
+    int value;
+    int64_t maximum;
+    const tsr_alignment *alignments; // for each plane
+    int grid_count;                  // the same for all
+    const tsr_grid *grids;
+} tsr_variant;
+
 typedef struct tsr_target {
     const char *name, *oldest_cuda;
     const void *code;
-    const tsr_alignment *alignments; // for each plane
-    int grid_count;
-    const tsr_grid *grids;
+    int variant_count;
+    const tsr_variant *variants;
 } tsr_target;
 
 typedef struct tsr_signature {

@@ -1,0 +1,130 @@
+// With a GPU, the finalists are timed as `bench` times them. Without one, the model's best wins
+// unless ptxas reports that it spills, which the model can only guess.
+#include "cli/tune.h"
+
+#include "ship/assemble.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+// Compiles it the first time. NULL after an error.
+static Finalist *finalist_of(Finals *finals, const Trial *trial) {
+    Arena *arena = finals->request->arena;
+    VEC_FOR (known, &finals->finalists)
+        if (known->trial == trial)
+            return known;
+    Choices choices = trial_choices(arena, finals->search, trial);
+    Refusal refusal;
+    Finalist finalist = {trial,
+                         subject_plan(arena, finals->search->subject, &choices, NULL, &refusal),
+                         .ptx = {arena}};
+    const char *error = refusal.message;
+    if (!finalist.plan || !codegen_emit(&finalist.plan, 1, EMIT_PTX, &finalist.ptx, &error)) {
+        bar_clear();
+        fault("with `%s`: %s", choices_text(arena, &choices), error);
+        return NULL;
+    }
+    VEC_PUSH(arena, &finals->finalists, finalist);
+    return &finals->finalists.items[finals->finalists.count - 1];
+}
+
+// Serialized wgmma counts too, because it comes from too few registers.
+static bool reports_spills(const char *log) {
+    for (const char *at = log; (at = strstr(at, " bytes spill stores")); at++)
+        if (at - log < 2 || strncmp(at - 2, " 0", 2) != 0)
+            return true;
+    return strstr(log, "C7511") || strstr(log, "C7512");
+}
+
+static void assemble(Finals *finals, Finalist *finalist) {
+    Arena *arena = finals->request->arena;
+    Text log = {arena}, cubin = {arena};
+    const char *error;
+    if (finalist->is_assembled)
+        return;
+    finalist->is_assembled = true;
+    if (!assemble_cubin((Assembler){finals->request->ptxas, .usage = &log},
+                        (TargetCode){finals->search->subject->program->target, &finalist->ptx},
+                        &cubin, &error))
+        finals->no_assembler = error;
+    finalist->spills = !finals->no_assembler && reports_spills(text_string(&log));
+    finals->refused += finalist->spills;
+}
+
+static Status judge_by_model(Finals *finals, int size, const Trials *ranking, Verdict *verdict) {
+    const Trial *own = finals->search->trials.items[0], *winner = NULL;
+    for (int i = 0; i < ranking->count && !winner && !finals->no_assembler; i++) {
+        bar_show("assembling", size, finals->search->size_count);
+        Finalist *finalist = finalist_of(finals, ranking->items[i]);
+        if (!finalist)
+            return STATUS_FAULT;
+        assemble(finals, finalist);
+        if (finals->no_assembler && finals->request->ptxas) {
+            bar_clear();
+            return fault("%s", finals->no_assembler);
+        }
+        winner = finalist->spills ? NULL : finalist->trial;
+    }
+    finals->winner_spills |= !winner && !finals->no_assembler;
+    winner = winner ? winner : ranking->items[0];
+    *verdict = (Verdict){winner, winner->seconds[size], own->seconds[size]};
+    return STATUS_SUCCESS;
+}
+
+// Each gets a context of its own, which frees its memory and ends any fault with it. Returns what
+// went wrong, or NULL.
+static const char *time_finalist(const Finals *finals, const Finalist *finalist, int size,
+                                 double *seconds) {
+    Arena scratch = {0};
+    const Interface *interface = plan_interface(finalist->plan);
+    Call call = finals->calls[size];
+    call.kernel = interface->kernel;
+    Gpu gpu;
+    GpuJob loaded;
+    Timing timing;
+    bool is_timed =
+        gpu_open(&scratch, &gpu) &&
+        gpu_load(&gpu, job_new(&scratch, interface, &call, (RowLayout)finals->request->layout),
+                 text_string(&finalist->ptx), &loaded) &&
+        gpu_time(&loaded, finals->repeats, &timing);
+    const char *error = is_timed ? NULL : arena_printf(finals->request->arena, "%s", gpu.error);
+    *seconds = is_timed ? timing.median : INFINITY;
+    gpu_close(&gpu);
+    arena_free(&scratch);
+    return error;
+}
+
+// The kernel as it is comes first. If that cannot run, the fault is not the candidates'.
+static Status judge_on_gpu(Finals *finals, int size, const Trials *ranking, Verdict *verdict) {
+    const Trial *own = finals->search->trials.items[0];
+    int each = ranking->count + 1;
+    for (int i = 0; i < each; i++) {
+        const Trial *trial = i ? ranking->items[i - 1] : own;
+        bar_show("timing", size * each + i, finals->search->size_count * each);
+        if (i > 0 && trial->digest == own->digest)
+            continue;
+        const Finalist *finalist = finalist_of(finals, trial);
+        if (!finalist)
+            return STATUS_FAULT;
+        double seconds;
+        const char *error = time_finalist(finals, finalist, size, &seconds);
+        if (error) {
+            Choices choices = trial_choices(finals->request->arena, finals->search, trial);
+            bar_clear();
+            if (i == 0)
+                return fault("%s", error);
+            fprintf(stderr, "tensorc: warning: `%s` is left out: %s\n",
+                    choices_text(finals->request->arena, &choices), error);
+            finals->refused++;
+        } else if (i == 0 || seconds < verdict->seconds) {
+            *verdict = (Verdict){trial, seconds, i ? verdict->default_seconds : seconds};
+        }
+    }
+    return STATUS_SUCCESS;
+}
+
+Status finals_judge(Finals *finals, int size, Verdict *verdict) {
+    Trials ranking = search_ranking(finals->search, size, finals->top ? finals->top : 1);
+    return (finals->on_gpu ? judge_on_gpu : judge_by_model)(finals, size, &ranking, verdict);
+}

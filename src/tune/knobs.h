@@ -1,0 +1,21 @@
+// What a search may vary: consts, and the pins of each grid.
+#pragma once
+
+#include "tune/subject.h"
+
+enum { MOST_KNOB_VALUES = 64 };
+
+typedef struct Knob {
+    const char *name;
+    // The first is the kernel's own, or NULL if that is the planner's to pick. Only a knob that is
+    // searched has more.
+    Vec(const char *) values;
+} Knob;
+
+typedef Vec(Knob) Knobs;
+
+// All that the user's -D leave free. Those with several values are the clauses that the source
+// leaves open, the shorthand's windows, and the consts that serve only as a `by` or in a clause.
+Knobs find_knobs(Arena *arena, const Subject *subject);
+// Adds a value, unless the knob has it.
+void knob_offer(Arena *arena, Knob *knob, const char *value);

@@ -1,0 +1,208 @@
+#include "tune/workload.h"
+
+#include "report/cost.h"
+#include "support/hash.h"
+#include "target/model.h"
+
+#include <math.h>
+
+enum { SLOW_MATH = 4, BANK_ROW_BYTES = 128 }; // special functions run at a quarter of the rate
+
+typedef struct Counter {
+    const Target *target;
+    const GridPlan *grid;
+    Cost cost;
+    Workload work;
+    double passing_registers; // of the largest tile that is no variable
+    double in_tensor_memory;  // what variables would take, had they not their sums there
+} Counter;
+
+static double times_run(const Counter *counter, const Region *region) {
+    double times = 1;
+    for (; region; region = region->parent)
+        if (region->op && region->op->kind == OP_FOR)
+            times *= counter->cost.steps[region->op->window->id];
+    return times;
+}
+
+static double elements_of(const Node *node) {
+    return thread_share(&node->shape, &(Layout){0});
+}
+
+static double held(const Node *node) {
+    return thread_share(&node->shape, &node->layout);
+}
+
+static void note_held(Counter *counter, const Node *node) {
+    counter->passing_registers =
+        fmax(counter->passing_registers, held(node) * node->format->bits / 32);
+}
+
+// Positions and masks are left out, because whole steps run without them.
+static double math_instructions(const Node *node) {
+    if (!format_is_float(node->format) || (node->kind == NODE_MATH && node->math == MATH_SELECT))
+        return 0;
+    bool is_slow =
+        node->kind == NODE_MATH &&
+        (node->math == MATH_DIV || node->math == MATH_DIV_EXACT || node->math == MATH_RECIPROCAL ||
+         (node->math >= MATH_EXP && node->math <= MATH_COS));
+    return held(node) * fmax(node->format->bits, 16) / 32 * (is_slow ? SLOW_MATH : 1);
+}
+
+static double shared_bits(Node *operand) {
+    if (operand->layout.opaque != OPAQUE_DESCRIPTOR)
+        return 0;
+    const Buffer *buffer = node_unrenamed(operand)->buffer;
+    return buffer ? buffer->slot_bits / (buffer->halved ? 2.0 : 1.0) : operand->format->bits;
+}
+
+static void count_product(Counter *counter, const Node *node, double times) {
+    const Product *product = node->product;
+    Node *a = product_input(node, 0), *b = product_input(node, 1);
+    double depth = product->contracted->span, rows = fmax(elements_of(a) / depth, 1);
+    workload_add_multiplies(&counter->work, counter->target,
+                            (Multiplies){product->instruction, rows, elements_of(node) / rows,
+                                         times * depth, shared_bits(a), shared_bits(b)});
+    if (product->resident && node_is_tcgen05(node))
+        counter->in_tensor_memory += held(node);
+    if (product->in_parts)
+        counter->work.warp_instructions += times * ceil(ldexp(depth, -bit_count(product->part))) *
+                                           2 * elements_of(node) / WARP_SIZE;
+    else if (node->inputs[2]->kind != NODE_READ)
+        note_held(counter, node);
+}
+
+// Each takes at least one pass through the banks, however few bytes it moves.
+static double count_fetch(Counter *counter, const Node *node, double times) {
+    if (node->move.kind == MOVE_DESCRIPTOR)
+        return 0;
+    double moves = fmax(ldexp(held(node), -node->move.value_count), 1);
+    double bytes =
+        ldexp(held(node), bit_count(layout_lane_bits(&node->layout))) * node->buffer->slot_bits / 8;
+    counter->work.shared_traffic +=
+        times * counter->work.warps * fmax(bytes, moves * BANK_ROW_BYTES);
+    return moves;
+}
+
+// An access and its address.
+static double count_stage(Counter *counter, const Node *node, double times) {
+    double bytes = (double)node->buffer->bytes;
+    counter->work.shared_traffic += times * bytes;
+    if (node->boxes || node->whole_tiles)
+        return 0;
+    double piece = node->place ? fmax(node->runs.piece_bytes, 1) : VECTOR_BYTES;
+    return 2 * bytes / piece / WARP_SIZE / counter->work.warps;
+}
+
+// Returns the instructions of each warp, besides those that multiply.
+static double count_node(Counter *counter, const Node *node, double times) {
+    const Node *input = node->input_count ? node->inputs[0] : node;
+    switch (node->kind) {
+    case NODE_MATH:
+    case NODE_CONVERT:
+        return math_instructions(node);
+    case NODE_DECODE: // the scale's half instruction is another node
+        return held(node) * (DECODE_INSTRUCTIONS - 0.5);
+    case NODE_REDUCE:
+    case NODE_SCAN:
+        return held(input) + LANE_BITS * held(node);
+    case NODE_PRODUCT:
+        count_product(counter, node, times);
+        return 0;
+    case NODE_FETCH:
+        return count_fetch(counter, node, times);
+    case NODE_STAGE:
+        return count_stage(counter, node, times);
+    case NODE_RELAYOUT:
+        counter->work.shared_traffic += times * 2 * elements_of(node) * node->format->bits / 8;
+        return held(node) / 2;
+    case NODE_LOAD:
+        note_held(counter, node);
+        return 2 * ldexp(held(node), -bit_count(node->runs.bits));
+    case NODE_STORE:
+        return 2 * ldexp(held(input), -bit_count(node->runs.bits));
+    default:
+        return 0;
+    }
+}
+
+static void count_loop(Counter *counter, const Node *loop) {
+    double steps = times_run(counter, loop->body);
+    bool loads = false;
+    VEC_FOR (node, &loop->body->nodes)
+        loads |= (*node)->kind == NODE_LOAD;
+    if (loop->loop->fill.count > 0)
+        workload_add_loop(&counter->work, steps, loop->loop->stages);
+    else if (loads)
+        workload_add_loop(&counter->work, steps, 1);
+}
+
+static void count_blocks(Counter *counter) {
+    const Op *op = counter->grid->op;
+    const Cost *cost = &counter->cost;
+    Workload *work = &counter->work;
+    double *sides[] = {&work->columns, &work->rows, &work->layers};
+    work->columns = work->rows = work->layers = 1;
+    for (int i = 0; i < op->windows.count; i++)
+        *sides[min_i64(op->windows.count - 1 - i, 2)] *= cost->steps[op->windows.items[i]->id];
+    double blocks = fmax(work->columns * work->rows * work->layers, 1);
+    work->row_bytes = cost->row_bytes / blocks;
+    work->column_bytes = cost->column_bytes / blocks;
+    work->stored_bytes = cost->stored_bytes / blocks;
+    work->own_bytes =
+        cost->moved_bytes / blocks - work->row_bytes - work->column_bytes - work->stored_bytes;
+}
+
+static Workload workload_of(Arena *arena, const Target *target, const GridPlan *grid,
+                            const int64_t *extents) {
+    Counter counter = {target, grid, cost_of(arena, grid, target, extents)};
+    int warps = 1 << (grid->thread_bits - LANE_BITS);
+    counter.work = (Workload){.band = grid->op->band,
+                              .cluster = grid->cluster,
+                              .least_bytes = counter.cost.least_bytes,
+                              .warps = warps,
+                              .loading_warps = grid_threads(grid) / WARP_SIZE - warps,
+                              .tensor_columns = grid->tensor_columns,
+                              .shared_bytes = grid->shared_bytes,
+                              .persistent = grid->persistent};
+    count_blocks(&counter);
+    VEC_FOR (node, &grid->instances) {
+        double times = times_run(&counter, (*node)->site.region);
+        double each = count_node(&counter, *node, times);
+        counter.work.warp_instructions += times * warps * each;
+    }
+    VEC_FOR (loop, &grid->loops)
+        count_loop(&counter, *loop);
+    double carried = fmax(carried_registers(arena, grid).all - counter.in_tensor_memory, 0);
+    counter.work.live_registers = (int)fmin(carried + counter.passing_registers, UINT16_MAX);
+    return counter.work;
+}
+
+double plan_seconds(Arena *arena, const Plan *plan, const int64_t *extents) {
+    double seconds = 0;
+    VEC_FOR (grid, &plan->fast) {
+        Workload work = workload_of(arena, plan->program->target, *grid, extents);
+        seconds += model_seconds(plan->program->target, &work);
+    }
+    return seconds;
+}
+
+static uint64_t grid_digest(uint64_t hash, const GridPlan *grid) {
+    const int64_t parts[] = {grid->thread_bits,  grid->persistent,           grid->cluster,
+                             grid->shared_bytes, max_i64(grid->op->band, 1), grid->instances.count};
+    hash = hash_bytes(hash, (const char *)parts, sizeof parts);
+    VEC_FOR (window, &grid->op->windows)
+        hash = hash_word(hash, (*window)->length);
+    VEC_FOR (loop, &grid->loops)
+        hash = hash_word(hash_word(hash, (*loop)->loop->stages), (*loop)->loop->window->length);
+    VEC_FOR (route, &grid->routes)
+        hash = hash_word(hash_word(hash, (*route)->paths[0].until), (*route)->paths[1].until);
+    return hash;
+}
+
+uint64_t plan_digest(const Plan *plan) {
+    uint64_t hash = 0;
+    VEC_FOR (grid, &plan->fast)
+        hash = grid_digest(hash, *grid);
+    return hash;
+}

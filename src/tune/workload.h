@@ -1,0 +1,10 @@
+// Gives the cost model what a finished plan really does: its bytes, stages, threads and
+// instructions.
+#pragma once
+
+#include "plan/plan.h"
+
+// The modelled time of the fast entries, in seconds. It is no measurement.
+double plan_seconds(Arena *arena, const Plan *plan, const int64_t *extents);
+// The same for plans that differ in no way that a tuner chooses.
+uint64_t plan_digest(const Plan *plan);

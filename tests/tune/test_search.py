@@ -1,0 +1,205 @@
+"""`tensorc tune`, by the model and on the stand-in driver, whose clock counts instructions."""
+
+import itertools
+import json
+import os
+import pty
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from driver import ROOT, TENSORC
+
+LARGE = ["--extent=M=1,4096", "--extent=N=4096"]
+SMALL = ["--extent=M=8,64", "--extent=N=32"]
+MODEL = ["--on=model", "--top=0"]
+
+
+def tune(folder, *arguments):
+    """The result, and the report."""
+    done = folder.tensorc("tune", *arguments, "-o", "-")
+    return json.loads(done.stdout), done.stderr
+
+
+def modelled(folder, *arguments):
+    """The time of the kernel as it is, at each size."""
+    winners = tune(folder, *arguments, *MODEL, "--budget=1")[0]["winners"]
+    return [winner["modelled_us"]["default"] for winner in winners]
+
+
+def searched(report):
+    return re.search(r"^searched: (.*)", report, re.M)[1].split()
+
+
+def test_it_searches_what_is_open_and_cannot_change_the_result(folder):
+    report = tune(folder, "gemm.tsr", *LARGE, *MODEL, "--budget=5")[1]
+    assert searched(report) == ["BM", "BN", "STAGES", "grid.w.until", "grid.order", "grid.persistent"]
+    assert "planned: 5 of " in report
+    options = ["--extent=K=64", "--budget=5", "--target=sm_90a", "-Dgrid.n=64"]
+    report = tune(folder, "linear.tsr", *LARGE, *MODEL, *options)[1]
+    names = ["m", "warps", "k", "k.stages", "w.until", "order", "cluster", "persistent"]
+    assert searched(report) == [f"grid.{name}" for name in names]
+
+
+def test_a_large_budget_finds_the_best_of_all(folder):
+    values = {"BM": [8, 64, 128], "STAGES": [2, 3], "grid.warps": [2, 4]}
+    tries = [f"--try={name}={','.join(map(str, each))}" for name, each in values.items()]
+    result, report = tune(folder, "gemm.tsr", *LARGE, *MODEL, *tries)
+    assert "planned: 18 of 18 candidates" in report  # the stated warps count as a third value
+    times = [
+        modelled(folder, "gemm.tsr", *LARGE, *map("-D{}={}".format, values, combination))
+        for combination in itertools.product(*values.values())
+    ]
+    best = [winner["modelled_us"]["tuned"] for winner in result["winners"]]
+    assert best == [min(column) for column in zip(*times, strict=True)]
+    few, many = (int(winner["choices"]["BM"]) for winner in result["winners"])
+    assert few == 8 < many
+
+
+def test_what_cannot_fit_is_discarded_before_any_code_is_made(folder):
+    alone = shutil.copy(TENSORC, folder.path)  # without the code generator beside it
+    command = [alone, "tune", "gemm.tsr", *LARGE, *MODEL, "--try=BM=128,65536", "--try=STAGES=16"]
+    done = subprocess.run(command, cwd=folder.path, capture_output=True, text=True, check=True)
+    assert "planned: 6 of 6 candidates, and 4 fit" in done.stdout
+    assert "wrote gemm.tuning.json" in done.stdout and not done.stderr
+
+
+@pytest.mark.parametrize(
+    ("better", "worse"),
+    [
+        ("-DSTAGES=4", "-DSTAGES=1"),  # latency
+        ("-DBM=128 -DBN=64", "-DBM=16 -DBN=16"),  # bytes
+        ("-DBM=64 -DBN=128", "-DBM=256 -DBN=128"),  # registers
+        ("-DBM=128 -DBN=64 -Dgrid.order=8", "-DBM=128 -DBN=64"),  # the cache
+    ],
+)
+def test_the_model_prefers_what_an_engineer_would(folder, better, worse):
+    large = ["gemm.tsr", "--extent=M=16384", "--extent=N=16384", "-DK=4096"]
+    assert modelled(folder, *large, *better.split()) < modelled(folder, *large, *worse.split())
+
+
+def test_the_model_counts_waves_and_never_beats_the_peaks(folder):
+    gemm = ["examples/gemm.tsr", "--extent=N=128", "--extent=K=4096"]
+    one, full, over = modelled(folder, *gemm, f"--extent=M=128,{128 * 108},{128 * 109}")
+    assert one <= full < 1.2 * one and over > 1.5 * full  # an A100 has 108 SMs
+    assert full > 2 * 128 * 108 * 128 * 4096 / 312e6
+    (thin,) = modelled(folder, "linear.tsr", "-DM=1", "-DN=16384", "-DK=16384")
+    assert 1 < thin / (16384**2 * 4.25 / 8 / 2.039e6) < 1.5
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
+def test_without_a_gpu_it_says_that_nothing_was_measured(folder):
+    result, report = tune(folder, "gemm.tsr", *SMALL, "--try=BM=16", "--aligned")
+    assert "cost model of one A100 SXM 80 GB; nothing was measured" in report
+    assert "because there is no GPU" in report and "ptxas found them in 0 of" in report
+    assert result["ranked_by"] == "model" and "measured_us" not in json.dumps(result)
+    assert "there is no GPU" in folder.refuses("tune", "gemm.tsr", *SMALL, "--on=gpu")
+
+
+def test_a_finalist_that_spills_gives_way_to_the_next(folder):
+    """This ptxas says that a block of 128 threads spills."""
+    ptxas = folder / "ptxas"
+    ptxas.write_text(
+        '#!/bin/sh\nfor word; do\n  [ "$last" = -o ] && echo code > "$word"\n  last=$word\n'
+        '  case $word in *.ptx) grep -qE "ntid 128" "$word" && n=10;; esac\ndone\n'
+        'echo "    0 bytes stack frame, ${n:-0} bytes spill stores" >&2\n'
+    )
+    ptxas.chmod(0o755)
+    options = ["gemm.tsr", "--extent=M=64", "--extent=N=32", "--try=grid.warps=4", "--aligned"]
+    assert tune(folder, *options, *MODEL)[0]["winners"][0]["choices"] == {"grid.warps": "4"}
+    result, report = tune(folder, *options, "--ptxas", ptxas)
+    assert result["winners"][0]["choices"] == {} and "found them in 1 of the 2" in report
+    assert "a winner has some" in tune(folder, *options, "--ptxas", ptxas, "--top=1")[1]
+    assert "absent" in folder.refuses("tune", *options, "--ptxas=./absent")
+
+
+def test_a_gpu_times_the_finalists_as_bench_does(folder, monkeypatch):
+    monkeypatch.setenv("TENSORC_DEVICES", "sm_86")
+    result, report = tune(folder, "gemm.tsr", *SMALL, "--try=BM=8,16", "--repeats=1")
+    assert (result["target"], result["ranked_by"]) == ("sm_86", "gpu")
+    assert "timed: 3 on " in report and "modelled" not in report + json.dumps(result)
+    for winner in result["winners"]:
+        bench = ["bench", "gemm.tsr", "--random", "--repeats=1", "--extent=N=32"]
+        bench.append(f"--extent=M={winner['size']}")
+        reports = {rows: folder.tensorc(*bench, f"-DBM={rows}").stdout for rows in ["8", "16", "64"]}
+        times = {rows: float(re.search(r"time: (\S+)", text)[1]) for rows, text in reports.items()}
+        assert winner["choices"] == {"BM": min(times, key=times.get)}
+        expected = {"tuned": min(times.values()), "default": times["64"]}
+        assert winner["measured_us"] == pytest.approx(expected, abs=0.006)
+    assert result["winners"][0]["choices"] != result["winners"][1]["choices"]
+
+
+def test_a_gpu_that_cannot_run_the_target_leaves_it_to_the_model(folder, monkeypatch):
+    monkeypatch.setenv("TENSORC_DEVICES", "sm_86")
+    options = ["gemm.tsr", *SMALL, "--target=sm_90a", "--budget=1", "--aligned"]
+    result, report = tune(folder, *options)
+    assert result["ranked_by"] == "model" and "cannot run this target" in report
+
+
+def test_a_candidate_that_the_gpu_refuses_is_left_out(folder, monkeypatch):
+    monkeypatch.setenv("TENSORC_DEVICES", "sm_86")  # with less shared memory than sm_80
+    options = ["--extent=M=8", "--extent=N=8", "--target=sm_80", "--aligned", "--repeats=1"]
+    result, report = tune(folder, "gemm.tsr", *options, "-DBM=128", "--try=STAGES=16")
+    assert "warning: `-D STAGES=16` is left out: 'gemm_fast' needs" in report
+    assert result["winners"][0]["choices"] == {"STAGES": "2"}
+
+
+def test_a_terminal_gets_a_bar_that_is_erased(folder):
+    reader, writer = pty.openpty()
+    command = [TENSORC, "tune", "gemm.tsr", *LARGE, *MODEL, "--budget=4"]
+    environment = {**os.environ, "TERM": "xterm"}
+    subprocess.run(
+        command, cwd=folder.path, env=environment, stdout=subprocess.PIPE, stderr=writer, check=True
+    )
+    os.close(writer)
+    shown = b""
+    while not shown.endswith(b"\r\033[K"):
+        shown += os.read(reader, 4096)
+    os.close(reader)
+    assert re.findall(rb"\rplanning \[[# ]{30}\] (\d+)% of 4", shown) == b"25 50 75 100".split()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--extent M=1", "give N with --extent N=VALUE"),
+        ("--extent M=1,2 --extent N=1,2", "only one extent may have several sizes"),
+        ("--extent M=1,,2 --extent N=1", "takes whole numbers below 2^31, not ''"),
+        ("--extent M=2,1,2 --extent N=1", "--extent M gives 2 twice"),
+        (f"--extent M={','.join(map(str, range(33)))}", "at most 32 sizes"),
+        ("--extent Q=1", "has no extent 'Q'"),
+        ("--try STAGE=1", "did you mean 'STAGES'?"),
+        ("--try K=128", "--try K=128: that changes the kernel's parameters"),
+        ("--try BM=wide", "it must be a whole number"),
+        ("--try grid.warps=3", "it must be a power of two"),
+        ("--try BM=8 -D BM=8", "-D has already fixed it"),
+        ("--budget 0", "--budget takes a whole number from 1"),
+        ("--top 0", "needs --on model"),
+        ("--on model --repeats 2", "--repeats has no effect"),
+        ("-o gemm.tsr", "the output would replace 'gemm.tsr'"),
+    ],
+)
+def test_misuse(folder, options, message):
+    assert message in folder.refuses("tune", "gemm.tsr", *options.split(), status=2)
+    assert not (folder / "gemm.tuning.json").exists()
+
+
+def test_the_manual(folder):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tuning.md").read_text(), re.DOTALL)
+    commands = "".join(blocks).replace("\\\n", "").splitlines()
+    assert commands
+    for command in commands:
+        folder.tensorc(*shlex.split(command, comments=True)[1:])
+
+
+def test_the_default_partition_is_near_the_best_in_the_model():
+    command = [sys.executable, ROOT / "bench/partitions.py", "--tensorc", TENSORC]
+    command += ["--targets", "sm_80", "sm_90a", "sm_100a", "--formats", "bf16", "w4a4"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    page = (ROOT / "docs/tuning.md").read_text()
+    stated = re.search(r"within (\S+) times of the best", page)[1]
+    mean, worst = re.search(r"All: (\S+) / (\S+)\.", report).groups()
+    assert 0.95 < float(mean) < 1.1 and float(worst) <= float(stated)
