@@ -14,6 +14,7 @@ typedef struct Lowering {
     Value destination; // VALUE_ERROR while it is still to be declared
     Tiling tiling;
     const Window *windows[MAX_RANK]; // for the destination's dimensions
+    const Window *split;             // the grid's, over a matmul's contracted dimension; or NULL
     Vec(const char *) names;         // those given out that are still in scope
     Text *lines;                     // the source of the current block
 } Lowering;
@@ -33,13 +34,18 @@ static const char *fresh_name(Lowering *lowering, const char *stem) {
     return name;
 }
 
-// A length of 0 means no `by`, which a pin cannot change.
+// A length of 0 means no `by`, which a pin cannot change. Without a dimension, it walks the split.
 static const Window *open_window(Lowering *lowering, const char *stem, const Extent *dimension,
                                  int length, Span span) {
     const char *name = fresh_name(lowering, stem);
     if (length)
         length = pinned_count(lowering->sema, name, NULL, MAX_TILE_LENGTH, length, span);
-    return window_over(lowering->sema, name, dimension, length, span);
+    return dimension ? window_over(lowering->sema, name, dimension, length, span)
+                     : window_within(lowering->sema, name, lowering->split, length, span);
+}
+
+static const Extent *contracted_dimension(const Term *matmul) {
+    return matmul->parts.items[1]->shape.dimensions[0];
 }
 
 static void substitute(Sema *sema, Substitute parts) {
@@ -155,8 +161,9 @@ static void lower_matmul(Lowering *lowering, const Term *term, const Window *con
     Span span = term->node->name_span;
     const char *name = fresh_name(lowering, "acc");
     int outer_names = lowering->names.count;
-    const Window *k = open_window(lowering, "k", term->parts.items[1]->shape.dimensions[0],
-                                  choose_depth(term, &lowering->tiling), span);
+    const Window *k =
+        open_window(lowering, "k", lowering->split ? NULL : contracted_dimension(term),
+                    choose_depth(term, &lowering->tiling), span);
     int stages = pinned_count(sema, k->name, "stages", MAX_STAGES, 0, span);
     Block *outer = sema->at->block;
     Text *lines = lowering->lines, body = {sema->arena};
@@ -211,12 +218,17 @@ static void lower(Lowering *lowering, const Term *term, const Window *const *win
     }
 }
 
-static Op *open_grid(Lowering *lowering, const TensorType *type, Span span) {
+static Op *open_grid(Lowering *lowering, const Term *term, const TensorType *type, Span span) {
     static const char *const stems[MAX_RANK] = {"n", "m", "b", "c", "d", "e"};
     Sema *sema = lowering->sema;
     const Tiling *tiling = &lowering->tiling;
     Op *grid =
         op_new(sema, (Op){OP_GRID, .span = span, .warps = tiling->warps, .band = tiling->band});
+    if (tiling->split) {
+        lowering->split =
+            open_window(lowering, "s", contracted_dimension(term), tiling->split, span);
+        grid_add_window(sema, grid, lowering->split);
+    }
     for (int d = 0; d < type->rank; d++) {
         lowering->windows[d] = open_window(lowering, stems[type->rank - 1 - d], type->shape[d],
                                            tiling->lengths[d], span);
@@ -307,8 +319,9 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
                     "this has the shape %s, but its destination has %s",
                     shape_text(sema, &term->shape), shape_text(sema, &shape));
     Lowering lowering = {sema, assign, destination ? *destination : POISON,
-                         choose_tiling(sema, term, &type), .lines = &(Text){sema->arena}};
-    Op *grid = open_grid(&lowering, &type, let ? let->name_span : assign->span);
+                         choose_tiling(sema, term, &type, assign->is_atomic),
+                         .lines = &(Text){sema->arena}};
+    Op *grid = open_grid(&lowering, term, &type, let ? let->name_span : assign->span);
     Block *outer = at->block;
     at->grid = grid;
     at->block = &grid->body;

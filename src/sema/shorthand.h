@@ -32,7 +32,9 @@ typedef struct Term {
 typedef struct Tiling {
     int lengths[MAX_RANK]; // for each dimension of the destination; 0 means no `by`
     int warps, band;
-    int depth;    // of every matmul's window, or 0 if each has its own
+    int depth;       // of every matmul's window, or 0 if each has its own
+    int least_depth; // that a short dimension may cut it to
+    int split;    // if not 0, the matmul's dimension is spread over blocks in steps of this length
     bool is_thin; // a matmul with few rows, which mostly streams its weights
 } Tiling;
 
@@ -47,7 +49,7 @@ Term *read_term(Sema *sema, const Node *node);
 // tiling.c
 
 // The destination's element is NULL while it is still to be inferred.
-Tiling choose_tiling(Sema *sema, const Term *term, const TensorType *destination);
+Tiling choose_tiling(Sema *sema, const Term *term, const TensorType *destination, bool is_atomic);
 // The length of the window that a matmul contracts.
 int choose_depth(const Term *matmul, const Tiling *tiling);
 // The positions that one tile must hold, so that `quantize` sees all of each scale block.
@@ -56,7 +58,8 @@ int whole_block(const TensorType *type, int d);
 // tile_search.c
 
 // False if the cost model does not cover the expression.
-bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, Tiling *tiling);
+bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, bool is_atomic,
+                   Tiling *tiling);
 
 // writeout.c
 

@@ -1,7 +1,7 @@
 // Picks the tile of a whole-tensor product: it foresees the plan of each candidate from the
 // operands' formats, and takes the one that the cost model likes best. A wrong forecast costs only
 // speed. bench/partitions.py compares the choice with the best of the real plans.
-#include "sema/shorthand.h"
+#include "sema/forecast.h"
 
 #include "support/checked.h"
 #include "target/model.h"
@@ -10,7 +10,6 @@
 
 enum {
     MOST_PRODUCTS = 4,
-    ASSUMED_EXTENT = 4096, // of a run-time dimension
     SHORTEST = 8,
     LONGEST = 256,
     SHALLOWEST = 32,
@@ -18,15 +17,19 @@ enum {
     FEWEST_WARPS = 2,
     MOST_WARPS = 8,
     WGMMA_ROWS = 64,
+    COPY_BYTES = 16,
     ROW_BYTES = 32,             // the least that a step takes of each row: one sector
     LEAST_DECODED_COLUMNS = 32, // for tcgen05
     BAND = 8,
+    MOST_SPLITS = 64,
+    ATOMIC_WEIGHT = 4, // an atomic sum counts as this many stores
     DECODE_WEIGHT = 4,
     SWIZZLE_BYTES = 128, // the rows that TMA and descriptors move best
     // What ptxas has been seen to hold without spilling, for each thread.
     PLAIN_SUMS = 128,
     BUSY_SUMS = 64, // beside decoding, partial sums or a second matrix
     FMA_SUMS = 32,
+    PARTIAL_SUMS = 128, // of one step, whose parts ptxas interleaves
     DECODED_VALUES = 128,
     STAGED_BYTES = 256,
 };
@@ -35,137 +38,26 @@ enum {
 // better.
 static const double WORTH_A_CHANGE = 0.98;
 
-typedef struct Operand {
-    const Format *element;
-    const Scale *scale; // one that varies along k, or NULL
-    int scale_step;
-    bool has_zero, is_computed, is_dense_along_k;
-    Clauses clauses;
-    double stored_bits; // with its scales and zero points
-    // On the way to the instruction:
-    const Format *served;
-    bool decodes;
-} Operand;
-
-typedef struct Contraction {
-    Operand sides[2]; // along the destination's rows, and along its columns
-    double depth;
-    const Extent *dimension;
-    // What a warp would use, and wgmma or tcgen05. Either may be NULL, but not both.
-    const Instruction *narrow, *wide;
-    bool needs_wide;
-    int part; // the depth of each partial sum, or 0 if there are none
-} Contraction;
-
 typedef struct Problem {
     const Program *program;
     const TensorType *destination;
     const Extent *dimensions[2];
     double layers, stored_bits;
     bool is_plain; // no other matrix needs registers beside the sums
+    int most_splits;
     int count;
     Contraction products[MOST_PRODUCTS];
 } Problem;
 
 typedef struct Candidate {
     int sides[2], depth, warps;
+    int splits; // the blocks that share each sum
 } Candidate;
 
-static double assumed(const Extent *dimension) {
-    return dimension->kind == EXTENT_CONSTANT ? fmax((double)dimension->value, 1) : ASSUMED_EXTENT;
-}
-
-// `k_is_last` tells where the contracted dimension is in the term's shape.
-static Operand read_operand(Sema *sema, const Term *term, bool k_is_last) {
-    for (; term->kind == TERM_TRANSPOSE; term = term->parts.items[0])
-        k_is_last = !k_is_last;
-    if (term->kind != TERM_TENSOR) {
-        const Format *element = term->has_wide_tensor ? FORMAT(F32) : FORMAT(BF16);
-        return (Operand){element, .is_computed = true,
-                         .stored_bits = element->bits * fmax(term->matrix_count, 1)};
-    }
-    TensorType type = tensor_value_type(sema, term->tensor);
-    Operand operand = {type.element, .is_dense_along_k = k_is_last, .clauses = term->tensor.clauses,
-                       .stored_bits = type.element->bits};
-    if (type.scale_count == 0)
-        return operand;
-    const Scale *scale = arena_copy(sema->arena, type.scales, sizeof(Scale));
-    int64_t step = scale->block[type.rank - 2 + k_is_last],
-            across = scale->block[type.rank - 1 - k_is_last];
-    operand.has_zero = scale->zero_format || scale->zero_offset;
-    if (step == BLOCK_WHOLE)
-        return operand;
-    operand.scale = scale;
-    operand.scale_step = (int)min_i64(step, INT32_MAX);
-    if (across != BLOCK_WHOLE)
-        operand.stored_bits +=
-            (scale->format->bits + (scale->zero_format ? scale->zero_format->bits : 0)) /
-            ((double)step * (double)across);
-    return operand;
-}
-
-static bool consumes(const Instruction *row, const Operand *operand) {
-    Until until = operand->clauses.until;
-    if (operand->element->bits > 8 || operand->has_zero || until == UNTIL_LOAD ||
-        until == UNTIL_READ)
-        return false;
-    if (!row->block)
-        return !operand->scale || operand->scale_step >= row->k;
-    return operand->scale && operand->scale_step >= row->block && !operand->scale->inverse &&
-           operand->scale->format == &formats[row->scale];
-}
-
-// The instruction that takes both operands as they are stored, or NULL.
-static const Instruction *find_native(const Target *target, const Operand *sides) {
-    const Instruction *found = NULL;
-    for (const Instruction *row = instructions; row < instructions + instruction_count; row++)
-        if (row->kind >= INSTRUCTION_MMA && consumes(row, &sides[0]) && consumes(row, &sides[1]) &&
-            instruction_takes(row, target, sides[0].element, sides[1].element) &&
-            (!found || (row->block && !found->block)))
-            found = row;
-    return found;
-}
-
-// What both operands become if no instruction takes them as they are.
-static const Format *served_format(const Operand *sides, Leaf leaf) {
-    if (sides[0].element == FORMAT(F64) || sides[1].element == FORMAT(F64))
-        return FORMAT(F64);
-    const Format *halves[] = {FORMAT(BF16), FORMAT(F16)};
-    for (size_t i = 0; i < COUNT_OF(halves) && leaf != LEAF_MEMORY; i++)
-        if (format_holds(halves[i], sides[0].element) && format_holds(halves[i], sides[1].element))
-            return halves[i];
-    return FORMAT(F32);
-}
-
-static void foresee_route(const Target *target, Contraction *product) {
-    Operand *sides = product->sides;
-    Leaf leaf = sides[0].clauses.leaf ? sides[0].clauses.leaf : sides[1].clauses.leaf;
-    const Instruction *row = leaf && leaf < LEAF_MMA ? NULL : find_native(target, sides);
-    const Format *served = row ? NULL : served_format(sides, leaf);
-    for (Operand *side = sides; side < sides + 2; side++) {
-        side->served = served ? served : side->element;
-        side->decodes = served && (side->element->bits < served->bits || side->scale);
-        bool is_exact = served && side->scale && format_holds(served, side->scale->format);
-        if (side->scale && !is_exact && !(row && row->block) && side->scale_step >= 16)
-            product->part =
-                product->part ? min_i64(product->part, side->scale_step) : side->scale_step;
-    }
-    if (!row && (served->bits == 16 || leaf >= LEAF_MMA))
-        row = instruction_find(target, INSTRUCTION_MMA, served, served);
-    if (!row)
-        row = instruction_find(target, INSTRUCTION_FMA, served, served);
-    InstructionKind kind =
-        target_has(target, FEATURE_WGMMA) ? INSTRUCTION_WGMMA : INSTRUCTION_TCGEN05;
-    product->narrow = row->kind == kind ? NULL : row;
-    if (row->kind == kind)
-        product->wide = row;
-    else if (row->kind == INSTRUCTION_MMA && (!leaf || leaf > LEAF_MMA))
-        product->wide = instruction_find(target, kind, sides[0].served, sides[1].served);
-    product->needs_wide = product->wide && (!product->narrow || leaf > LEAF_MMA ||
-                                            (kind == INSTRUCTION_TCGEN05 && row->promote_every));
-    if (!product->part && !product->needs_wide && !sides[0].clauses.fast_sum &&
-        !sides[1].clauses.fast_sum)
-        product->part = row->promote_every;
+// The part of the contracted dimension that one block walks: whole steps, if it is split.
+static double block_depth(const Contraction *product, const Candidate *tile) {
+    return tile->splits > 1 ? ceil(product->depth / tile->splits / DEEPEST) * DEEPEST
+                            : product->depth;
 }
 
 // False unless every matmul multiplies two matrices into the destination's last two dimensions.
@@ -187,12 +79,7 @@ static bool gather(Sema *sema, const Term *term, bool is_transposed, Problem *pr
     if (!is_same_dimension(own[is_transposed], problem->dimensions[0]) ||
         !is_same_dimension(own[!is_transposed], problem->dimensions[1]))
         return false;
-    Contraction *product = &problem->products[problem->count++];
-    product->sides[is_transposed] = read_operand(sema, a, true);
-    product->sides[!is_transposed] = read_operand(sema, b, false);
-    product->dimension = b->shape.dimensions[0];
-    product->depth = assumed(product->dimension);
-    foresee_route(problem->program->target, product);
+    problem->products[problem->count++] = foresee_product(sema, term, is_transposed);
     return true;
 }
 
@@ -241,7 +128,8 @@ static double readers(const Contraction *product, const Candidate *tile, int sid
     return (double)tile->warps * parts[side] / tile->sides[side];
 }
 
-// What a step costs one operand. False if that would not fit the registers.
+// What a step costs one operand. False if its rows are too short to copy, or it would not fit the
+// registers.
 static bool add_operand(const Contraction *product, const Candidate *tile, int side, int wide,
                         double steps, Workload *work) {
     const Operand *operand = &product->sides[side];
@@ -249,15 +137,18 @@ static bool add_operand(const Contraction *product, const Candidate *tile, int s
     double bytes = elements * staged_bits(product, operand) / 8;
     double reads = wide < 0 ? readers(product, tile, side) : operand->decodes;
     double decoded = operand->decodes ? elements * fmax(reads, 1) : 0;
+    bool rows_suit = operand->is_dense_along_k || operand->is_computed ||
+                     tile->sides[side] * operand->element->bits >= COPY_BYTES * 8;
     work->shared_traffic += steps * bytes * (1 + reads);
     // For each 16 bytes, a copy and its address, and a read.
-    work->warp_instructions +=
-        steps * ((wide < 0 ? bytes / 8 : 0) + bytes * reads / 16 + decoded * DECODE_INSTRUCTIONS) /
-        WARP_SIZE;
+    work->warp_instructions += steps *
+                               ((wide < 0 ? 2 * bytes / COPY_BYTES : 0) +
+                                bytes * reads / COPY_BYTES + decoded * DECODE_INSTRUCTIONS) /
+                               WARP_SIZE;
     bool through_registers = operand->is_computed || operand->clauses.until == UNTIL_LOAD ||
                              operand->element->bits == 6 || (wide >= 0 && operand->decodes);
-    return !through_registers ||
-           elements / threads <= DECODED_VALUES / (1 + (operand->element->bits == 6));
+    double most = operand->element->bits == 6 ? DECODED_VALUES / 2 : DECODED_VALUES;
+    return rows_suit && (!through_registers || elements / threads <= most);
 }
 
 static int most_sums(const Problem *problem, const Contraction *product, int wide) {
@@ -283,11 +174,14 @@ static bool add_product(const Problem *problem, const Contraction *product, cons
     if ((wide < 0 && product->needs_wide) ||
         work->live_registers > most_sums(problem, product, wide))
         return false;
+    if (wide < 0 && product->part &&
+        work->live_registers * tile->depth / product->part > PARTIAL_SUMS)
+        return false;
     if (wide >= 0 && tile->depth < product->depth &&
         tile->depth * sides[wide].served->bits < SWIZZLE_BYTES * 8)
         return false;
     const Instruction *instruction = wide < 0 ? product->narrow : product->wide;
-    double steps = ceil(product->depth / tile->depth), stage = 0;
+    double steps = ceil(block_depth(product, tile) / tile->depth), stage = 0;
     for (int side = 0; side < 2; side++) {
         if (!add_operand(product, tile, side, wide, steps, work))
             return false;
@@ -331,9 +225,12 @@ static int band_for(const Workload *work) {
 
 // Infinite if the tile cannot serve.
 static double foresee_seconds(const Problem *problem, const Candidate *tile, Workload *work) {
-    double sizes[2] = {assumed(problem->dimensions[0]), assumed(problem->dimensions[1])};
+    double sizes[2] = {assumed_length(problem->dimensions[0]),
+                       assumed_length(problem->dimensions[1])};
     *work = (Workload){ceil(sizes[1] / tile->sides[1]), ceil(sizes[0] / tile->sides[0]),
-                       problem->layers, .cluster = 1, .warps = tile->warps};
+                       problem->layers *
+                           ceil(problem->products->depth / block_depth(problem->products, tile)),
+                       .cluster = 1, .warps = tile->warps};
     work->band = band_for(work);
     work->live_registers =
         problem->count * tile->sides[0] * tile->sides[1] / tile->warps / WARP_SIZE;
@@ -344,9 +241,9 @@ static double foresee_seconds(const Problem *problem, const Candidate *tile, Wor
         if (!add_product(problem, product, tile, work))
             return INFINITY;
         work->row_bytes +=
-            sizes[0] / work->rows * product->depth * product->sides[0].stored_bits / 8;
-        work->column_bytes +=
-            sizes[1] / work->columns * product->depth * product->sides[1].stored_bits / 8;
+            sizes[0] / work->rows * block_depth(product, tile) * product->sides[0].stored_bits / 8;
+        work->column_bytes += sizes[1] / work->columns * block_depth(product, tile) *
+                              product->sides[1].stored_bits / 8;
     }
     return model_seconds(problem->program->target, work);
 }
@@ -357,9 +254,11 @@ static int least_depth(const Problem *problem) {
     for (const Contraction *product = problem->products;
          product < problem->products + problem->count; product++) {
         depth = max_i64(depth, (product->narrow ? product->narrow : product->wide)->k);
-        for (int side = 0; side < 2; side++)
-            while (depth * product->sides[side].element->bits < ROW_BYTES * 8)
+        for (const Operand *side = product->sides; side < product->sides + 2; side++) {
+            while (depth * side->element->bits < ROW_BYTES * 8)
                 depth *= 2;
+            longest = side->clauses.delivery == DELIVERY_TMA ? DEEPEST : longest;
+        }
         longest = max_i64(longest, (int64_t)product->depth);
     }
     while (depth > 16 && depth / 2 >= longest)
@@ -390,13 +289,15 @@ static void try_sides(const Problem *problem, int rows, int columns, Best *best)
                        (int)round_up(columns, whole_block(problem->destination, rank - 1))}};
     if (tile.sides[0] > LONGEST || tile.sides[1] > LONGEST)
         return;
-    for (tile.warps = FEWEST_WARPS; tile.warps <= MOST_WARPS; tile.warps *= 2) {
-        Best found = try_depths(problem, tile);
-        *best = found.seconds < best->seconds ? found : *best;
-    }
+    for (tile.splits = 1; tile.splits <= problem->most_splits; tile.splits *= 2)
+        for (tile.warps = FEWEST_WARPS; tile.warps <= MOST_WARPS; tile.warps *= 2) {
+            Best found = try_depths(problem, tile);
+            *best = found.seconds < best->seconds ? found : *best;
+        }
 }
 
-bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, Tiling *tiling) {
+bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, bool is_atomic,
+                   Tiling *tiling) {
     int m = destination->rank - 2;
     if (m < 0)
         return false;
@@ -409,9 +310,14 @@ bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, 
     for (int d = 0; d < m; d++) {
         if (whole_block(destination, d) > 1)
             return false;
-        problem.layers *=
-            destination->shape[d]->kind == EXTENT_CONSTANT ? assumed(destination->shape[d]) : 1;
+        problem.layers *= destination->shape[d]->kind == EXTENT_CONSTANT
+                              ? assumed_length(destination->shape[d])
+                              : 1;
     }
+    // Only a plain product can be added in pieces, and f16 would round each.
+    bool may_split = is_atomic && term->kind == TERM_MATMUL && problem.stored_bits >= 32;
+    problem.most_splits = may_split ? MOST_SPLITS : 1;
+    problem.stored_bits *= is_atomic ? ATOMIC_WEIGHT : 1;
     Best best = {.seconds = INFINITY};
     if (!gather(sema, term, false, &problem))
         return false;
@@ -421,6 +327,9 @@ bool search_tiling(Sema *sema, const Term *term, const TensorType *destination, 
     if (isinf(best.seconds))
         return false;
     *tiling = (Tiling){.warps = best.tile.warps, .band = best.band, .depth = best.tile.depth};
+    tiling->least_depth = least_depth(&problem);
+    if (block_depth(problem.products, &best.tile) < problem.products->depth)
+        tiling->split = (int)fmin(block_depth(problem.products, &best.tile), MAX_TILE_LENGTH);
     tiling->lengths[m] = best.tile.sides[0];
     tiling->lengths[m + 1] = best.tile.sides[1];
     return true;

@@ -84,9 +84,9 @@ static int choose_warps(const Term *term, const Tiling *tiling, int rank) {
     return held < (int64_t)SQUARE_TILE * SQUARE_TILE ? WARPS : 2 * WARPS;
 }
 
-Tiling choose_tiling(Sema *sema, const Term *term, const TensorType *destination) {
-    Tiling tiling = {.warps = WARPS};
-    if (term->matmul_count > 0 && search_tiling(sema, term, destination, &tiling))
+Tiling choose_tiling(Sema *sema, const Term *term, const TensorType *destination, bool is_atomic) {
+    Tiling tiling = {.warps = WARPS, .least_depth = 16};
+    if (term->matmul_count > 0 && search_tiling(sema, term, destination, is_atomic, &tiling))
         return tiling;
     if (destination->rank == 0)
         return tiling;
@@ -105,5 +105,5 @@ int choose_depth(const Term *matmul, const Tiling *tiling) {
         depth = tiling->depth;
     else if (tiling->is_thin && matmul->matmul_count == 1)
         depth = matmul->narrowest <= 4 ? 256 : matmul->narrowest <= 16 ? 128 : 64;
-    return fit(matmul->parts.items[1]->shape.dimensions[0], depth, 16);
+    return fit(matmul->parts.items[1]->shape.dimensions[0], depth, tiling->least_depth);
 }

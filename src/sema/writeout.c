@@ -60,8 +60,11 @@ static const Extent *with_visible_names(Sema *sema, const Extent *extent, const 
 
 const char *written_window(Sema *sema, const Window *window, const Node *place) {
     Text out = {sema->arena};
-    text_printf(&out, "%s in %s", window->name,
-                extent_string(sema->arena, with_visible_names(sema, window->dimension, place)));
+    text_printf(
+        &out, "%s in %s", window->name,
+        window->begin->kind == OP_WINDOW_START
+            ? window->begin->window->name
+            : extent_string(sema->arena, with_visible_names(sema, window->dimension, place)));
     if (window->axis)
         text_printf(&out, " by %d", window->length);
     return text_string(&out);

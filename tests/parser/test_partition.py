@@ -1,12 +1,13 @@
 """The partition that `explain` prints can be pasted in place of the shorthand, to the same PTX."""
 
 import json
+import random
 import re
 import shutil
 import subprocess
 
 import pytest
-from driver import Folder
+from driver import TENSORC, Folder
 
 IMPORTS = "import std.formats;\nconst D = 96;\n"
 
@@ -24,6 +25,10 @@ def linear(rows, weight, output="Tensor<bf16, [{}, N]>", value="silu(matmul(x, w
 HOPPER = "target sm_90a;\n"
 MATRIX = "Tensor<f32, [M, N]>"
 DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y: mut {MATRIX}"
+SPLIT = """\
+kernel y(x: Tensor<f16, [8, 16384]>, w: Int4<16, 16384>, y: mut Tensor<f32, [8, 16]>) {
+    atomic y += x @ w.T;
+}"""
 
 # What comes before the shorthand, the shorthand, and parts of the source that it becomes.
 CASES = [
@@ -50,6 +55,7 @@ CASES = [
         "let y = matmul(x, w.T);",
         ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by ", "k in D by 128"],
     ),
+    (HOPPER, SPLIT, ["grid s in 16384 by ", "for k in s by "]),
     (HOPPER, linear("M", "Tensor<bf16, [N, K]>"), ["by 128, n in N by 256", "warps: 8", "K by 64"]),
 ]
 
@@ -92,6 +98,38 @@ def test_large_products_get_the_wide_leaf_and_tma(tmp_path, target, x, w, rows, 
     assert f"leaf {leaf}" in report
     assert report.count("delivery: tma") == 2
     assert re.findall(r" in \d+ by (\d+)", report) == list(map(str, windows))
+
+
+def test_a_split_product_is_right(tmp_path):
+    (tmp_path / "k.tsr").write_text(IMPORTS + SPLIT.replace("16384", "2100"))
+    folder = Folder(tmp_path)
+    assert "for k in s by" in folder.tensorc("explain", "k.tsr").stdout
+    folder.tensorc("run", "k.tsr", "--random", "--verify")
+
+
+FORMATS = [f"Tensor<{element}, [{{}}]>" for element in ["bf16", "f32", "i8", "i2", "f8e4m3"]]
+FORMATS += [f"{name}<{{}}>" for name in ["NVFP4", "MXFP6", "MXFP8", "BlockFP8", "Int4"]]
+CLAUSES = ["", "", "until: load", "leaf: wgmma", "leaf: tcgen05", "leaf: memory", "delivery: tma"]
+TARGETS = ["sm_80", "sm_86", "sm_90a", "sm_100a", "sm_120a"]
+
+
+def test_the_partition_plans_wherever_a_square_tile_does(tmp_path):
+    choose, planned = random.Random(0).choice, 0
+    for _ in range(200):
+        w, clause, shape = choose(FORMATS), choose(CLAUSES), choose(["N, K", "K, N"])
+        parameters = f"x: {choose([w, FORMATS[0]]).format('M, K')}, w: {w.format(shape)}"
+        parameters += f"{f' with ({clause})' if clause else ''}, y: mut {MATRIX}"
+        body = f"{choose(['y =', 'y +=', 'atomic y +='])} x @ {'w.T' if shape == 'N, K' else 'w'};"
+        (tmp_path / "k.tsr").write_text(IMPORTS + kernel(parameters, body))
+        command = [TENSORC, "check", tmp_path / "k.tsr", f"--target={choose(TARGETS)}"]
+        command += [f"-D{name}={choose([0, 1, 5, 33, 256, 4096, 32768])}" for name in "MNK"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        planned += done.returncode == 0
+        if done.returncode:
+            square = ["-Dgrid.m=128", "-Dgrid.n=128", "-Dgrid.k=64", "-Dgrid.warps=4"]
+            other = subprocess.run(command + square, capture_output=True, check=False)
+            assert (done.returncode, other.returncode) == (1, 1), done.stderr
+    assert planned > 100
 
 
 def test_few_rows_take_the_short_side_of_tcgen05(tmp_path):
