@@ -38,6 +38,7 @@ static const struct {
     {0x2018, 0x201F, straight_quotes},
     {'#', '#', "comments start with `//`"},
     {'?', '?', "choose between values with `select(condition, a, b)`"},
+    {0x1B, 0x1B, "it starts a terminal's color code: copy the text without its colors"},
     {0xD7, 0xD7, "write `*`"},
     {0x2010, 0x2015, "this is a dash: write `-`"},
     {0x2212, 0x2212, "write `-`"},

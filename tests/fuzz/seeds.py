@@ -46,8 +46,8 @@ def ptx(tensorc: Path) -> Seeds:
     seen = set()
     for name in ("gemm", "linear", "w4a4", "block_fp8", "softmax", "quantize", "routing"):
         for target in ("sm_80", "sm_90a", "sm_100a", "sm_120a"):
-            command = [tensorc, ROOT / f"examples/{name}.tsr", "--target", target, "-o", "-"]
-            command.append("--aligned")
+            command = [str(tensorc), f"{ROOT}/examples/{name}.tsr", "--target", target]
+            command += ["--aligned", "-o", "-"]
             module = subprocess.run(command, capture_output=True, check=True).stdout
             head, body = re.sub(rb"//.*", b"", module).split(b"\n}\n")[0].split(b"\n{\n", 1)
             head += b"{" + b"\n".join(dict.fromkeys(re.findall(rb"\.reg [^;]*;", body)))
@@ -68,7 +68,7 @@ def npy(_: Path) -> Seeds:
             yield f"{header}\n".encode() + numbers.astype(dtype).tobytes() * 8
     for version in (1, 2, 3):
         file = io.BytesIO()
-        np.lib.format.write_array(file, numbers, (version, 0))  # type: ignore[no-untyped-call]
+        np.lib.format.write_array(file, numbers, (version, 0))
         yield file.getvalue()
     for save in (np.savez, np.savez_compressed):
         for others in ([], [numbers.T]):
@@ -120,11 +120,13 @@ def launch(_: Path) -> Seeds:
     x = {"dtype": "f32", "shape": [4], "file": "x.npy"}
     y = {"dtype": "f32", "shape": [4], "expected": "x.npy", "rtol": 1e-6, "atol": 0}
     buffers = {"x": x, "y": y, "z": {"dtype": "e4m3", "shape": [16, 64]}}
-    common = {"target": "sm_90a", "grid": [2, 1, 1], "block": [1, 1, 1], "buffers": buffers}
+    common: dict[str, object] = {"target": "sm_90a", "grid": [2, 1, 1], "block": [1, 1, 1]}
+    common["buffers"] = buffers
     pointers = [{"name": name, "kind": "pointer", "buffer": name} for name in "xy"]
     for kind in ("f32", "i32", "u8", "bool"):
         yield line(common | {"entry": "copy", "params": [*pointers, {"kind": kind, "value": 1}]})
-    mapped = {"kind": "tensor_map", "buffer": "z", "tensorDataType": "UINT8", "tensorRank": 2}
+    mapped: dict[str, object] = {"kind": "tensor_map", "buffer": "z"}
+    mapped |= {"tensorDataType": "UINT8", "tensorRank": 2}
     mapped |= {"globalDim": [64, 16], "globalStrides": [64], "boxDim": [32, 8]}
     mapped |= {"elementStrides": [1, 1], "interleave": "NONE", "swizzle": "32B"}
     mapped |= {"l2Promotion": "NONE", "oobFill": "NONE"}

@@ -117,6 +117,11 @@ def test_pasted_characters_are_named(folder, pasted, named):
     assert message.startswith("k.tsr:1:8: ") and named in message and "help: " in message
 
 
+def test_a_terminal_s_colors_are_named(folder):
+    (folder / "k.tsr").write_text("\x1b[35mconst\x1b[0m A = 1;")
+    assert "color code" in folder.refuses("check", "k.tsr")
+
+
 def test_the_editor_finds_names_in_a_utf16_file(folder):
     save(folder, lambda text: text.encode("utf-16"))
     client = Client([TENSORC, "lsp"])

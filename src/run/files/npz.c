@@ -27,7 +27,7 @@ typedef Vec(Member) Members;
 
 // Empty if they are not all there.
 static Contents part_of(Contents whole, int64_t start, int64_t size) {
-    bool is_inside = start >= 0 && size > 0 && size_add(start, size) <= whole.size;
+    bool is_inside = whole.data && start >= 0 && size > 0 && size_add(start, size) <= whole.size;
     return is_inside ? (Contents){whole.data + start, size} : (Contents){0};
 }
 
