@@ -33,7 +33,7 @@ def x_file(folder):
         ("--random --expect x=x.npy", 2, "`mut` tensor"),
         ("--random --verify --on reference", 2, "are for the simulator"),
         ("--random --in x=absent.npy", 1, "cannot read 'absent.npy'"),
-        ("--random --in x=x.npy:x", 1, "takes nothing after a colon"),
+        ("--random --in x=x.npy:x", 1, "takes no name after a colon"),
         ("--random --in x=x.npy --extent N=8", 1, "is [5, 7], but Tensor<f16, [M, N]> is [5, 8]"),
         ("--random --in x=x.npy -D M=4", 1, "is [5, 7], but Tensor<f16, [M, N]> is [4, 7]"),
         ("--random --expect y=x.npy", 1, "it is [5, 7], but the output is [64, 64]"),
