@@ -75,7 +75,8 @@ struct Request {
     Names targets; // of build, which takes several
     Settings defines, capacities, inputs, outputs, expectations, extents, tries;
     int format, emit, on, layout, recipe;
-    bool aligned, random, verify, stats, profile, check, stdio, line_info, assemble, help;
+    bool aligned, random, verify, stats, profile, uninitialized, check, stdio, line_info, assemble,
+        help;
 };
 
 // messages.c. The first two print to standard error, and return the status to exit with.

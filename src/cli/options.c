@@ -47,6 +47,7 @@ const Option options[] = {
     {"--format",   "text|json",            FIELD(CHOICE, format),        SIMULATING,    "of --profile (default: text)"},
     {"--schedule", "SEED",                 FIELD(STRING, schedule),      SIMULATING,    "shuffle the order of warps, and delay asynchronous completions"},
     {"--blocks",   "[LAUNCH:]N,N-N,last",     FIELD(STRING, blocks),        COMMAND_RUN,   "simulate only these blocks, over sparse memory"},
+    {"--uninitialized", NULL,              FIELD(FLAG, uninitialized),   COMMAND_RUN,   "refuse to read a `mut` tensor that no --in gives before it is written"},
     {"--ptx",      "FILE",                 FIELD(STRING, ptx),           COMMAND_RUN,   "run this PTX in place of the compiler's"},
     {"--save-case", "DIR",                 FIELD(STRING, save_case),     COMMAND_RUN,   "write the launches, their inputs and the simulator's results"},
     {"--repeats",  "N",                    FIELD(STRING, repeats),       COMMAND_BENCH, "how many runs to time (default: 50)"},

@@ -222,6 +222,8 @@ static Status execute(Run *run) {
     run->results = call_copy(request->arena, &run->inputs);
     Job job = job_new(request->arena, plan_interface(run->compilation.plans.items[0]),
                       &run->results, (RowLayout)request->layout);
+    if (request->uninitialized)
+        undefine_outputs(request, &job);
     run->job = job;
     if (request->verify && !request->blocks && job.interface->launches.count > 1)
         job.history = &run->history;
@@ -303,10 +305,8 @@ static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
     status = read_outputs(run);
     if (status == STATUS_SUCCESS && request->blocks)
         status = make_sparse(request, &run->inputs, &run->sparse);
-    Request binding = *request; // as for --describe, a tensor that is not given stays an outline
-    binding.describe = request->blocks;
     if (status == STATUS_SUCCESS)
-        status = bind_inputs(&binding, needs_all_inputs, &run->inputs);
+        status = bind_inputs(request, needs_all_inputs, &run->inputs);
     for (int i = 0; i < request->expectations.count && status == STATUS_SUCCESS; i++)
         status = read_expectation(run, request->expectations.items[i]);
     return status;
@@ -352,8 +352,12 @@ static Status check_options(const Request *request) {
                       request->ptx ? ", --ptx" : "");
     if (request->save_case && !is_simulated)
         return misuse(request, "--save-case writes the simulator's results, so it needs --on sim");
-    if (!is_simulated && (request->profile || request->schedule || request->blocks))
-        return misuse(request, "--profile, --schedule and --blocks need --on sim");
+    if (!is_simulated &&
+        (request->profile || request->schedule || request->blocks || request->uninitialized))
+        return misuse(request, "--profile, --schedule, --blocks and --uninitialized need --on sim");
+    if (request->blocks && request->uninitialized)
+        return misuse(request,
+                      "--uninitialized must see every block, so it cannot go with --blocks");
     if (request->blocks &&
         (request->outputs.count || request->expectations.count || request->save_case))
         return misuse(request,

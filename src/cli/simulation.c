@@ -59,6 +59,23 @@ static Status find_chosen_grid(const Request *request, const Kernel *kernel, con
     return STATUS_SUCCESS;
 }
 
+// Whole, or any of its planes.
+static bool is_given(const Request *request, const Param *param) {
+    size_t length = strlen(param->name);
+    VEC_FOR (input, &request->inputs)
+        if (strcspn(input->name, ".") == length && strncmp(input->name, param->name, length) == 0)
+            return true;
+    return false;
+}
+
+// The scale of a whole tensor is the caller's to set, even in an output.
+void undefine_outputs(const Request *request, Job *job) {
+    VEC_FOR (placement, &job->placements)
+        if (placement_is_written(placement) && placement->role != PLANE_TENSOR_SCALE &&
+            !is_given(request, placement->pointer->param))
+            placement_undefine(request->arena, placement);
+}
+
 Status make_sparse(const Request *request, Call *call, Sparse *sparse) {
     const Op *grid;
     if (find_chosen_grid(request, call->kernel, &grid) != STATUS_SUCCESS)
@@ -68,14 +85,9 @@ Status make_sparse(const Request *request, Call *call, Sparse *sparse) {
         parse_count(request->seed, UINT64_MAX, &seed); // bind_inputs refuses a bad one
     *sparse = sparse_new(request->arena, call->kernel, grid, seed);
     call->sparse = sparse;
-    VEC_FOR (param, &call->kernel->params) {
-        bool is_given = false;
-        size_t length = strlen((*param)->name);
-        VEC_FOR (input, &request->inputs)
-            is_given |= strcspn(input->name, ".") == length &&
-                        strncmp(input->name, (*param)->name, length) == 0;
-        sparse->params[(*param)->index].is_sparse = (*param)->is_tensor && !is_given;
-    }
+    VEC_FOR (param, &call->kernel->params)
+        sparse->params[(*param)->index].is_sparse =
+            (*param)->is_tensor && !is_given(request, *param);
     return STATUS_SUCCESS;
 }
 

@@ -10,6 +10,8 @@
 Status read_sim_options(const Request *request, SimOptions *options);
 // For --blocks: the tensors that --in does not give become sparse.
 Status make_sparse(const Request *request, Call *call, Sparse *sparse);
+// For --uninitialized: the `mut` tensors that --in does not give have never been written.
+void undefine_outputs(const Request *request, Job *job);
 // PTX holds only plain ASCII paths. This gives the module the real ones.
 void restore_paths(const Program *program, SimModule *module);
 void report_stats(const SimResult *result, Text *report);

@@ -46,9 +46,12 @@ static bool list_buffers(const Job *job, const Launch *launch, SimLaunch *reques
         if (!placement->size)
             continue;
         SimBuffer *buffer = &buffers[request->buffer_count++];
-        *buffer =
-            (SimBuffer){placement->pointer->name, placement->address, placement->image,
-                        placement->size, param->is_mut && block_writes(&launch->grid->body, param)};
+        *buffer = (SimBuffer){placement->pointer->name,
+                              placement->address,
+                              placement->image,
+                              placement->size,
+                              param->is_mut && block_writes(&launch->grid->body, param),
+                              .is_defined = placement->is_defined};
         if (call_is_sparse(job->call, param) &&
             !sparse_back_buffer(job->call, placement, buffer, error))
             return false;

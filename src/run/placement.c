@@ -76,6 +76,15 @@ int64_t placement_entry(const Placement *placement, Slot slot) {
     return place >= 0 && place < count ? slot.row * count + place : -1;
 }
 
+void placement_undefine(Arena *arena, Placement *placement) {
+    int bits = placement->array->format->bits;
+    placement->is_defined = ARENA_ARRAY(arena, bool, placement->size);
+    for (int64_t at = 0; at < placement->size; at++)
+        placement->is_defined[at] =
+            placement_entry(placement,
+                            (Slot){at / placement->pitch, at % placement->pitch * 8 / bits}) < 0;
+}
+
 // After copying, the plane is laid out afresh: any difference was not the kernel's to write.
 bool placement_collect(Arena *arena, const Placement *placement, const char **error) {
     const char *name = placement->pointer->name;

@@ -23,6 +23,7 @@ typedef struct Placement {
     int64_t offset;   // from an address that is as aligned as an allocation's
     uint8_t *image;   // the buffer's bytes on the host, if the array has data
     uint64_t address; // on the device; the back end sets it
+    bool *is_defined; // by byte, if the simulator is to refuse reading what was never written
 } Placement;
 
 // `alignment` is for the strides of ROWS_ALIGNED.
@@ -40,6 +41,9 @@ typedef struct Slot {
 Slot placement_slot(const Placement *placement, int64_t entry);
 // Returns -1 for padding.
 int64_t placement_entry(const Placement *placement, Slot slot);
+
+// Marks the entries as never written. Padding may be read.
+void placement_undefine(Arena *arena, Placement *placement);
 
 // Copies the image back into the array. Fails if anything else in it has changed.
 bool placement_collect(Arena *arena, const Placement *placement, const char **error);

@@ -59,6 +59,13 @@ uint32_t sim_racing_bytes(const Page *page, int chunk, const Use *earlier, const
     return bytes;
 }
 
+uint32_t sim_written_bytes(const Page *page, int chunk) {
+    uint32_t bytes = 0;
+    for (const Use *use = page->uses[chunk]; use; use = use->next)
+        bytes |= use->kind & USE_WRITES ? use->bytes : 0;
+    return bytes;
+}
+
 const SimBuffer *sim_buffer_at(const Grid *grid, uint64_t address) {
     const SimBuffer *buffer = grid->buffers;
     while (address - buffer->address >= buffer->size)
@@ -164,6 +171,19 @@ static void add_to_chunk(Warp *warp, Use use, uint64_t address, const uint8_t *d
     *(page->uses[chunk] = added) = use;
 }
 
+// What another cluster of the launch writes does not count: reading that would be a race.
+static void check_defined(Warp *warp, const Use *use, uint64_t address) {
+    const Page *page = sim_page(&warp->cluster->footprint->table, address / PAGE_BYTES);
+    FOR_BITS (byte, use->bytes & ~sim_written_bytes(page, address % PAGE_BYTES / CHUNK_BYTES)) {
+        const SimBuffer *buffer = sim_buffer_at(warp->block->grid, address + byte);
+        unsigned long long offset = address + byte - buffer->address;
+        if (buffer->is_defined && !buffer->is_defined[offset])
+            sim_fail(warp, __builtin_ctz(use->lanes),
+                     "read of uninitialized global memory at offset %llu of buffer '%s'", offset,
+                     buffer->name);
+    }
+}
+
 void sim_footprint_add(Warp *warp, int lane, unsigned kind, uint64_t address, uint32_t size,
                        const uint8_t *data) {
     const Kernel *kernel = warp->block->grid->kernel;
@@ -181,6 +201,8 @@ void sim_footprint_add(Warp *warp, int lane, unsigned kind, uint64_t address, ui
         use.bytes = low_bits((int)count) << first;
         if (data)
             copy_bytes(chunk + first, data + done, count);
+        else if (warp->block->grid->has_undefined_bytes && !footprint->is_informed)
+            check_defined(warp, &use, address + done - first);
         add_to_chunk(warp, use, address + done - first, data ? chunk : NULL);
     }
     if (kind & USE_STRONG && warp->instr->destination_count && kernel->orders_blocks)

@@ -55,6 +55,7 @@ void sim_page_store(PageTable *table, Page *page, int chunk, uint32_t bytes, con
 // the later one stored it, or NULL.
 uint32_t sim_racing_bytes(const Page *page, int chunk, const Use *earlier, const Use *later,
                           const uint8_t *data);
+uint32_t sim_written_bytes(const Page *page, int chunk);
 const SimBuffer *sim_buffer_at(const Grid *grid, uint64_t address);
 // "write after read at offset 8 of buffer 'y'"
 const char *sim_describe_race(Arena *arena, const Grid *grid, const Use *earlier, const Use *later,
@@ -69,5 +70,5 @@ void sim_footprint_add(Warp *warp, int lane, unsigned kind, uint64_t address, ui
 
 // ledger.c. Returns NULL, or the report of the first race with an earlier cluster.
 const char *sim_ledger_enter(Ledger *ledger, const Grid *grid, const Footprint *footprint);
-void sim_ledger_list_writes(Arena *arena, const Ledger *ledger, const Grid *grid,
-                            SimResult *result);
+// Raises the buffers' `is_defined`, and lists what chosen blocks have written.
+void sim_ledger_close(Arena *arena, const Ledger *ledger, const Grid *grid, SimResult *result);

@@ -132,6 +132,7 @@ static const char *gather_buffers(Arena *arena, Grid *grid) {
                 return arena_printf(arena, "buffers '%s' and '%s' overlap", other->name,
                                     buffer->name);
         buffers[i] = *buffer;
+        grid->has_undefined_bytes |= buffer->is_defined != NULL;
     }
     buffers[launch->buffer_count] =
         (SimBuffer){"module variables", WINDOW_OF(SPACE_CONST), grid->module->constants.items,

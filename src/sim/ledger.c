@@ -73,6 +73,10 @@ const char *sim_ledger_enter(Ledger *ledger, const Grid *grid, const Footprint *
 static void add_written_byte(Arena *arena, const Grid *grid, uint64_t address, SimResult *result) {
     const SimBuffer *buffer = sim_buffer_at(grid, address);
     SimExtent byte = {(int)(buffer - grid->buffers), address - buffer->address, 1};
+    if (buffer->is_defined)
+        buffer->is_defined[byte.offset] = true;
+    if (!grid->launch->options.chosen.count)
+        return;
     SimExtent *last =
         result->written.count ? &result->written.items[result->written.count - 1] : NULL;
     if (last && last->buffer == byte.buffer && last->offset + last->size == byte.offset)
@@ -81,14 +85,10 @@ static void add_written_byte(Arena *arena, const Grid *grid, uint64_t address, S
         VEC_PUSH(arena, &result->written, byte);
 }
 
-void sim_ledger_list_writes(Arena *arena, const Ledger *ledger, const Grid *grid,
-                            SimResult *result) {
+void sim_ledger_close(Arena *arena, const Ledger *ledger, const Grid *grid, SimResult *result) {
     VEC_FOR (page, &ledger->pages) {
         for (int chunk = 0; chunk < PAGE_CHUNKS; chunk++) {
-            uint32_t bytes = 0;
-            for (const Use *use = (*page)->uses[chunk]; use; use = use->next)
-                bytes |= use->kind & USE_WRITES ? use->bytes : 0;
-            FOR_BITS (byte, bytes)
+            FOR_BITS (byte, sim_written_bytes(*page, chunk))
                 add_written_byte(arena, grid,
                                  (*page)->number * PAGE_BYTES + chunk * CHUNK_BYTES + byte, result);
         }

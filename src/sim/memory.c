@@ -141,6 +141,10 @@ uint8_t *sim_locate(Warp *warp, int lane, Space space, uint64_t address, uint32_
                : locate_on_chip(warp, lane, space, address, size, writes);
 }
 
+static bool is_tracked(const SimBuffer *buffer) {
+    return buffer->writable || buffer->is_defined;
+}
+
 static uint64_t *sector_count(const Warp *warp, const SimBuffer *buffer, bool writes) {
     SimTraffic *traffic = &warp->cluster->traffic[buffer - warp->block->grid->buffers];
     return writes ? &traffic->stored_sectors : &traffic->loaded_sectors;
@@ -155,7 +159,7 @@ void sim_count_bulk_row(Warp *warp, int lane, uint64_t address, uint32_t size, b
     uint64_t sectors = (address + size - 1) / SIM_SECTOR_BYTES - address / SIM_SECTOR_BYTES + 1;
     *sector_count(warp, buffer, writes) += sectors;
     requests_of(warp)->bulk_sectors += sectors;
-    if (buffer->writable && !writes)
+    if (is_tracked(buffer) && !writes)
         sim_footprint_add(warp, lane, 0, address, size, NULL);
 }
 
@@ -273,7 +277,7 @@ static void record_global(Warp *warp, const Request *request, const Places *plac
     bool has_data = kind == USE_WRITES;
     kind |= instr->is.strength ? USE_STRONG : 0;
     FOR_BITS (lane, places->global_lanes)
-        if (places->buffers[lane]->writable)
+        if (is_tracked(places->buffers[lane]))
             sim_footprint_add(warp, lane, kind, request->addresses[lane], request->size,
                               has_data ? request->data + lane * request->size : NULL);
 }
@@ -343,7 +347,7 @@ void sim_request_load_partly(Warp *warp, Request *request, const uint32_t *lengt
         copy_bytes(request->data + lane * request->size, place, lengths[lane]);
         places.global_lanes |= 1U << lane;
         places.buffers[lane] = warp->block->recent_buffer;
-        if (places.buffers[lane]->writable)
+        if (is_tracked(places.buffers[lane]))
             sim_footprint_add(warp, lane, 0, request->addresses[lane], lengths[lane], NULL);
     }
     if (places.global_lanes)

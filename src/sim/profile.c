@@ -59,8 +59,8 @@ static SimClass class_of(const Instr *instr) {
 }
 
 static int compare_lines(const SimLine *a, const SimLine *b) {
-    return a->file != b->file ? strcmp(a->file, b->file)
-                              : (a->line > b->line) - (a->line < b->line);
+    int order = strcmp(a->file, b->file);
+    return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
 // Finds the line in the sorted profile, or puts it there.

@@ -32,6 +32,9 @@ typedef struct SimBuffer {
     // can be made a page at a time.
     void (*prepare)(void *context, uint64_t offset, uint64_t size);
     void *context;
+    // If set, a flag for each byte. Reading one that is false is an error until
+    // it is written. A launch that succeeds raises the flags of what it wrote.
+    bool *is_defined;
 } SimBuffer;
 
 // The bytes of one kernel parameter, little-endian.

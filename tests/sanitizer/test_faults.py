@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 PRODUCT = """\
-kernel product<M, N, K>(a: Tensor<f16, [M, K]>, b: Tensor<f16, [N, K]>, c: mut Tensor<f32, [M, N]>) {
+kernel mul<M, N, K>(a: Tensor<f16, [M, K]>, b: Tensor<f16, [N, K]>, c: mut Tensor<f32, [M, N]>) {
     grid m in M by 64, n in N by 64 with (warps: 4) {
         var acc: Tensor<f32, [m, n]> = 0;
         for k in K by 64 with (stages: 2) {
@@ -111,3 +111,23 @@ def test_schedules_change_no_bit_of_a_result(folder, name, target):
         reports.add(done.stdout)
         results.add((folder / "out.npy").read_bytes())
     assert (len(reports), len(results)) == (3, 1)
+
+
+TWO_STEPS = """\
+kernel k<M>(t: mut Tensor<f16, [M, 72]>, w: Tensor<f16, [64, 72]>, y: mut Tensor<f32, [M, 64]>) {
+    grid m in 0..M - SKIPPED by 8 { t[m, :] = 1.0; }
+    grid m in M by 64 { y[m, :] = t[m, :] @ w[:, :].T; }
+}
+"""
+
+
+@pytest.mark.parametrize(("target", "layout"), [("sm_80", "offset"), ("sm_90a", "aligned")])
+def test_a_later_launch_may_read_only_what_an_earlier_wrote(folder, target, layout):
+    flags = ["k.tsr", "--random", "--extent=M=70", "--target", target, "--layout", layout]
+    (folder / "k.tsr").write_text(TWO_STEPS.replace("SKIPPED", "0"))
+    folder.tensorc("run", *flags, "--uninitialized")
+    (folder / "k.tsr").write_text(TWO_STEPS.replace("SKIPPED", "1"))
+    folder.tensorc("run", *flags, "--uninitialized", "--in", "t=2")
+    says = r"k.tsr:3:\d+: read of uninitialized global memory at offset (\d+) of buffer 't'"
+    offset = re.search(says, folder.refuses("run", *flags, "--uninitialized"))[1]
+    assert int(offset) // (146 if layout == "offset" else 144) == 69
