@@ -35,6 +35,7 @@ INLINE void join_known(Known *into, const Known *other) {
     into->tensor_loads = later(into->tensor_loads, other->tensor_loads);
     into->tensor_stores = later(into->tensor_stores, other->tensor_stores);
     into->tensor_fenced = later(into->tensor_fenced, other->tensor_fenced);
+    into->waited = later(into->waited, other->waited);
 }
 
 static KnownPhase later_phase(KnownPhase a, KnownPhase b) {
@@ -91,6 +92,14 @@ void sim_release_phases(Warp *warp, uint32_t lanes, Horizon *into) {
     sim_horizon_join_phases(into, warp->horizon);
     if (lanes & warp->partial_lanes)
         sim_horizon_join_phases(into, warp->partial);
+}
+
+void sim_release_waits(Warp *warp, uint32_t lanes, Horizon *into) {
+    const Horizon *partial = lanes & warp->partial_lanes ? warp->partial : warp->horizon;
+    for (int i = 0; i < into->warp_count; i++)
+        into->of_warp[i].waited =
+            later(into->of_warp[i].waited,
+                  later(warp->horizon->of_warp[i].waited, partial->of_warp[i].waited));
 }
 
 Horizon *sim_learner(Warp *warp, uint32_t lanes) {

@@ -31,6 +31,9 @@ typedef struct Known {
     Clock committed;   // its tcgen05.mma and tcgen05.cp that are complete
     uint32_t tensor_loads, tensor_stores; // the times of its tcgen05.wait
     uint32_t tensor_fenced;               // and of its tcgen05.fence::before_thread_sync
+    // The time of its last successful wait by parity. This concerns no data, so even a relaxed
+    // arrival passes it on.
+    uint32_t waited;
 } Known;
 
 // The time of an mbarrier's latest known phase change or initialization.
@@ -60,6 +63,8 @@ static inline KnownPhase horizon_phase(const Horizon *horizon, int mbarrier) {
 void sim_release(Warp *warp, uint32_t lanes, Horizon *into);
 // The same for the phases of mbarriers alone.
 void sim_release_phases(Warp *warp, uint32_t lanes, Horizon *into);
+// The same for the times of waits alone.
+void sim_release_waits(Warp *warp, uint32_t lanes, Horizon *into);
 // The horizon that takes what `lanes` learn.
 Horizon *sim_learner(Warp *warp, uint32_t lanes);
 // Orders `lanes` among each other.

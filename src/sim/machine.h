@@ -71,6 +71,7 @@ typedef struct RegisterUse {
 
 typedef struct Mbarrier {
     Horizon *gathered, *released; // by all arrivals, and by those of the completed phases
+    Event *waits; // by warp of the cluster: its wait by parity that has passed in this phase
     Block *owner;
     uint32_t address;
     int number;

@@ -71,6 +71,7 @@ static Mbarrier *add_mbarrier(Warp *warp, int lane) {
     if (!mbarrier->gathered) {
         mbarrier->gathered = sim_horizon_create(cluster);
         mbarrier->released = sim_horizon_create(cluster);
+        mbarrier->waits = ARENA_ARRAY(&cluster->arena, Event, cluster->warp_count);
     }
     return mbarrier;
 }
@@ -94,15 +95,12 @@ static void initialize(Warp *warp, const Instr *instr) {
             sim_fail(warp, lane, "the mbarrier at address %u is initialized twice", place.address);
         mbarrier = mbarrier ? mbarrier : add_mbarrier(warp, lane);
         uint32_t count = count_of(warp, instr, lane, 1), now = ++cluster->time;
-        *mbarrier = (Mbarrier){mbarrier->gathered,
-                               mbarrier->released,
-                               place.owner,
-                               place.address,
-                               (int)(mbarrier - cluster->mbarriers),
-                               .expected = count,
-                               .pending = count,
-                               .initialized = now,
-                               .phase_seen = true};
+        *mbarrier =
+            (Mbarrier){mbarrier->gathered, mbarrier->released, mbarrier->waits,
+                       place.owner,        place.address,      (int)(mbarrier - cluster->mbarriers),
+                       .expected = count,  .pending = count,   .initialized = now,
+                       .phase_seen = true};
+        memset(mbarrier->waits, 0, cluster->warp_count * sizeof(Event));
         sim_horizon_clear(mbarrier->gathered);
         sim_horizon_clear(mbarrier->released);
         sim_horizon_note_phase(sim_learner(warp, lanes), mbarrier->number, now);
@@ -128,7 +126,9 @@ static void invalidate(Warp *warp, const Instr *instr) {
     }
 }
 
-static void check_phase_is_known(Warp *warp, int lane, const Mbarrier *mbarrier) {
+// Comes before each arrival or count of bytes, when it is issued.
+static void approach(Warp *warp, int lane, Mbarrier *mbarrier) {
+    sim_release_waits(warp, 1U << lane, mbarrier->gathered);
     if (sim_known_phase(warp, 1U << lane, mbarrier->number).seen < mbarrier->completed)
         sim_warn(warp, "nothing orders this after the end of the mbarrier's previous phase, so it "
                        "could count toward that one");
@@ -141,6 +141,24 @@ static void check_nothing_in_flight(Warp *warp, int lane, const Mbarrier *mbarri
                      "phase %u of %s ends without the operation at %s, which signals it and is "
                      "still in flight",
                      mbarrier->phase, name_of(warp, mbarrier), sim_line(warp, late->instr));
+}
+
+// A parity tells only neighbouring phases apart. A warp that the next phase does not wait for could
+// come to its wait after that has ended too, and would then wait for ever.
+static void check_waits_are_past(Cluster *cluster, Mbarrier *mbarrier) {
+    int per_block = cluster->warp_count / cluster->block_count;
+    for (int id = 0; id < cluster->warp_count; id++) {
+        Event wait = mbarrier->waits[id];
+        mbarrier->waits[id].instr = NULL;
+        if (!wait.instr || wait.time <= mbarrier->gathered->of_warp[id].waited)
+            continue;
+        Warp *waiter = &cluster->blocks[id / per_block].warps[id % per_block];
+        waiter->instr = wait.instr;
+        sim_fail(waiter, -1,
+                 "the wait could miss its phase: phase %u of %s can end before the warp gets here, "
+                 "which flips the parity back",
+                 mbarrier->phase, name_of(waiter, mbarrier));
+    }
 }
 
 // Takes `arrivals` off the pending count and adds `bytes` to the tx-count.
@@ -160,6 +178,7 @@ static void count_down(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arriva
     if (mbarrier->pending || mbarrier->bytes)
         return;
     check_nothing_in_flight(warp, lane, mbarrier);
+    check_waits_are_past(warp->cluster, mbarrier);
     mbarrier->phase++;
     mbarrier->phase_seen = false;
     mbarrier->pending = mbarrier->expected;
@@ -169,14 +188,14 @@ static void count_down(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arriva
 }
 
 static void update(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals, int32_t bytes) {
-    check_phase_is_known(warp, lane, mbarrier);
+    approach(warp, lane, mbarrier);
     count_down(warp, lane, mbarrier, arrivals, bytes);
 }
 
 // The same, at the end of an asynchronous operation that starts now.
 static void update_later(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t arrivals,
                          int32_t bytes) {
-    check_phase_is_known(warp, lane, mbarrier);
+    approach(warp, lane, mbarrier);
     sim_complete((Completion){warp, warp->instr, lane, mbarrier, arrivals, bytes});
 }
 
@@ -285,6 +304,9 @@ static void test_phase(Warp *warp, const Instr *instr) {
             mbarrier->phase_seen = true;
             sim_horizon_join(sim_learner(warp, lanes & passed), mbarrier->released);
         }
+        if (lanes & passed && instr->form->variant == BY_PARITY)
+            mbarrier->waits[warp->id] =
+                (Event){instr, warp->horizon->of_warp[warp->id].waited = ++warp->cluster->time};
         if (lanes & ~passed)
             note_failed_wait(warp, lanes & ~passed, mbarrier);
     }

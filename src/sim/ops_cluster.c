@@ -36,6 +36,7 @@ static void arrive(Warp *warp, const Instr *instr) {
         sim_horizon_join(cluster->gathered, warp->published);
     else
         sim_release(warp, ALL_LANES, cluster->gathered);
+    sim_release_waits(warp, ALL_LANES, cluster->gathered);
     warp->owes_cluster_wait = true;
     warp->block->cluster_arrivals |= 1U << warp->index;
     sim_cluster_release_if_complete(cluster);

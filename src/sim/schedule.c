@@ -1,7 +1,7 @@
 // Decides which warp of a cluster runs next. Usually they go round in order, each until it blocks
 // or yields. A seeded schedule puts some to sleep for a while, cuts turns short, and delays
-// completions. Races are found in any order; this is for protocols, such as an mbarrier that can
-// get a phase ahead.
+// completions. Races are found in any order; this is for protocols, such as a phase that can
+// end too soon.
 #include "sim/machine.h"
 
 // A warp whose waits fail this often, while no mbarrier changes, is taken to wait for ever.

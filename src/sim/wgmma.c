@@ -99,6 +99,9 @@ static void multiply(Warp *warp, const Instr *instr) {
     MatrixTile tiles[WARPGROUP_WARPS];
     uint32_t offsets[MAX_COLUMNS / SLAB_LINES * SLAB_CHUNKS];
     int slabs = instr->is.columns / SLAB_LINES;
+    for (int i = 1; i < 2 * WARPGROUP_WARPS - 1; i++) // all four are past their waits
+        sim_release_waits(&first[(i - 1) % WARPGROUP_WARPS], ALL_LANES,
+                          first[i % WARPGROUP_WARPS].horizon);
     start_tiles(first, instr, tiles);
     for (int slab = 0; slab < slabs; slab++) {
         sim_read_slab(first, &matrix, slab * SLAB_LINES, (float *)tiles->b,

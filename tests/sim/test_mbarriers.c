@@ -48,8 +48,9 @@ static const Outcome in_one_block[] = {
     {"@%p0 mbarrier.expect_tx.shared.b64 " A ", 16; bar.sync 0;" ARRIVE(A),
      "more arrivals than the 1"},
     {ARRIVE(B), "phase 1...before any wait has seen phase 0 end"},
-    {"@!%p1 bra L;" ARRIVE(B) WAIT(B, "0") "ret; L: mbarrier.test_wait.parity.shared.b64 %p2, " A
-                                           ", 0; bra M; M:" ARRIVE(B),
+    {"@!%p1 bra L;" ARRIVE(B) "mbarrier.test_wait.shared.b64 %p2, " B ", 0; ret;"
+                              "L: mbarrier.test_wait.parity.shared.b64 %p2, " A
+                              ", 0; bra M; M:" ARRIVE(B),
      "warns: nothing orders this"},
     {"mbarrier.expect_tx.shared.b64 " A ", 1000000;", "the tx-count...reaches 2000000"},
     {ARRIVE("[%s]"), "no mbarrier is initialized at shared address 1024"},

@@ -81,22 +81,31 @@ static void a_phase_may_end_before_a_copy_that_it_did_not_expect(void **state) {
     assert_true(stuck > 0 && early > 0 && stuck + early == SEEDS);
 }
 
-// Warp 1 ends two phases without waiting for warp 0 to have seen the first.
-static void a_slow_warp_may_miss_a_phase(void **state) {
+// Warp 1 ends phase 0 of a first mbarrier and later phase 1. Warp 0 waits for phase 0, and only
+// `answer` can tell warp 1 that it has.
+#define TWO_PHASES(answer, await)                                                                  \
+    "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [%s], 32;" INIT(                        \
+        "1") "setp.eq.u32 %p0, %t, 32; @%p1 bra slow;" ARRIVE                                      \
+        WAIT("[%s+4096]", "0") "mbarrier.test_wait.parity.shared.b64 %p2, [%s], 0;" await ARRIVE   \
+                               "exit;"                                                             \
+                               "slow:" WAIT("[%s+4096]", "0") answer
+
+static void a_wait_that_could_miss_its_phase_fails_under_every_seed(void **state) {
     (void)state;
-    const char *body = INIT("1") "setp.eq.u32 %p0, %t, 32; @%p1 bra slow;" ARRIVE WAIT(
-        "[%s+4096]", "0") "mbarrier.test_wait.parity.shared.b64 %p2, [%s+4096], 1;"
-                          "mov.u32 %r0, 5000; idle: sub.u32 %r0, %r0, 1; setp.ne.u32 %p2, %r0, 0; "
-                          "@%p2 bra idle;" ARRIVE "exit;"
-                          "slow:" WAIT("[%s+4096]", "0");
-    trial = (Trial){body, "sm_90a", 64};
-    trial_pass(&trial);
-    int failures = 0;
-    for (uint64_t seed = 0; seed < 10 * SEEDS && !failures; seed++) {
-        const char *error = run_seed(body, 64, seed).error;
-        failures += error && strstr(error, "deadlock");
+    const char *unanswered = TWO_PHASES("", "");
+    int missed = 0, foreseen = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        const char *error = run_seed(unanswered, 64, seed).error;
+        assert_non_null(error);
+        missed += strstr(error, "deadlock") != NULL;
+        foreseen += strstr(error, "the wait could miss its phase: phase 1") != NULL;
     }
-    assert_int_equal(failures, 1);
+    assert_true(missed > 0 && foreseen > 0 && missed + foreseen == SEEDS);
+    assert_int_equal(count_failures(TWO_PHASES("bar.sync 1, 64;", "bar.sync 1, 64;"), ""), 0);
+    assert_int_equal(
+        count_failures(
+            TWO_PHASES("mbarrier.arrive.relaxed.cta.shared.b64 _, [%s];", WAIT("[%s]", "0")), ""),
+        0);
 }
 
 static void a_deadlock_is_found_under_every_seed(void **state) {
@@ -133,11 +142,12 @@ static void only_chosen_blocks_run_and_each_once(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(seeds_reach_every_order_and_repeat_it),
-                                       TEST(a_copy_may_be_late),
-                                       TEST(a_phase_may_end_before_a_copy_that_it_did_not_expect),
-                                       TEST(a_slow_warp_may_miss_a_phase),
-                                       TEST(a_deadlock_is_found_under_every_seed),
-                                       TEST(only_chosen_blocks_run_and_each_once)};
+    const struct CMUnitTest tests[] = {
+        TEST(seeds_reach_every_order_and_repeat_it),
+        TEST(a_copy_may_be_late),
+        TEST(a_phase_may_end_before_a_copy_that_it_did_not_expect),
+        TEST(a_wait_that_could_miss_its_phase_fails_under_every_seed),
+        TEST(a_deadlock_is_found_under_every_seed),
+        TEST(only_chosen_blocks_run_and_each_once)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
