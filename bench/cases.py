@@ -43,6 +43,8 @@ class Case:
     extents: dict[str, int]  # a small problem for the simulator
     constants: dict[str, int | str] = field(default_factory=dict)
     scalars: dict[str, float] = field(default_factory=dict)
+    # If it is bound by memory: the bytes that its source reads and writes, at those extents.
+    traffic: int | None = None
 
     @property
     def warps(self) -> int:
@@ -64,18 +66,21 @@ CASES = [
          Peer.of("gemm", 80, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
          constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),
     Case("w4a16", "bench/kernels/w4a16.tsr", "sm_80", "16x64x128, 4, 4",
-         Peer.of("w4a16", 80, 16, 64, warps=4, stages=4), {"M": 16, "N": 64, "K": 1024}),
+         Peer.of("w4a16", 80, 16, 64, warps=4, stages=4), {"M": 16, "N": 64, "K": 1024},
+         traffic=16 * 1024 * 2 + 64 * (512 + 8 * 2) + 16 * 64 * 2),
     Case("fp8_block", "bench/kernels/fp8_block.tsr", "sm_89", "128x128x128, 8, 3",
          Peer.of("fp8_block", 89, 128, 128, warps=8, stages=3), {"M": 128, "N": 128, "K": 512}),
     Case("attention", "bench/kernels/attention.tsr", "sm_80", "128x64x128, 8, 3",
          Peer.of("attention", 80, (128, 64, 128), warps=8, stages=3),
          {"H": 1, "S": 256}, scalars={"scale": 0.088}),
     Case("softmax", "bench/kernels/softmax.tsr", "sm_80", "4096, 4, -",
-         Peer.of("softmax", 80, 4096, warps=4), {"M": 2, "N": 4096}),
+         Peer.of("softmax", 80, 4096, warps=4), {"M": 2, "N": 4096}, traffic=2 * 4096 * (2 + 2)),
     Case("rmsnorm_fp8", "bench/kernels/rmsnorm_fp8.tsr", "sm_90a", "4096, 4, -",
-         Peer.of("rmsnorm_fp8", 90, 4096, warps=4), {"M": 2, "N": 4096}, scalars={"eps": 1e-6}),
+         Peer.of("rmsnorm_fp8", 90, 4096, warps=4), {"M": 2, "N": 4096}, scalars={"eps": 1e-6},
+         traffic=2 * (4096 * (2 + 2 + 1) + 32 * 4)),
     Case("quantize_nvfp4", "bench/kernels/quantize_nvfp4.tsr", "sm_100a", "4096, 4, -",
-         Peer.of("quantize_nvfp4", 100, 256, warps=4), {"N": 8192}),
+         Peer.of("quantize_nvfp4", 100, 256, warps=4), {"N": 8192},
+         traffic=8192 * 2 + 8192 // 2 + 8192 // 16 + 2 * 4),
     Case("nvfp4", "bench/kernels/nvfp4.tsr", "sm_80", "16x64x128, 4, 4",
          None, {"M": 16, "N": 64, "K": 1024}),
     Case("mxfp4", "bench/kernels/mxfp4.tsr", "sm_80", "16x64x128, 4, 4",

@@ -21,7 +21,7 @@ import sass_stats
 import triton
 from cases import CASES, ROOT, Case, Peer
 from chart import chart
-from figures import BenchError, Compiled, run, simulated_bank_conflicts
+from figures import BenchError, Compiled, Simulated, run
 from triton_process import compile_peer
 
 PAGE = ROOT / "docs" / "benchmarks.md"
@@ -34,7 +34,7 @@ class Result:
     case: Case
     ours: Compiled
     theirs: Compiled | None
-    bank_conflicts: int
+    simulated: Simulated
     ms: dict[str, float]  # build, check; and with a peer, warm and fresh
     megabytes: dict[str, float]  # build, check
 
@@ -81,7 +81,7 @@ def measure(tensorc: Path, case: Case, repeat: int, folder: Path) -> Result:
         case=case,
         ours=Compiled.of(our_ptx, case.warps),
         theirs=Compiled.of(their_ptx, case.warps) if case.peer else None,
-        bank_conflicts=simulated_bank_conflicts(tensorc, case),
+        simulated=Simulated.of(tensorc, case),
         ms=ms,
         megabytes={name: peak_megabytes(*command) for name, command in commands.items()},
     )
@@ -110,6 +110,10 @@ def ratio(figure: Callable[[Compiled], float]) -> Column:
     return lambda row: f"{figure(row.ours) / figure(row.theirs):.2f}" if row.theirs else "-"
 
 
+def bytes_moved(row: Result) -> str:
+    return f"{row.simulated.global_bytes / row.case.traffic:.3f}" if row.case.traffic else "-"
+
+
 def speedup(row: Result, name: str) -> float:
     return row.ms[name] / row.ms["build"]
 
@@ -128,7 +132,8 @@ CODE_COLUMNS: dict[str, Column] = {
     "Non-tensor": both(lambda side: side.other_instructions),
     "Ratio": ratio(lambda side: side.other_instructions),
     "Goal": lambda row: row.case.goal or "-",
-    "Bank conflicts": lambda row: row.bank_conflicts,
+    "Bank conflicts": lambda row: row.simulated.bank_conflicts,
+    "Bytes moved": bytes_moved,
 }
 
 TIME_COLUMNS: dict[str, Column] = {

@@ -45,9 +45,16 @@ class Compiled:
         return others + math.ceil(loading.instructions * loading_warps / self.warps)
 
 
-def simulated_bank_conflicts(tensorc: Path, case: Case) -> int:
-    """Also verifies the kernel, so that no figure comes from a wrong one."""
-    inputs = ["--random", *flags("--extent", case.extents), *flags("--in", case.scalars)]
-    report = run(tensorc, "run", *case.arguments, *inputs, "--verify", "--stats")
-    (count,) = re.findall(r"bank conflicts: (\d+)", report)
-    return int(count)
+@dataclass(frozen=True)
+class Simulated:
+    bank_conflicts: int
+    global_bytes: int
+
+    @staticmethod
+    def of(tensorc: Path, case: Case) -> "Simulated":
+        """Also verifies the kernel, so that no figure comes from a wrong one."""
+        inputs = ["--random", *flags("--extent", case.extents), *flags("--in", case.scalars)]
+        report = run(tensorc, "run", *case.arguments, *inputs, "--verify", "--stats")
+        (conflicts,) = re.findall(r"bank conflicts: (\d+)", report)
+        planes = re.findall(r"global bytes of \S+ loaded (\d+), stored (\d+)", report)
+        return Simulated(int(conflicts), sum(int(count) for plane in planes for count in plane))

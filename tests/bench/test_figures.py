@@ -13,7 +13,7 @@ sys.path.insert(0, str(ROOT / "bench"))
 os.environ["PATH"] += os.pathsep + "/usr/local/cuda/bin"
 
 from cases import CASES  # noqa: E402
-from figures import Compiled, run, simulated_bank_conflicts  # noqa: E402
+from figures import Compiled, Simulated, run  # noqa: E402
 
 PAGE = (ROOT / "docs" / "benchmarks.md").read_text()
 EACH_CASE = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -23,12 +23,15 @@ def published(case, column):
     """tensorc's side of a cell of the first table."""
     rows = [line.strip("| ").split(" | ") for line in PAGE.splitlines() if line.startswith("| ")]
     row = next(row for row in rows if row[:2] == [case.name, case.target])
-    return int(row[rows[0].index(column)].split(" / ")[0])
+    return float(row[rows[0].index(column)].split(" / ")[0])
 
 
 @EACH_CASE
-def test_bank_conflicts(case):
-    assert simulated_bank_conflicts(Path(TENSORC), case) <= published(case, "Bank conflicts")
+def test_memory(case):
+    counted = Simulated.of(Path(TENSORC), case)
+    assert counted.bank_conflicts <= published(case, "Bank conflicts")
+    if case.traffic:
+        assert round(counted.global_bytes / case.traffic, 3) <= published(case, "Bytes moved")
 
 
 @pytest.mark.skipif(not (shutil.which("ptxas") and shutil.which("nvdisasm")), reason="no CUDA")
