@@ -2,13 +2,11 @@
 // A change of layout then borrows what is idle, and takes several rounds if that is too little.
 #include "plan/planner.h"
 
+#include "target/model.h"
+
 enum {
     BANK_ROW_BYTES = 128,
-    RESERVED_BYTES_PER_BLOCK = 1024,
     SCRATCH_BYTES = 16 * 1024, // a change of layout may always have this much
-    DEEPEST_RING = 5,
-    DEEPEST_TMA_RING = 8,
-    SHALLOW_RING = 3,
 };
 
 typedef struct Claim {
@@ -157,17 +155,6 @@ static Memory place_all(Planner *planner) {
     return memory;
 }
 
-// As deep as leaves room for a second block on the SM, or else a shallow ring. Loading warps
-// overlap their work with the others' without a second block, so they take what there is.
-static int automatic_depth(const Planner *planner, int64_t stage_bytes) {
-    if (stage_bytes && planner->grid->ambition != PLAN_STRIDED)
-        return max_i64(2,
-                       min_i64(DEEPEST_TMA_RING,
-                               (planner->program->shared_capacity - SCRATCH_BYTES) / stage_bytes));
-    int64_t half = planner->program->target->shared_bytes_per_sm / 2 - RESERVED_BYTES_PER_BLOCK;
-    return stage_bytes ? max_i64(SHALLOW_RING, min_i64(DEEPEST_RING, half / stage_bytes)) : 1;
-}
-
 // The deepest ring that may still shrink, or NULL.
 static Node *deepest_ring(const Planner *planner, bool stated) {
     Node *deepest = NULL;
@@ -258,7 +245,7 @@ static void lay_out_stage(Planner *planner, const Node *ring) {
     }
     loop->stage_bytes = round_up(loop->stage_bytes, alignment);
     if (!loop->stages)
-        loop->stages = automatic_depth(planner, loop->stage_bytes);
+        loop->stages = default_stages(planner->program->target, planner->program->shared_capacity, loop->stage_bytes, planner->grid->ambition != PLAN_STRIDED);
 }
 
 // A block that found no tensor memory would wait: for a persistent block's whole life, or in a

@@ -45,7 +45,7 @@ def test_the_kernel_is_the_example():
 
 def test_the_links_are_the_pages():
     pages = {f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")}
-    assert set(re.findall(r"\]\((docs/[^)#]+)", README)) == pages
+    assert set(re.findall(r"\]\((docs/[^)#]+\.md)", README)) == pages
 
 
 @pytest.mark.parametrize(

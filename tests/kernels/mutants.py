@@ -83,7 +83,21 @@ OPERATORS = [
 ]
 
 # What precedes a site, the site, what follows it, and why the kernel is still right without it.
-HARMLESS: list[tuple[str, str, str, str]] = []
+JOINED = "the warp is already joined here, by a block's barrier or an aligned instruction"
+AT_ENDS = "a fence around allocation or freeing, where no tensor-memory access needs it"
+# fmt: off
+HARMLESS = [
+    (r"fence\.mbarrier_init[^;]*;\s*", r"fence\.proxy", "",
+     "the barrier after it is enough to publish mbarriers"),
+    ("", r"bar\.warp", "", JOINED),
+    ("", r"tcgen05\.fence::before", r"\s*bar\.sync\s+0;", AT_ENDS),
+    (r"bar\.sync\s+0;\s*", r"tcgen05\.fence::after", "", AT_ENDS),
+    ("", r"bar\.sync\s+0", r"\s*tcgen05\.fence::after[^}]*?tcgen05\.dealloc",
+     "the last store's barrier already puts every read before the freeing"),
+    ("", r"ld\.shared", r"(?=[^{]*setp)(?![^{]*(?:prmt|lop3|mma))",
+     "the word is tensor memory's address, which is 0 for all 512 columns"),
+]
+# fmt: on
 
 
 def is_caught(command: list[str], sizes: list[str], ptx: str, folder: Path) -> bool:

@@ -79,6 +79,9 @@ class Program:
         if not assemble or not PTXAS:
             return command_fault(run, folder)
         fault = command_fault([*run, "--save-case", "saved"], folder)
+        if fault and "a case cannot map" in fault:  # an empty tensor
+            flags = self.compile_flags()
+            return command_fault(run, folder) or assembly_fault(folder, "program.tsr", flags)
         return fault or command_fault(ptxas_command(folder / "saved/kernel.ptx"), folder)
 
 

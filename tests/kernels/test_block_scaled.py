@@ -10,6 +10,7 @@ import pytest
 from arrays import FP4_VALUES, extents
 from catalog import LAYOUTS
 from program import Program
+from sampling import covering
 
 SCALED = Path(__file__).parent / "programs" / "scaled.tsr"
 BLACKWELL = pytest.mark.parametrize("target", ["sm_100a", "sm_120a"])
@@ -22,6 +23,12 @@ PAIRS += [
     ("f4e2m1", "f4e2m1", "Scale<f8e8m0, block: 32, layout: swizzled>"),
     ("f8e4m3", "f8e4m3", "Scale<f8e8m0, block: [128, 128]>"),
 ]
+WALK = covering(
+    [(*pair, target) for pair in PAIRS for target in ("sm_100a", "sm_120a")],
+    lambda case: case[:2],
+    lambda case: (case[0], *case[2:]),
+    lambda case: case[1:],
+)
 # The windows m, n and k, then warps.
 TILES = {
     "sm_100a": [(128, 128, 128, 4), (1, 128, 256, 4), (128, 256, 64, 8), (48, 96, 192, 4)],
@@ -48,8 +55,7 @@ kernel narrow<M, N, K>(
     return Program(source, flags)
 
 
-@BLACKWELL
-@pytest.mark.parametrize(("a", "b", "scale"), PAIRS)
+@pytest.mark.parametrize(("a", "b", "scale", "target"), WALK)
 def test_every_pair_is_consumed_as_stored(tmp_path, a, b, scale, target):
     rng = random.Random(f"{a} {b} {scale}")
     sizes = ["--extent", "M=67", "--extent", "N=99", "--extent", "K=299"]

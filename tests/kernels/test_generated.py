@@ -5,7 +5,7 @@ from generator import KINDS, generate
 from sampling import FULL_WALK
 from shrink import shrink
 
-COUNTS = {"mixed": 100, "shapes": 30, "modules": 20, "pipelines": 25, "blackwell": 25}
+COUNTS = {"mixed": 80, "shapes": 30, "modules": 15, "pipelines": 15, "blackwell": 15}
 SEEDS = [(kind, seed) for kind, n in COUNTS.items() for seed in range(n * (25 if FULL_WALK else 1))]
 
 

@@ -99,7 +99,6 @@ def test_multicast_with_an_odd_count_of_tiles(folder, cluster, tiles, persistent
     assert "multicast::cluster" in (folder / "case/kernel.ptx").read_text()
 
 
-# The simulator lets an mbarrier order reads before a refill, so it does not ask for this fence.
 FENCE_AFTER_READS = re.compile(r"fence\.proxy\.async[^;]*;\s+bar\.warp\.sync")
 
 
@@ -121,8 +120,7 @@ TURNS = [{"M": 520, "N": 24, "K": 650}, {"M": 520, "N": 20, "K": 24}]
 def test_removing_any_fence_wait_or_arrive_is_caught(folder, name):
     cases, ptx = save_cases(folder, example(folder, name), TURNS)
     # The fence after mbarrier.init is left out: the simulator lets the barrier publish them.
-    sites = SYNCHRONIZATION.finditer(ptx, ptx.index("bar.sync"))
-    sites = [site for site in sites if not FENCE_AFTER_READS.match(ptx, site.start())]
+    sites = list(SYNCHRONIZATION.finditer(ptx, ptx.index("bar.sync")))
     assert len(sites) > 15
     missed = [site for site in sites if not is_caught(cases, without(ptx, [site]))]
     assert not [(ptx.count("\n", 0, site.start()) + 1, site[0]) for site in missed]
