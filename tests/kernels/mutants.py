@@ -94,8 +94,10 @@ HARMLESS = [
     (r"bar\.sync\s+0;\s*", r"tcgen05\.fence::after", "", AT_ENDS),
     ("", r"bar\.sync\s+0", r"\s*tcgen05\.fence::after[^}]*?tcgen05\.dealloc",
      "the last store's barrier already puts every read before the freeing"),
-    ("", r"ld\.shared", r"(?=[^{]*setp)(?![^{]*(?:prmt|lop3|mma))",
+    (r"tcgen05\.fence::after_thread_sync;\s*", r"ld\.shared", "",
      "the word is tensor memory's address, which is 0 for all 512 columns"),
+    ("", r"mbarrier\.try_wait", r"(?![\s\S]{0,1200}(?:cp\.async|tcgen05\.fence|wgmma))",
+     "a loader's last wait for a commit, after which a later commit has been waited for"),
 ]
 # fmt: on
 
