@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { COUNTED_BYTES = 64 };
+
 const char *text_next_line(const char *at, const char *end) {
     for (; at < end; at++) {
         at += strcspn(at, "\r\n"); // which also stops at a NUL
@@ -11,6 +13,16 @@ const char *text_next_line(const char *at, const char *end) {
             return at + 1 + (at[0] == '\r' && at[1] == '\n');
     }
     return NULL;
+}
+
+static const uint32_t *count_characters(Arena *arena, const char *text, size_t length) {
+    uint32_t *before = ARENA_ARRAY(arena, uint32_t, length / COUNTED_BYTES + 1), count = 0;
+    for (size_t block = 0; block < length / COUNTED_BYTES; block++) {
+        for (size_t i = 0; i < COUNTED_BYTES; i++)
+            count += !is_utf8_continuation(text[block * COUNTED_BYTES + i]);
+        before[block + 1] = count;
+    }
+    return before;
 }
 
 const Source *source_new(Arena *arena, const char *path, const char *text, size_t length) {
@@ -27,7 +39,9 @@ const Source *source_new(Arena *arena, const char *path, const char *text, size_
         VEC_PUSH(arena, &starts, line - copy);
 
     Source *source = ARENA_NEW(arena, Source);
-    *source = (Source){arena_printf(arena, "%s", path), copy, length, starts.items, starts.count};
+    *source =
+        (Source){arena_printf(arena, "%s", path),      copy, length, starts.items, starts.count,
+                 count_characters(arena, copy, length)};
     return source;
 }
 
@@ -43,12 +57,20 @@ int source_line_of(const Source *source, uint32_t offset) {
     return low + 1;
 }
 
+static uint32_t characters_before(const Source *source, uint32_t offset) {
+    offset = offset < source->length ? offset : source->length;
+    uint32_t count = source->characters_before[offset / COUNTED_BYTES];
+    for (uint32_t at = offset - offset % COUNTED_BYTES; at < offset; at++)
+        count += !is_utf8_continuation(source->text[at]);
+    return count;
+}
+
 Position source_position(const Source *source, uint32_t offset) {
-    Position position = {source_line_of(source, offset), 1};
-    for (uint32_t at = source->line_starts[position.line - 1]; at < offset && at < source->length;
-         at++)
-        position.column += !is_utf8_continuation(source->text[at]);
-    return position;
+    int line = source_line_of(source, offset);
+    uint32_t start = source->line_starts[line - 1]; // after a byte order mark, and so maybe later
+    uint32_t end = offset > start ? offset : start;
+    return (Position){line,
+                      (int)(characters_before(source, end) - characters_before(source, start)) + 1};
 }
 
 Span source_line(const Source *source, int line) {

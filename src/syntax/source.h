@@ -14,7 +14,8 @@ typedef struct Source {
     uint32_t length;
     const uint32_t *line_starts;
     int line_count;
-    const struct Span *imported_at; // the first `import` that names it, or NULL
+    const uint32_t *characters_before; // every so many bytes, for the columns of long lines
+    const struct Span *imported_at;    // the first `import` that names it, or NULL
 } Source;
 
 // Bytes [start, end) of a source. A zeroed Span is "nowhere".

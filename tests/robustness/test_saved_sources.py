@@ -99,6 +99,12 @@ def test_encodings(folder, mark, encoding):
     assert folder.refuses("check", MAIN).startswith(f"{MAIN}:1:19: error: E2001")
 
 
+def test_columns_count_characters_on_long_lines(folder):
+    for length in (0, 15, 16, 17, 1000):
+        (folder / "k.tsr").write_text(f"// {'é' * length}\n/*{'😀' * length}*/ const A = B;")
+        assert folder.refuses("check", "k.tsr").startswith(f"k.tsr:2:{length + 16}: ")
+
+
 def test_utf16_that_is_damaged(folder):
     (folder / "k.tsr").write_bytes("const A = 1;".encode("utf-16")[:-1])
     assert "E1001: this file looks like UTF-16" in folder.refuses("check", "k.tsr")
