@@ -87,8 +87,9 @@ class Source:
         self.tunings = tuple(tunings)
         with tempfile.TemporaryDirectory() as folder:
             output, depfile = Path(folder, "manifest"), Path(folder, "depfile")
-            request = ("--emit=manifest", "-o", output, "--depfile", depfile, *_naming(tunings))
-            _, self.warnings = _build(path, self._options_for(target, kernel), *request)
+            request = ("--emit=manifest", "-o", output, "--depfile", depfile)
+            chosen = self._options_for(target, kernel)
+            _, self.warnings = _build(path, chosen, *request, *_naming(tunings))
             self.kernels = self._kernels_of(output.read_bytes())
             self.files = _prerequisites(os.fsdecode(depfile.read_bytes()))
         self.digest = self._digest()

@@ -24,6 +24,7 @@ typedef struct Tuner {
     Call calls[MOST_SIZES];
     int64_t sizes[MOST_SIZES]; // of the extent that has several
     const char *no_gpu;        // why the model ranks, unless it was asked to
+    Text stated;               // the clauses that only --try would search
 } Tuner;
 
 static Names split_list(Arena *arena, const char *text) {
@@ -167,10 +168,13 @@ static Status choose_knobs(Tuner *tuner) {
     VEC_FOR (setting, &request->tries)
         if (apply_try(tuner, setting, &all) != STATUS_SUCCESS)
             return STATUS_USAGE;
-    VEC_FOR (knob, &all)
+    VEC_FOR (knob, &all) {
         if (knob->values.count > 1 &&
             (!request->tries.count || setting_named(&request->tries, knob->name)))
             VEC_PUSH(request->arena, &tuner->search.knobs, *knob);
+        else if (!request->tries.count && strchr(knob->name, '.'))
+            text_printf(&tuner->stated, " %s", knob->name);
+    }
     return STATUS_SUCCESS;
 }
 
@@ -223,9 +227,11 @@ static void report_search(const Tuner *tuner, Text *out) {
     VEC_FOR (trial, &search->trials)
         fitting += (*trial)->seconds != NULL;
     text_printf(out, "%s for %s\nsearched:%s", tuner->tuning.kernel, tuner->tuning.target->name,
-                search->knobs.count ? "" : " nothing, since all is stated; see --try");
+                search->knobs.count ? "" : " nothing");
     VEC_FOR (knob, &search->knobs)
         text_printf(out, " %s", knob->name);
+    if (tuner->stated.length)
+        text_printf(out, "\nstated, so left to --try:%s", text_string(&tuner->stated));
     double space = search_space(search);
     text_printf(out, "\nplanned: %s of %s candidates, and %s fit\n",
                 format_count(out->arena, search->trials.count),
@@ -288,7 +294,7 @@ static void show_planning(int done, int total) {
 }
 
 Status command_tune(Request *request) {
-    Tuner tuner = {request};
+    Tuner tuner = {request, .stated = {request->arena}};
     tuner.search = (Search){request->arena, &tuner.subject, .budget = DEFAULT_BUDGET,
                             .on_progress = show_planning};
     tuner.finals = (Finals){request, &tuner.search, tuner.calls, .top = DEFAULT_TOP,

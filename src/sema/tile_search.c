@@ -18,6 +18,7 @@ enum {
     MOST_WARPS = 8,
     WGMMA_ROWS = 64,
     COPY_BYTES = 16,
+    PLANE_PADDING = 128,
     ROW_BYTES = 32,             // the least that a step takes of each row: one sector
     LEAST_DECODED_COLUMNS = 32, // for tcgen05
     BAND = 8,
@@ -43,7 +44,8 @@ typedef struct Problem {
     const TensorType *destination;
     const Extent *dimensions[2];
     double layers, stored_bits;
-    bool is_plain; // no other matrix needs registers beside the sums
+    bool is_plain;    // no other matrix needs registers beside the sums
+    bool has_vectors; // such as a bias
     int most_splits;
     int count;
     Contraction products[MOST_PRODUCTS];
@@ -62,6 +64,7 @@ static double block_depth(const Contraction *product, const Candidate *tile) {
 
 // False unless every matmul multiplies two matrices into the destination's last two dimensions.
 static bool gather(Sema *sema, const Term *term, bool is_transposed, Problem *problem) {
+    problem->has_vectors |= term->kind == TERM_TENSOR && term->shape.rank > 0;
     if (term->kind != TERM_MATMUL) {
         VEC_FOR (part, &term->parts)
             if (!gather(sema, *part, is_transposed != (term->kind == TERM_TRANSPOSE), problem))
@@ -151,17 +154,23 @@ static bool add_operand(const Contraction *product, const Candidate *tile, int s
     return rows_suit && (!through_registers || elements / threads <= most);
 }
 
-static int most_sums(const Problem *problem, const Contraction *product, int wide) {
+static int most_sums(const Problem *problem, const Contraction *product, const Candidate *tile,
+                     int wide) {
     if (wide < 0 && product->narrow->kind == INSTRUCTION_FMA)
         return FMA_SUMS;
     const Operand *sides = product->sides;
     bool is_busy = sides[0].is_computed || sides[1].is_computed;
     if (wide < 0)
-        is_busy |= sides[0].decodes || sides[1].decodes || product->part;
+        is_busy |= sides[0].decodes || sides[1].decodes || product->part ||
+                   (problem->has_vectors && tile->depth > SHALLOWEST);
     else
         is_busy |= sides[!wide].decodes ||
                    (sides[wide].decodes && sides[wide].element->bits == 6) ||
-                   (product->part && product->wide->kind == INSTRUCTION_TCGEN05);
+                   (product->part &&
+                    (product->wide->kind == INSTRUCTION_TCGEN05 || product->part < tile->depth));
+    // A thread takes a whole row from tensor memory, and so a value for each column besides.
+    if (wide >= 0 && product->wide->kind == INSTRUCTION_TCGEN05)
+        is_busy |= sides[!wide].has_row_scales || problem->has_vectors;
     return problem->is_plain && !is_busy ? PLAIN_SUMS : BUSY_SUMS;
 }
 
@@ -172,7 +181,7 @@ static bool add_product(const Problem *problem, const Contraction *product, cons
     const Operand *sides = product->sides;
     int wide = wide_side(product, tile), area = tile->sides[0] * tile->sides[1];
     if ((wide < 0 && product->needs_wide) ||
-        work->live_registers > most_sums(problem, product, wide))
+        work->live_registers > most_sums(problem, product, tile, wide))
         return false;
     if (wide < 0 && product->part &&
         work->live_registers * tile->depth / product->part > PARTIAL_SUMS)
@@ -186,6 +195,7 @@ static bool add_product(const Problem *problem, const Contraction *product, cons
         if (!add_operand(product, tile, side, wide, steps, work))
             return false;
         stage += tile->sides[side] * tile->depth * staged_bits(product, &sides[side]) / 8;
+        stage += sides[side].scale ? PLANE_PADDING * (1 + sides[side].has_zero) : 0;
     }
     int a = wide >= 0 ? wide : tile->sides[0] < instruction->m;
     Multiplies multiplies = {instruction, tile->sides[a], tile->sides[!a],

@@ -52,10 +52,9 @@ static const Kernel *find_kernel(const Program *program, const char *name) {
 
 static const char *find_obstacle(Arena *arena, const Subject *subject, const Kernel *kernel,
                                  const Choices *defines) {
-    for (int i = subject->defines.count; i < defines->count; i++)
-        if (!defines->items[i].used)
-            return arena_printf(arena, "there is no const or open clause `%s`",
-                                defines->items[i].name);
+    VEC_FOR (define, defines)
+        if (define - defines->items >= subject->defines.count && !define->used)
+            return arena_printf(arena, "there is no const or open clause `%s`", define->name);
     if (strcmp(signature_of(arena, kernel), signature_of(arena, subject->kernel)) != 0)
         return "that changes the kernel's parameters, facts or launches";
     return NULL;

@@ -22,6 +22,7 @@ def linear(rows, weight, output="Tensor<bf16, [{}, N]>", value="silu(matmul(x, w
     return kernel(f"{parameters}, y: mut {output.format(rows)}", f"y = {value};", extents)
 
 
+HALF = "Tensor<bf16, [{}, K]>"
 HOPPER = "target sm_90a;\n"
 MATRIX = "Tensor<f32, [M, N]>"
 DENSE = f"a: Tensor<f32, [M, K]>, k: Tensor<f32, [K]>, m: Tensor<f32, [K, N]>, y: mut {MATRIX}"
@@ -141,18 +142,21 @@ def test_few_rows_take_the_short_side_of_tcgen05(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="no ptxas")
-@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize(
-    ("element", "weight", "body"),
+    ("target", "x", "w", "body"),
     [
-        ("bf16", "Tensor<bf16, [N, K]>", "y = x @ w.T;"),
-        ("bf16", "Tensor<bf16, [N, K]>", "y += x @ w.T;"),
-        ("bf16", "MXFP6<N, K>", "y = x @ w.T;"),
-        ("f32", "MXFP4<N, K>", "y = x @ w.T;"),
+        ("sm_80", HALF, HALF, "y = silu(x @ w.T + b);"),
+        ("sm_80", "Tensor<f32, [{}, K]>", "MXFP4<{}, K>", "y = x @ w.T;"),
+        ("sm_89", "MXFP8<{}, K>", "MXFP8<{}, K>", "y = x @ w.T;"),
+        ("sm_90a", HALF, HALF, "y += x @ w.T;"),
+        ("sm_90a", HALF, "MXFP6<{}, K>", "y = x @ w.T;"),
+        ("sm_90a", "MXFP8<{}, K>", "MXFP8<{}, K>", "y = x @ w.T;"),
+        ("sm_100a", HALF, HALF, "y = silu(x @ w.T + b);"),
+        ("sm_100a", "RowInt8<{}, K>", "RowInt8<{}, K>", "y = x @ w.T;"),
     ],
 )
-def test_the_partition_fits_the_registers(tmp_path, target, element, weight, body):
-    parameters = f"x: Tensor<{element}, [M, K]>, w: {weight}, y: mut {MATRIX}"
+def test_the_partition_fits_the_registers(tmp_path, target, x, w, body):
+    parameters = f"x: {x.format('M')}, w: {w.format('N')}, b: Tensor<f32, [N]>, y: mut {MATRIX}"
     (tmp_path / "k.tsr").write_text(IMPORTS + kernel(parameters, body))
     Folder(tmp_path).tensorc("build", "k.tsr", "--target", target, "-o", "k.ptx")
     command = ["ptxas", "-v", "-arch", target, "k.ptx", "-o", "k.cubin"]

@@ -385,7 +385,9 @@ def test_grids_are_sized_as_the_reference_sizes_them(folder, launches, kind):
 def test_a_tuned_header_picks_its_variant_by_an_extent(folder, launches):
     (folder / "k.tsr").write_text(GEMM.replace("M by 64", "M by BM") + "const BM = 64;\n")
     sizes = ["--extent=M=8,16,64", "--extent=N=64", "--extent=K=64"]
-    folder.tensorc("tune", "k.tsr", "--target=sm_90a", "--on=model", "--top=0", "--budget=1", *sizes)
+    folder.tensorc(
+        "tune", "k.tsr", "--target=sm_90a", "--on=model", "--top=0", "--budget=1", *sizes
+    )
     result = json.loads((folder / "k.tuning.json").read_text())
     for winner in result["winners"]:
         winner["choices"] = {"BM": str(winner["size"]), "grid.persistent": "false"}

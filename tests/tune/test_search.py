@@ -36,7 +36,14 @@ def searched(report):
 
 def test_it_searches_what_is_open_and_cannot_change_the_result(folder):
     report = tune(folder, "gemm.tsr", *LARGE, *MODEL, "--budget=5")[1]
-    assert searched(report) == ["BM", "BN", "STAGES", "grid.w.until", "grid.order", "grid.persistent"]
+    assert searched(report) == [
+        "BM",
+        "BN",
+        "STAGES",
+        "grid.w.until",
+        "grid.order",
+        "grid.persistent",
+    ]
     assert "planned: 5 of " in report
     options = ["--extent=K=64", "--budget=5", "--target=sm_90a", "-Dgrid.n=64"]
     report = tune(folder, "linear.tsr", *LARGE, *MODEL, *options)[1]
@@ -124,7 +131,9 @@ def test_a_gpu_times_the_finalists_as_bench_does(folder, monkeypatch):
     for winner in result["winners"]:
         bench = ["bench", "gemm.tsr", "--random", "--repeats=1", "--extent=N=32"]
         bench.append(f"--extent=M={winner['size']}")
-        reports = {rows: folder.tensorc(*bench, f"-DBM={rows}").stdout for rows in ["8", "16", "64"]}
+        reports = {
+            rows: folder.tensorc(*bench, f"-DBM={rows}").stdout for rows in ["8", "16", "64"]
+        }
         times = {rows: float(re.search(r"time: (\S+)", text)[1]) for rows, text in reports.items()}
         assert winner["choices"] == {"BM": min(times, key=times.get)}
         expected = {"tuned": min(times.values()), "default": times["64"]}
