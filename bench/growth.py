@@ -5,6 +5,7 @@ runs. The exit status is 1 if anything grows much more than tenfold.
 """
 
 import argparse
+import math
 import os
 import struct
 import subprocess
@@ -102,14 +103,14 @@ WORKLOADS = [
 
 
 def measure(tensorc: Path, workload: Workload, size: int) -> tuple[float, float]:
-    """CPU seconds and peak MiB."""
+    """CPU seconds and peak MiB; both are infinite if the command fails."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         command = ["sh", "-c", CAPPED, "sh", str(tensorc), *workload.arguments(folder, size)]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
-            sys.exit(f"{workload.name} failed at {size}")
+            return math.inf, math.inf
         return usage.ru_utime + usage.ru_stime, int((folder / "peak").read_text()) / 1024
 
 
@@ -129,10 +130,10 @@ def main() -> int:
         )
         figures = (workload.usual, 1000 * usual[0], 1000 * large[0], usual[1], large[1])
         print(f"| {workload.name} |", *(f"{figure:,.0f} |" for figure in figures), flush=True)
-        if large[0] > MOST_GROWTH * usual[0] or large[1] > MOST_GROWTH * usual[1]:
+        if not (large[0] < MOST_GROWTH * usual[0] and large[1] < MOST_GROWTH * usual[1]):
             too_steep.append(workload.name)
     for name in too_steep:
-        print(f"{name}: grew more than {MOST_GROWTH} times", file=sys.stderr)
+        print(f"{name}: failed, or grew more than {MOST_GROWTH} times", file=sys.stderr)
     return bool(too_steep)
 
 
