@@ -204,11 +204,21 @@ def test_the_manual(folder):
         folder.tensorc(*shlex.split(command, comments=True)[1:])
 
 
+def ratios_in(text):
+    """By target and format."""
+    names = re.search(r"^\| target \| (bf16.*) \|$", text, re.M)[1].split(" | ")
+    return {
+        (target, name): tuple(map(float, cell.split(" / ")))
+        for target, cells in re.findall(r"^\| (sm_\w+) \| (.*) \|$", text, re.M)
+        for name, cell in zip(names, cells.split(" | "), strict=True)
+    }
+
+
 def test_the_default_partition_is_near_the_best_in_the_model():
     command = [sys.executable, ROOT / "bench/partitions.py", "--tensorc", TENSORC]
     command += ["--targets", "sm_80", "sm_90a", "sm_100a", "--formats", "bf16", "w4a4"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    page = (ROOT / "docs/tuning.md").read_text()
-    stated = re.search(r"within (\S+) times of the best", page)[1]
-    mean, worst = re.search(r"All: (\S+) / (\S+)\.", report).groups()
-    assert 0.95 < float(mean) < 1.1 and float(worst) <= float(stated)
+    stated, found = ratios_in((ROOT / "docs/tuning.md").read_text()), ratios_in(report)
+    assert len(found) == 6
+    for cell, (mean, worst) in found.items():  # with room for changes to the planner
+        assert 0.95 < mean < stated[cell][0] + 0.05 and worst < stated[cell][1] + 0.2, report
