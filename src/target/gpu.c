@@ -54,10 +54,9 @@ int blocks_by_registers(int warps, int registers) {
 }
 
 int registers_for(int warps, int blocks) {
-    int registers = MOST_REGISTERS;
-    while (registers > 1 && blocks_by_registers(warps, registers) < blocks)
-        registers--;
-    return registers;
+    int64_t in_quarter = max_i64(ceil_div((int64_t)warps * blocks, SM_QUARTERS), 1);
+    int64_t share = SM_REGISTERS / SM_QUARTERS / WARP_SIZE / in_quarter;
+    return (int)max_i64(min_i64(share / REGISTER_STEP * REGISTER_STEP, MOST_REGISTERS), 1);
 }
 
 int64_t shared_footprint(int64_t bytes) {
