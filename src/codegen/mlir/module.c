@@ -75,25 +75,36 @@ static Built build_module(Ir *ir, const Plan *const *plans, int count) {
     return built;
 }
 
-// Only text can give a pass an option. The default kind would mark the PTX's target `debug`.
-static bool add_line_pass(MlirPassManager passes, Text *messages) {
-    static const char pipeline[] =
-        "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}";
-    mlirRegisterLLVMDIScopeForLLVMFuncOpPass();
+// Only text can give a pass an option.
+static bool add_passes(MlirPassManager passes, const char *pipeline, Text *messages) {
     return mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
         mlirPassManagerGetAsOpPassManager(passes), mlirStringRefCreateFromCString(pipeline),
         append_text, messages));
+}
+
+// With rollback it logs each operation that a branch moves, which is quadratic in a long block.
+static bool add_branch_pass(MlirPassManager passes, Text *messages) {
+    mlirRegisterConversionSCFToControlFlowPass();
+    return add_passes(passes, "convert-scf-to-cf{allow-pattern-rollback=false}", messages);
+}
+
+// The default kind would mark the PTX's target `debug`.
+static bool add_line_pass(MlirPassManager passes, Text *messages) {
+    mlirRegisterLLVMDIScopeForLLVMFuncOpPass();
+    return add_passes(passes,
+                      "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}",
+                      messages);
 }
 
 static bool lower_to_llvm_dialect(MlirContext context, MlirOperation module, bool with_lines,
                                   Text *messages) {
     MlirPassManager passes = mlirPassManagerCreate(context);
     mlirPassManagerEnableVerifier(passes, false);
-    mlirPassManagerAddOwnedPass(passes, mlirCreateConversionSCFToControlFlowPass());
+    bool is_ready = add_branch_pass(passes, messages);
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertNVVMToLLVMPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionArithToLLVMConversionPass());
     mlirPassManagerAddOwnedPass(passes, mlirCreateConversionConvertControlFlowToLLVMPass());
-    bool lowered = (!with_lines || add_line_pass(passes, messages)) &&
+    bool lowered = is_ready && (!with_lines || add_line_pass(passes, messages)) &&
                    mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(passes, module));
     mlirPassManagerDestroy(passes);
     return lowered;

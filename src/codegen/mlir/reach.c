@@ -143,7 +143,9 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
     const Place *place = node->place;
-    Reach reach = {.valid = ir_integer(ir, I1, 1), .bit = ir_i32(ir, 0)};
+    // A block that only makes up its cluster repeats a step whose owner writes this tensor.
+    Reach reach = {.valid = place->written ? emitter->real : ir_integer(ir, I1, 1),
+                   .bit = ir_i32(ir, 0)};
     for (int i = 0; i < node->shape.rank; i++) {
         const TileAxis *axis = node->shape.axes[i];
         // As in the plan's own masks, which can then share the comparison.

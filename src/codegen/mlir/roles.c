@@ -76,6 +76,7 @@ static void reallocate_registers(Emitter *emitter, Duty duty) {
 
 // Shared memory must outlive the arrivals that other blocks, and the tensor cores, still owe it.
 static void await_last_releases(Emitter *emitter) {
+    IrControl first = if_first_warp(emitter); // the others may never have waited on a ring
     VEC_FOR (node, &emitter->grid->loops) {
         const Loop *loop = (*node)->loop;
         for (int i = 0; i < loop->stages && (loop->sharing > 1 || loop->delegated.count); i++) {
@@ -83,6 +84,7 @@ static void await_last_releases(Emitter *emitter) {
             advance_cursor(emitter, loop->ring);
         }
     }
+    ir_end_if(emitter->ir, &first, NULL);
 }
 
 // A role's threads count from 0.
