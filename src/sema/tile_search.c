@@ -299,7 +299,8 @@ static void try_sides(const Problem *problem, int rows, int columns, Best *best)
                        (int)round_up(columns, whole_block(problem->destination, rank - 1))}};
     if (tile.sides[0] > LONGEST || tile.sides[1] > LONGEST)
         return;
-    for (tile.splits = 1; tile.splits <= problem->most_splits; tile.splits *= 2)
+    double most_splits = fmin(problem->most_splits, ceil(problem->products->depth / DEEPEST));
+    for (tile.splits = 1; tile.splits <= (int)most_splits; tile.splits *= 2)
         for (tile.warps = FEWEST_WARPS; tile.warps <= MOST_WARPS; tile.warps *= 2) {
             Best found = try_depths(problem, tile);
             *best = found.seconds < best->seconds ? found : *best;
