@@ -14,8 +14,7 @@ static Layout row_layout(const Planner *planner, Coord rows, Coord along) {
     Layout layout = {.method = LOAD_MANUAL};
     along &= ~low_bits(along, LEAST_RUN_BITS);
     for (int i = 0; i < planner->grid->thread_bits; i++) {
-        layout.thread[i] =
-            i < WARPGROUP_BITS ? lowest_bit(rows) : highest_bit(rows ? rows : along);
+        layout.thread[i] = i < WARPGROUP_BITS ? lowest_bit(rows) : highest_bit(rows ? rows : along);
         rows &= ~layout.thread[i];
         along &= ~layout.thread[i];
     }
@@ -28,6 +27,15 @@ static Layout descriptor_layout(const Product *product, const TileAxis *rows) {
                     .columns = product->contracted->bits,
                     .in_bytes = product->instruction->in_bytes,
                     .transposes_bytes = true};
+}
+
+// Such as a bias. A thread with a row of its own would need all of that vector at once.
+static bool has_vector_along(const Planner *planner, const TileAxis *axis) {
+    VEC_FOR (node, &planner->graph.nodes)
+        if ((*node)->kind == NODE_LOAD && (*node)->shape.mask == axis->bits &&
+            shape_has(&(*node)->shape, axis))
+            return true;
+    return false;
 }
 
 void choose_tensor_layouts(const Planner *planner, Node *node) {
@@ -46,7 +54,8 @@ void choose_tensor_layouts(const Planner *planner, Node *node) {
     node->layout = row_layout(planner, m->core, n->core);
     node->layout.method = LOAD_ANY;
     // stmatrix, which can also transpose a swapped result, wants the layout of an mma.sync.
-    product->by_fragments = states_stmatrix(planner) || (wide && n->span >= FRAGMENT_COLUMNS);
+    bool prefers = wide || (!n->crossed && has_vector_along(planner, n));
+    product->by_fragments = states_stmatrix(planner) || (prefers && n->span >= FRAGMENT_COLUMNS);
     for (int i = 0; i < LANE_BITS && product->by_fragments; i++)
         node->layout.thread[i] = i < 2 ? nth_bit(n->bits, i + 1) : nth_bit(m->bits, i - 2);
 }

@@ -28,7 +28,6 @@ static Operand read_operand(Sema *sema, const Term *term, bool k_is_last) {
     int64_t step = scale->block[type.rank - 2 + k_is_last],
             across = scale->block[type.rank - 1 - k_is_last];
     operand.has_zero = scale->zero_format || scale->zero_offset;
-    operand.has_row_scales = step == BLOCK_WHOLE && across != BLOCK_WHOLE;
     if (step == BLOCK_WHOLE)
         return operand;
     operand.scale = scale;

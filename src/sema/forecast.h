@@ -9,7 +9,6 @@ typedef struct Operand {
     const Format *element;
     const Scale *scale; // one that varies along k, or NULL
     int scale_step;
-    bool has_row_scales; // which wait for the finished sum
     bool has_zero, is_computed, is_dense_along_k;
     Clauses clauses;
     double stored_bits; // with its scales and zero points

@@ -168,9 +168,6 @@ static int most_sums(const Problem *problem, const Contraction *product, const C
                    (sides[wide].decodes && sides[wide].element->bits == 6) ||
                    (product->part &&
                     (product->wide->kind == INSTRUCTION_TCGEN05 || product->part < tile->depth));
-    // A thread takes a whole row from tensor memory, and so a value for each column besides.
-    if (wide >= 0 && product->wide->kind == INSTRUCTION_TCGEN05)
-        is_busy |= sides[!wide].has_row_scales || problem->has_vectors;
     return problem->is_plain && !is_busy ? PLAIN_SUMS : BUSY_SUMS;
 }
 

@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 from arrays import EXAMPLES, extents
 from mutation import SYNCHRONIZATION, is_caught, without
+from program import PTXAS
 
 TARGET = ["--target", "sm_100a"]
 SCALED = Path(__file__).parent / "programs" / "scaled.tsr"
@@ -57,6 +59,16 @@ def test_wide_tiles_run_on_pairs(folder, tiles):
     assert [each["bytes"] for each in launch["buffers"][:2]] == [128 * 32 * 2] * 2
     ptx = saved_case(folder, kernel, *WIDE, *extents(M=128 * tiles - 9, N=520, K=200))
     assert "tcgen05.mma.cta_group::2" in ptx
+
+
+@pytest.mark.skipif(not PTXAS, reason="no ptxas")
+def test_a_bias_beside_the_widest_tile_does_not_spill(folder):
+    source = (EXAMPLES / "gemm.tsr").read_text().replace("acc as f16", "(acc + bias[n]) as f16")
+    (folder / "k.tsr").write_text(source.replace("c: mut", "bias: Tensor<f32, [N]>, c: mut"))
+    saved_case(folder, "k.tsr", *WIDE, *extents(M=130, N=264, K=70))
+    command = [PTXAS, "-v", "-arch", "sm_100a", "case/kernel.ptx", "-o", "k.cubin"]
+    notes = subprocess.run(command, cwd=folder.path, capture_output=True, text=True, check=True)
+    assert " 0 bytes spill stores" in notes.stderr
 
 
 def test_a_stated_cluster_decides(folder):
