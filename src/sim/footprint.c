@@ -148,7 +148,8 @@ static void add_to_chunk(Warp *warp, Use use, uint64_t address, const uint8_t *d
         if (racing && unordered)
             fail_race(warp, earlier, &use, __builtin_ctz(unordered),
                       address + __builtin_ctz(racing));
-        if (is_covered && !(earlier->lanes = unordered)) {
+        earlier->lanes = is_covered ? unordered : earlier->lanes;
+        if (!earlier->lanes) {
             *link = earlier->next;
             earlier->next = footprint->spare;
             footprint->spare = earlier;

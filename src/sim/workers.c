@@ -179,14 +179,14 @@ static void gather_counts(Arena *arena, const Grid *grid, const Worker *workers,
                           SimResult *result) {
     for (int i = 0; i < grid->launch->buffer_count; i++)
         VEC_PUSH(arena, &result->traffic, (SimTraffic){grid->buffers[i].name});
-    SimTraffic *traffic = result->traffic.items;
     for (const Worker *worker = workers; worker < workers + count; worker++) {
         const Cluster *cluster = &worker->cluster;
         for (int rank = 0; rank < cluster->block_count; rank++)
             add_stats(&result->stats, &cluster->blocks[rank].stats);
-        for (int i = 0; i < result->traffic.count; i++) {
-            traffic[i].loaded_sectors += cluster->traffic[i].loaded_sectors;
-            traffic[i].stored_sectors += cluster->traffic[i].stored_sectors;
+        const SimTraffic *part = cluster->traffic;
+        VEC_FOR (total, &result->traffic) {
+            total->loaded_sectors += part->loaded_sectors;
+            total->stored_sectors += part++->stored_sectors;
         }
         for (int pc = 0; pc < grid->kernel->code.count; pc++) {
             result->stats.shared_requests += cluster->counts[pc].requests.shared;
