@@ -44,8 +44,9 @@ static void copy_elements(Emitter *emitter, const Tile *tile, int unit) {
     const Node *node = tile->node;
     IrControl loop =
         ir_for(ir, ir_i32(ir, 0), ir_i32(ir, slot_bytes(node) / unit), VECTOR_BYTES, 0, NULL);
-    // Each eight lanes start a word further on, which keeps them off one another's banks.
-    Val turn = ir_shift(ir, ir_mask(ir, emitter->thread, 24), -1);
+    // The lanes of each further 128 bytes start a word further on, and so on other banks.
+    Val lane_bytes = ir_times(ir, ir_mask(ir, emitter->thread, WARP_SIZE - 1), slot_bytes(node));
+    Val turn = ir_times(ir, ir_udiv(ir, lane_bytes, ir_i32(ir, 128)), 4);
     Val offset = ir_add(ir, ir_times(ir, loop.index, unit), unit <= 4 ? turn : ir_i32(ir, 0));
     offset = ir_mask(ir, offset, slot_bytes(node) - 1);
     Val *words = ARENA_ARRAY(emitter->arena, Val, (size_t)2 << bit_count(tile->registers));
