@@ -8,12 +8,14 @@ from catalog import TARGETS
 from driver import ROOT, Folder
 from manuals import FILES
 from program import PTXAS
+from sampling import FULL_WALK
 
 VARIANTS = [*map(str, FILES), "examples/grouped_attention.tsr -D D=64"]
 
 
 @pytest.mark.skipif(not PTXAS, reason="no ptxas")
-@pytest.mark.parametrize("target", TARGETS)
+# sm_86 has the instructions of sm_80 and the shared memory of sm_89.
+@pytest.mark.parametrize("target", [t for t in TARGETS if FULL_WALK or t != "sm_86"])
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_nothing_spills(tmp_path, variant, target):
     file, *flags = variant.split()

@@ -21,8 +21,10 @@ CELLS = [placed(cell) for cell in cells()]
 OPEN = covering(
     [cell for cell in CELLS if not cell.refusal()],
     lambda c: (c.element, c.scaling),
-    lambda c: (c.element, c.leaf, c.until, c.column_major),
-    lambda c: (c.scaling, c.leaf, c.until, c.column_major),
+    lambda c: (c.element, c.leaf, c.until),
+    lambda c: (c.element, c.leaf, c.column_major),
+    lambda c: (c.scaling, c.leaf, c.until),
+    lambda c: (c.scaling, c.leaf, c.column_major),
     lambda c: (c.scaling, c.scale),
     lambda c: (c.delivery, c.leaf, c.until, c.paired, c.on_left, c.column_major),
     lambda c: (c.delivery, c.element, c.leaf),

@@ -1,7 +1,7 @@
 """What the planner picks, and the store methods that it is told."""
 
 import pytest
-from program import Program
+from program import Program, assembly_fault
 
 LINEAR = """\
 kernel linear<M, N, K>(
@@ -47,7 +47,9 @@ def test_a_scale_moves_to_the_drain_only_from_a_zero_start(tmp_path, start, plac
 @pytest.mark.parametrize("target", ["sm_90a", "sm_120a"])
 @pytest.mark.parametrize("store", ["manual", "stmatrix"])
 def test_the_store_method_is_obeyed(tmp_path, store, target):
-    assert not linear(target, store=store).fault(tmp_path)
+    program = linear(target, store=store)
+    assert not program.fault(tmp_path, assemble=False)
+    assert not assembly_fault(tmp_path, "program.tsr", program.compile_flags())
     assert ("stmatrix" in (tmp_path / "program.ptx").read_text()) == (store == "stmatrix")
 
 

@@ -86,7 +86,8 @@ def test_each_gpu_gets_its_own_target_from_any_thread(load, driver, streams):
     with ThreadPoolExecutor(3) as pool:
         assert all(torch.equal(c, PRODUCT) for c in pool.map(run, list(streams) * 2))
     for ordinal, target in enumerate(_driver.TARGETS):
-        assert _driver.gpu(ordinal).loaded[matmul._program.identity].variant["target"] == target
+        launcher = _driver.gpu(ordinal).loaded[matmul._program.identity]
+        assert launcher.variants[-1]["target"] == target
     assert torch.equal(matmul(A, B), PRODUCT)  # the simulator lives beside the driver
 
 
