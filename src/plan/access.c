@@ -132,9 +132,13 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     bool inside = raw && block != 1 ? !index->window && !builder->access->indices[dimension].value
                                     : block == BLOCK_WHOLE || index_is_inside(index, extent);
     Subscript *at = &place->at[dimension];
-    *at = (Subscript){add_input(builder, along.base), -1, along.axis, along.shift,
+    *at = (Subscript){add_input(builder, along.base),
+                      -1,
+                      along.axis,
+                      along.shift,
                       find_argument(lowering->planner->interface, ARGUMENT_STRIDE, place->param,
-                                    plane, dimension), along.multiple};
+                                    plane, dimension),
+                      along.multiple};
     if (!inside)
         at->extent = add_input(builder, count_blocks(lowering, extent, block));
     builder->shape = shape_union(&builder->shape, &along.base->shape);

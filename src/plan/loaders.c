@@ -84,8 +84,9 @@ static int check_stages(Planner *planner) {
     VEC_FOR (item, &planner->grid->instances) {
         const Node *node = *item;
         // Even plain copies are worth their own warps, if they let tcgen05 run ahead.
-        any |= node->kind == NODE_STAGE &&
-               (node->boxes || (has_tcgen05 && node->by_loaders && node->buffer->read_by_descriptor));
+        any |=
+            node->kind == NODE_STAGE &&
+            (node->boxes || (has_tcgen05 && node->by_loaders && node->buffer->read_by_descriptor));
         if (node->place && node->place->delivery == DELIVERY_TMA && !node->boxes)
             tma_refuse(planner, node->span,
                        node->place->no_tma

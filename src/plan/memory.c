@@ -245,7 +245,8 @@ static void lay_out_stage(Planner *planner, const Node *ring) {
     }
     loop->stage_bytes = round_up(loop->stage_bytes, alignment);
     if (!loop->stages)
-        loop->stages = default_stages(planner->program->target, planner->program->shared_capacity, loop->stage_bytes, planner->grid->ambition != PLAN_STRIDED);
+        loop->stages = default_stages(planner->program->target, planner->program->shared_capacity,
+                                      loop->stage_bytes, planner->grid->ambition != PLAN_STRIDED);
 }
 
 // A block that found no tensor memory would wait: for a persistent block's whole life, or in a

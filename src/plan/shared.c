@@ -290,9 +290,10 @@ static int64_t arrange_scale_tiles(Buffer *buffer) {
     uint32_t row_of_tiles = SCALE_TILE_BYTES * buffer_tiles_along_k(buffer);
     FOR_BITS (bit, rows->bits) {
         uint32_t row = axis_position(rows, bit);
-        buffer->stride[bit_index(bit)] = row < 32                ? 16 * row
-                                         : row < SCALE_TILE_ROWS ? row / 8
-                                                                 : row / SCALE_TILE_ROWS * row_of_tiles;
+        buffer->stride[bit_index(bit)] = row < 32 ? 16 * row
+                                         : row < SCALE_TILE_ROWS
+                                             ? row / 8
+                                             : row / SCALE_TILE_ROWS * row_of_tiles;
     }
     FOR_BITS (bit, block_bits(buffer)) {
         uint32_t block = pack_bits(bit, block_bits(buffer));
@@ -306,7 +307,7 @@ void buffer_arrange(Buffer *buffer) {
     static int64_t (*const arrangers[])(Buffer *) = {[ARRANGE_FREELY] = arrange_freely,
                                                      [ARRANGE_PADDED_ROWS] = arrange_padded_rows,
                                                      [ARRANGE_SLABS] = arrange_slabs,
- [ARRANGE_SCALE_TILES] = arrange_scale_tiles};
+                                                     [ARRANGE_SCALE_TILES] = arrange_scale_tiles};
     for (int i = 0; i < COORD_BITS; i++)
         buffer->mix[i] = buffer->stride[i] = 0;
     int64_t slots = arrangers[buffer->arrangement](buffer);

@@ -2,7 +2,13 @@
 // are those of cuTensorMapEncodeTiled that a plan can settle; a launcher checks the rest.
 #include "plan/planner.h"
 
-enum { MOST_MAP_RANK = 5, LONGEST_BOX = 256, SLAB_PERIOD_ROWS = 8, MOST_MAPS = 128, SPACED_ROW = 128 };
+enum {
+    MOST_MAP_RANK = 5,
+    LONGEST_BOX = 256,
+    SLAB_PERIOD_ROWS = 8,
+    MOST_MAPS = 128,
+    SPACED_ROW = 128
+};
 
 void tma_refuse(Planner *planner, Span span, const char *cause) {
     if (planner->diags->error_count > planner->errors_before)
@@ -41,8 +47,8 @@ const char *tma_obstacle(const Node *access, bool widened) {
     const Place *place = access->place;
     const TileAxis *inner = place_inner(place);
     int bits = access->format->bits;
-    if (place->companion || place->plane.swizzled || place->atomic || (!is_power_of_two(bits) && !widened) ||
-        (access->kind == NODE_STORE && bits < 8))
+    if (place->companion || place->plane.swizzled || place->atomic ||
+        (!is_power_of_two(bits) && !widened) || (access->kind == NODE_STORE && bits < 8))
         return "it does not copy this format";
     if (widened && !can_space_out(place))
         return "this instruction wants a byte for each value, and it widens only rows and windows "
@@ -88,9 +94,12 @@ static int choose_box_rows(const Planner *planner, const Node *access, const Buf
 static void describe_map(Planner *planner, const Node *access, const Buffer *buffer) {
     const Place *place = access->place;
     int row_bytes = (buffer->slot_bits << bit_count(buffer_row_bits(buffer))) / 8;
-    TensorMap map = {place->param, planner->interface->arguments.items[place->pointer].plane,
-                     (int)max_i64(buffer->slot_bits / 8, 1), place->plane.rank,
-                     .swizzle_bytes = row_bytes > VECTOR_BYTES ? row_bytes : 0, .packed_bits = buffer->widened ? buffer->format->bits : 0};
+    TensorMap map = {place->param,
+                     planner->interface->arguments.items[place->pointer].plane,
+                     (int)max_i64(buffer->slot_bits / 8, 1),
+                     place->plane.rank,
+                     .swizzle_bytes = row_bytes > VECTOR_BYTES ? row_bytes : 0,
+                     .packed_bits = buffer->widened ? buffer->format->bits : 0};
     access->boxes->box_rows = choose_box_rows(planner, access, buffer);
     map.box[0] = row_bytes / map.element_bytes;
     for (int i = 1; i < map.rank; i++) {
