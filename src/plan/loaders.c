@@ -130,7 +130,7 @@ void assign_loaders(Planner *planner) {
             VEC_PUSH(planner->arena, &(*node)->site.region->loaders, *node);
     find_what_varies(grid);
     unsigned control = ring_control(grid);
-    if (op->cluster > 1 && control >> (op->windows.count - 2) & 1)
+    if (op->cluster > 1 && op->windows.count >= 2 && control >> (op->windows.count - 2) & 1)
         tma_refuse(planner, op->clause_span, "the blocks of a cluster would run different steps");
     // Where all blocks have equal work, one block's epilogue can overlap its next tile's loads.
     if (!op->states_persistent)

@@ -37,6 +37,7 @@ static Box box_at(Emitter *emitter, const Tile *tile, const Buffer *buffer, Coor
     for (int i = 0; i < box.rank; i++) {
         const Subscript *at = &place->at[box.rank - 1 - i];
         Val index = tile_value(emitter, tile->inputs[at->base], 0);
+        assert(i > 0 || at->axis);
         if (at->axis && at->axis->bits & buffer->halved)
             index = ir_add(ir, index, ir_times(ir, cluster_rank(emitter), at->axis->span / 2));
         if (i == 0) // packed elements are mapped as bytes, unless TMA spaces them out
