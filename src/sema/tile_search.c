@@ -168,6 +168,8 @@ static int most_sums(const Problem *problem, const Contraction *product, const C
                    (sides[wide].decodes && sides[wide].element->bits == 6) ||
                    (product->part &&
                     (product->wide->kind == INSTRUCTION_TCGEN05 || product->part < tile->depth));
+    // The widest tile leaves tcgen05's epilogue a few registers short of a vector and f32 results.
+    is_busy |= wide >= 0 && product->wide->kind == INSTRUCTION_TCGEN05 && problem->has_vectors;
     return problem->is_plain && !is_busy ? PLAIN_SUMS : BUSY_SUMS;
 }
 
