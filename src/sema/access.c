@@ -211,7 +211,9 @@ Value check_indexing(Sema *sema, const Node *node) {
     if (is_partial_index(sema, tensor, indices, node->items.count))
         return view_indexed(sema, tensor, indices, node->items.count);
     Place place;
-    return find_place(sema, node, tensor, indices, &place) ? place_load(sema, &place) : POISON;
+    if (!find_place(sema, node, tensor, indices, &place) || refuse_overwritten(sema, &place))
+        return POISON;
+    return place_load(sema, &place);
 }
 
 Value place_load(Sema *sema, const Place *place) {

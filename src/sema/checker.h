@@ -149,6 +149,7 @@ typedef struct Context {
     int grids;
     bool imports_globals;          // a top-level `let`, whose tensors become parameters
     bool is_shorthand;             // inside a grid that the compiler wrote
+    const Value *overwritten;      // that grid's destination, if it was declared beforehand
     Vec(Substitute) substitutes;   // the tiles that stand for its whole tensors
     Vec(Substitute) written_grids; // the source for each assignment to a whole tensor
 } Context;
@@ -471,6 +472,8 @@ void check_for(Sema *sema, const Node *node);
 // Writes the grid for an assignment to a whole tensor. Without a destination, declares one with the
 // name of `let` and the expression's type. Returns the destination.
 Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, const Node *let);
+// Reports, and returns true, for a read at written indices of what that grid overwrites.
+bool refuse_overwritten(Sema *sema, const Place *place);
 // The kernel or the top-level `let` just checked, as a kernel without the shorthand.
 const char *written_kernel(Sema *sema, const Node *kernel);
 const char *written_global(Sema *sema, const Node *let);

@@ -63,6 +63,30 @@ static bool place_under(Sema *sema, Value tensor, const Window *const *windows, 
     return place_at(sema, tensor, indices, tensor.span, place);
 }
 
+static void report_race(Sema *sema, const Param *output, Span read) {
+    sema_error(sema, DIAG_RACE, read, "this reads elements of `%s` that other blocks write",
+               output->name);
+}
+
+static bool has_one_element(const TensorType *type) {
+    for (int d = 0; d < type->rank; d++)
+        if (type->shape[d]->kind != EXTENT_CONSTANT || type->shape[d]->value > 1)
+            return false;
+    return true;
+}
+
+bool refuse_overwritten(Sema *sema, const Place *place) {
+    const Value *output = sema->at->overwritten;
+    int plane = place->access.plane;
+    if (!output || output->param != place->access.param ||
+        (output->plane != plane && output->plane != ALL_PLANES && plane != ALL_PLANES))
+        return false;
+    if (place->access.rank == 0 || has_one_element(&output->param->type))
+        return false;
+    report_race(sema, output->param, place->span);
+    return true;
+}
+
 static void lower_tensor(Lowering *lowering, const Term *term, const Window *const *windows) {
     Sema *sema = lowering->sema;
     const Value *output = &lowering->destination;
@@ -71,8 +95,7 @@ static void lower_tensor(Lowering *lowering, const Term *term, const Window *con
     bool is_output = output->kind == VALUE_TENSOR && term->tensor.param == output->param;
     if (is_output && (term->tensor.view != output->view ||
                       memcmp(windows, lowering->windows, rank * sizeof(*windows)) != 0)) {
-        sema_error(sema, DIAG_RACE, term->node->span,
-                   "this reads elements of `%s` that other blocks write", output->param->name);
+        report_race(sema, output->param, term->node->span);
         place = NULL;
     } else if (!place_under(sema, term->tensor, windows, rank, place)) {
         place = NULL;
@@ -326,6 +349,7 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
     at->grid = grid;
     at->block = &grid->body;
     at->is_shorthand = true;
+    at->overwritten = destination;
     lower_within(&lowering, term, &shape, lowering.windows);
     Value tensor = store_result(&lowering, destination, type, let);
     pin_grid(sema, grid);
@@ -335,6 +359,7 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
     at->grid = NULL;
     at->block = outer;
     at->is_shorthand = false;
+    at->overwritten = NULL;
     at->substitutes.count = 0;
     return tensor;
 }
