@@ -113,7 +113,10 @@ static bool fold_integers(Sema *sema, Math math, Number a, Number b, Span span, 
 }
 
 static bool fold_numbers(Sema *sema, Math math, Number a, Number b, Span span, Value *result) {
-    if (a.kind == NUMBER_BOOL && b.kind == NUMBER_BOOL && math >= MATH_AND && math <= MATH_NOT) {
+    bool are_bools = a.kind == NUMBER_BOOL && b.kind == NUMBER_BOOL;
+    if (are_bools && (math == MATH_EQ || math == MATH_NE))
+        return fold_comparison(math, false, a.integer == b.integer, false, span, result);
+    if (are_bools && math >= MATH_AND && math <= MATH_NOT) {
         *result = bool_value(integer_result(math, a.integer, b.integer) & 1, span);
         return true;
     }

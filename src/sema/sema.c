@@ -114,9 +114,10 @@ static int64_t read_capacity(Sema *sema, const Node *clause) {
         amount = amount->left;
     }
     Value value = check_expr(sema, amount);
-    if (value.kind != VALUE_NUMBER)
+    bool is_size = value.kind == VALUE_NUMBER && value.number.kind != NUMBER_BOOL;
+    if (!is_size)
         sema_expected(sema, value, "a size such as `80 GiB`");
-    if (value.kind != VALUE_NUMBER || unit < 0)
+    if (!is_size || unit < 0)
         return 0;
     Number number = value.number;
     double size = bytes[unit] * (number.kind == NUMBER_REAL ? number.real : (double)number.integer);
