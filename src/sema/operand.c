@@ -110,18 +110,23 @@ static void list_open_cells(Sema *sema, Diagnostic *error, const TensorType *typ
     }
 }
 
+static bool on_same_line(Span a, Span b) {
+    return a.source == b.source &&
+           source_line_of(a.source, a.start) == source_line_of(b.source, b.start);
+}
+
 // Points at the last clause that the door itself states, or else at the door.
 static Diagnostic *report_at_door(Sema *sema, const Clauses *clauses, Span door,
                                   const char *message) {
     const Span spans[] = {clauses->delivery_span, clauses->leaf_span, clauses->until_span};
     Span last = door;
     for (size_t i = 0; i < COUNT_OF(spans); i++)
-        if (spans[i].source && spans[i].start >= last.start && spans[i].end <= door.end)
+        if (spans[i].source == door.source && spans[i].start >= last.start &&
+            spans[i].end <= door.end)
             last = spans[i];
     Diagnostic *error = sema_error(sema, DIAG_CLOSED_CELL, last, "%s", message);
     for (size_t i = 0; i < COUNT_OF(spans); i++)
-        if (spans[i].source && source_position(spans[i].source, spans[i].start).line !=
-                                   source_position(last.source, last.start).line)
+        if (spans[i].source && !on_same_line(spans[i], last))
             diag_note_at(error, spans[i], "`%s` is stated here", sema_excerpt(sema, spans[i]));
     return error;
 }

@@ -124,3 +124,11 @@ def test_a_failed_import_is_the_only_error(write, imported, start):
 def test_the_number_of_files_is_limited(write):
     chain = {f"f{i}": f'import "f{i + 1}.tsr";' for i in range(300)}
     assert "at most 256 files" in write(**chain).refuses("check", "f0.tsr")
+
+
+def test_a_clause_in_another_file_is_not_taken_for_one_at_the_same_offset(write):
+    main = 'import "a.tsr"; kernel k(w: W with (leaf: cmma,' + " " * 40 + "promote: true)) {}"
+    folder = write(main=main, a="type W = Tensor<f8e4m3, [64, 64]>     with (until: read);")
+    message = folder.refuses("check", "main.tsr")
+    assert message.startswith("main.tsr:1:37: error: E6011")
+    assert "`until: read` is stated here\n    a.tsr:1:45" in message
