@@ -55,8 +55,6 @@ static json_t *diagnostic_json(Server *server, const Source *home, const Diagnos
 static void add_actions(Server *server, json_t *actions, const Diagnostic *diagnostic,
                         json_t *published) {
     VEC_FOR (fix, &diagnostic->fixes) {
-        if (!source_is_file(server, fix->span.source))
-            continue;
         json_array_append_new(actions,
                               json_pack("{so ss s[O] sb s{s{s[o]}}}", "title",
                                         json_of_text(server->scratch, fix->title), "kind",

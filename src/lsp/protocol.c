@@ -46,16 +46,12 @@ static const char *path_uri(Arena *arena, const char *path) {
 }
 
 static const Document *document_of(const Server *server, const Source *source) {
+    if (source->is_internal)
+        return NULL;
     for (const Document *document = server->documents; document; document = document->next)
         if (strcmp(document->path, source->path) == 0)
             return document;
-    if (!source->imported_at && source->path[0] != '/')
-        return NULL;
     return document_with_identity(server, file_identity(server->scratch, source->path));
-}
-
-bool source_is_file(const Server *server, const Source *source) {
-    return source->imported_at || source->path[0] == '/' || document_of(server, source);
 }
 
 static void make_parents(Arena *arena, const char *path) {
@@ -88,8 +84,7 @@ const char *source_uri(Server *server, const Source *source) {
     const Document *document = document_of(server, source);
     if (document)
         return document->uri;
-    const char *path =
-        source_is_file(server, source) ? source->path : standard_copy(server, source);
+    const char *path = source->is_internal ? standard_copy(server, source) : source->path;
     if (path && (path[0] != '/' || strstr(path, "/./") || strstr(path, "/../")))
         path = file_identity(server->scratch, path);
     return path ? path_uri(server->scratch, path) : NULL;

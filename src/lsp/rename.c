@@ -13,7 +13,7 @@ static const Word *renamable_word(const Query *query) {
     const Word *word = declared_word(query);
     if (!word)
         server_refuse(query->server, ERROR_REQUEST_FAILED, "there is no declared name here");
-    else if (!source_is_file(query->server, word->declaration->span.source))
+    else if (word->declaration->span.source->is_internal)
         server_refuse(query->server, ERROR_REQUEST_FAILED, "`%s` belongs to %s",
                       word->declaration->name, word->declaration->span.source->path);
     return query->server->error ? NULL : word;

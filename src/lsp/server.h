@@ -102,8 +102,6 @@ bool client_can(const Server *server, const char *path);
 json_t *json_at(const json_t *value, const char *path);
 // The file that a URI names, or NULL if it names none.
 const char *uri_path(Arena *arena, const char *uri);
-// Whether it is a file of the user's, and not the standard library or the text of a define.
-bool source_is_file(const Server *server, const Source *source);
 // NULL if an editor has no way to show it.
 const char *source_uri(Server *server, const Source *source);
 // Both clamp to the line and to the text. False if the JSON is malformed.

@@ -195,10 +195,9 @@ void sema_limit(Sema *sema, Span span, const char *subject, int most, const char
 bool sema_enter(Sema *sema, Span span);
 void sema_leave(Sema *sema);
 
-// fixes.c. None offers to edit the standard library or the text of a -D.
+// fixes.c
 
-void sema_fix(Sema *sema, Diagnostic *error, Span span, const char *replacement, const char *title);
-void fix_write(Sema *sema, Diagnostic *error, Span span, const char *replacement);
+void fix_write(Diagnostic *error, Span span, const char *replacement);
 void fix_convert(Sema *sema, Diagnostic *error, Span operand, const Format *format);
 void fix_transpose(Sema *sema, Diagnostic *error, Span operand);
 void fix_import_formats(Sema *sema, Diagnostic *error, const Module *module);

@@ -4,15 +4,8 @@
 #include <ctype.h>
 #include <string.h>
 
-void sema_fix(Sema *sema, Diagnostic *error, Span span, const char *replacement,
-              const char *title) {
-    const Module *module = module_of(sema, &(Node){.span = span});
-    if (!module->is_standard && !module->host)
-        diag_fix(error, span, replacement, "%s", title);
-}
-
-void fix_write(Sema *sema, Diagnostic *error, Span span, const char *replacement) {
-    sema_fix(sema, error, span, replacement, arena_printf(sema->arena, "Write `%s`", replacement));
+void fix_write(Diagnostic *error, Span span, const char *replacement) {
+    diag_fix(error, span, replacement, "Write `%s`", replacement);
 }
 
 // Whether it is a name, a call or something in brackets, with any indices and fields after it.
@@ -34,12 +27,12 @@ static void fix_suffix(Sema *sema, Diagnostic *error, Span span, const char *suf
     if (!span.source || (span.source == assigned.source && span.start == assigned.start))
         return;
     if (binds_tightest(span))
-        sema_fix(sema, error, span_after(span), suffix, title);
+        diag_fix(error, span_after(span), suffix, "%s", title);
     else
-        sema_fix(sema, error, span,
+        diag_fix(error, span,
                  arena_printf(sema->arena, "(%.*s)%s", (int)(span.end - span.start),
                               span.source->text + span.start, suffix),
-                 title);
+                 "%s", title);
 }
 
 void fix_convert(Sema *sema, Diagnostic *error, Span operand, const Format *format) {
@@ -55,8 +48,7 @@ void fix_transpose(Sema *sema, Diagnostic *error, Span operand) {
     const char *text = operand.source->text;
     if (binds_tightest(operand) && operand.end - operand.start > 2 &&
         strncmp(text + operand.end - 2, ".T", 2) == 0)
-        sema_fix(sema, error, (Span){operand.source, operand.end - 2, operand.end}, "",
-                 "Remove `.T`");
+        diag_fix(error, (Span){operand.source, operand.end - 2, operand.end}, "", "Remove `.T`");
     else
         fix_suffix(sema, error, operand, ".T",
                    arena_printf(sema->arena, "Add `.T` to `%s`", sema_excerpt(sema, operand)));
@@ -71,8 +63,8 @@ void fix_import_formats(Sema *sema, Diagnostic *error, const Module *module) {
     Span first = source_line(source, line);
     const char *ending = source->text[first.end] == '\r' ? "\r\n" : "\n";
     bool joins_imports = module->nodes.items[0]->kind == NODE_IMPORT;
-    sema_fix(
-        sema, error, (Span){source, first.start, first.start},
+    diag_fix(
+        error, (Span){source, first.start, first.start},
         arena_printf(sema->arena, "import std.formats;%s%s", ending, joins_imports ? "" : ending),
         "Add `import std.formats;`");
 }

@@ -63,7 +63,9 @@ static Module *add_file(Sema *sema, const Source *source, const char *identity) 
 }
 
 static Module *add_text(Sema *sema, const char *path, const char *text, const char *identity) {
-    return add_module(sema, source_new(sema->arena, path, text, strlen(text)), identity, false);
+    Source source = *source_new(sema->arena, path, text, strlen(text));
+    source.is_internal = true;
+    return add_module(sema, arena_copy(sema->arena, &source, sizeof(source)), identity, false);
 }
 
 Module *module_standard(Sema *sema, const char *name) {

@@ -144,9 +144,9 @@ static void offer_open_cells(Sema *sema, Diagnostic *error, const TensorType *ty
     manual.load = LOAD_MANUAL;
     strided.delivery = DELIVERY_STRIDED;
     if (is_open_somewhere(&manual, clauses->until ? clauses->until : UNTIL_READ))
-        fix_write(sema, error, clauses->leaf_span, "leaf: mma(manual)");
+        fix_write(error, clauses->leaf_span, "leaf: mma(manual)");
     if (is_open_somewhere(&strided, clauses->until ? clauses->until : UNTIL_LOAD))
-        fix_write(sema, error, clauses->delivery_span, "delivery: strided");
+        fix_write(error, clauses->delivery_span, "delivery: strided");
 }
 
 static void report_closed(Sema *sema, const TensorType *type, const Clauses *clauses, Span door) {
@@ -235,14 +235,14 @@ static bool check_target(Sema *sema, const Clauses *clauses) {
             "`delivery: tma` needs a tensor memory accelerator, which %s lacks", target->name);
         note_targets(sema, error, of_delivery);
         diag_help(error, "write `delivery: strided`, or leave it out");
-        fix_write(sema, error, clauses->delivery_span, "delivery: strided");
+        fix_write(error, clauses->delivery_span, "delivery: strided");
     } else if (!target_has(target, of_leaf)) {
         Diagnostic *error =
             sema_error(sema, DIAG_TARGET_LACKS, clauses->leaf_span, "%s has no %s instruction",
                        target->name, operand_leaf_name(clauses->leaf, LOAD_ANY));
         note_targets(sema, error, of_leaf);
         diag_help(error, "write `leaf: mma`, or leave it out");
-        fix_write(sema, error, clauses->leaf_span, "leaf: mma");
+        fix_write(error, clauses->leaf_span, "leaf: mma");
     } else {
         return true;
     }
@@ -289,7 +289,7 @@ bool accumulator_check(Sema *sema, const Clauses *clauses) {
                                        "%s has no stmatrix instruction", target->name);
         note_targets(sema, error, FEATURE_STMATRIX);
         diag_help(error, "write `store: manual`, or leave it out");
-        fix_write(sema, error, clauses->store_span, "store: manual");
+        fix_write(error, clauses->store_span, "store: manual");
     } else {
         return check_target(sema, clauses);
     }

@@ -26,8 +26,8 @@ bool check_writable(Sema *sema, Value tensor) {
     const Node *param = read_only ? read_only : declaration_of(sema, tensor.param);
     if (param) {
         Span type = param->type->span;
-        sema_fix(sema, error, (Span){type.source, type.start, type.start}, "mut ",
-                 arena_printf(sema->arena, "Make `%s` `mut`", name));
+        diag_fix(error, (Span){type.source, type.start, type.start}, "mut ", "Make `%s` `mut`",
+                 name);
     }
     return false;
 }
@@ -240,8 +240,7 @@ static void report_unassignable(Sema *sema, const Node *left) {
         diag_help(error, "declare it with `var`");
         Span keyword = binding->node->span;
         keyword.end = keyword.start + strlen("let");
-        sema_fix(sema, error, keyword, "var",
-                 arena_printf(sema->arena, "Declare `%s` with `var`", binding->name));
+        diag_fix(error, keyword, "var", "Declare `%s` with `var`", binding->name);
     } else {
         diag_note(error, "only a `var` and the elements of a `mut` tensor can change");
     }

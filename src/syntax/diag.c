@@ -108,7 +108,7 @@ static bool is_utf8(const char *text) {
 }
 
 void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const char *format, ...) {
-    if (!span.source || !is_utf8(replacement))
+    if (!span.source || span.source->is_internal || !is_utf8(replacement))
         return;
     va_list args;
     va_start(args, format);

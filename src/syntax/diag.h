@@ -56,7 +56,7 @@ void diag_note(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3
 // A note that shows another place in the source.
 void diag_note_at(Diagnostic *diagnostic, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
 void diag_help(Diagnostic *diagnostic, const char *format, ...) PRINTF_LIKE(2, 3);
-// Offers to replace `span`, under the title that `format` gives. A span of nowhere offers nothing.
+// Offers to replace `span`, under the title that `format` gives. A span in no file offers nothing.
 void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const char *format, ...)
     PRINTF_LIKE(4, 5);
 

@@ -16,6 +16,7 @@ typedef struct Source {
     int line_count;
     const uint32_t *characters_before; // every so many bytes, for the columns of long lines
     const struct Span *imported_at;    // the first `import` that names it, or NULL
+    bool is_internal; // the standard library or the text of a -D, which no file holds
 } Source;
 
 // Bytes [start, end) of a source. A zeroed Span is "nowhere".

@@ -1,5 +1,6 @@
 """What a name means across files, and what is said when a file is wrong or missing."""
 
+import json
 import os
 
 import numpy as np
@@ -132,3 +133,15 @@ def test_a_clause_in_another_file_is_not_taken_for_one_at_the_same_offset(write)
     message = folder.refuses("check", "main.tsr")
     assert message.startswith("main.tsr:1:37: error: E6011")
     assert "`until: read` is stated here\n    a.tsr:1:45" in message
+
+
+@pytest.mark.parametrize(
+    "value", ["Tensor<fp16, [4]>", "Tensor<f8e4m3, [4]> with (leaf: cmma, until: read)"]
+)
+def test_no_fix_edits_the_text_of_a_define(write, value):
+    def fixes(text, *flags):
+        done = write(main=text).tensorc("check", "main.tsr", "--format", "json", *flags, status=1)
+        return json.loads(done.stdout)["diagnostics"][0]["fixes"]
+
+    assert fixes(f"type W = {value};")
+    assert fixes("type W = f16;", "-D", f"W={value}") == []
