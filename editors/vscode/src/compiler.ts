@@ -51,7 +51,7 @@ async function compile(settings: Settings, command: string[]): Promise<string> {
       return await run(settings.path, [...command, ...target, ...flags]);
     } catch (error) {
       // The settings serve every file, but tensorc refuses a name that this one lacks.
-      const unused = /-D (\w+): .* has no const/.exec(messageOf(error))?.[1];
+      const unused = /-D ([\w.]+): .* has no const/.exec(messageOf(error))?.[1];
       if (unused === undefined || !defines.delete(unused)) {
         throw error;
       }

@@ -17,7 +17,7 @@ void test("the PTX is for the target of the settings", async () => {
 });
 
 void test("a define applies only to a file that has its name", async () => {
-  const defines = { OTHER: "1", STAGES: "2", ELSEWHERE: "f16" };
+  const defines = { OTHER: "1", STAGES: "2", ELSEWHERE: "f16", "grid9.warps": "4" };
   assert.match(await explanationOf(GEMM, { ...plain, defines }), /^<!DOCTYPE html>.*, 2 stages/s);
 });
 
