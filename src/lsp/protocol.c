@@ -2,13 +2,13 @@
 // positions.
 #include "lsp/server.h"
 
+#include "report/escape.h"
 #include "support/file.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 json_t *json_at(const json_t *value, const char *path) {
     for (;;) {
@@ -35,14 +35,6 @@ const char *uri_path(Arena *arena, const char *uri) {
         uri += is_escape ? 2 : 0;
     }
     return path[0] == '/' ? path : NULL;
-}
-
-static const char *path_uri(Arena *arena, const char *path) {
-    Text uri = {arena};
-    text_printf(&uri, "file://");
-    for (const unsigned char *c = (const unsigned char *)path; *c; c++)
-        text_printf(&uri, isalnum(*c) || strchr("/-._~", *c) ? "%c" : "%%%02X", *c);
-    return text_string(&uri);
 }
 
 static const Document *document_of(const Server *server, const Source *source) {
@@ -87,7 +79,7 @@ const char *source_uri(Server *server, const Source *source) {
     const char *path = source->is_internal ? standard_copy(server, source) : source->path;
     if (path && (path[0] != '/' || strstr(path, "/./") || strstr(path, "/../")))
         path = file_identity(server->scratch, path);
-    return path ? path_uri(server->scratch, path) : NULL;
+    return path ? escape_path_as_uri(server->scratch, path) : NULL;
 }
 
 // Steps over one character, and returns its UTF-16 code units. A stray byte is one.

@@ -1,7 +1,6 @@
 // The loop that reads messages, and the table of the methods that they may call.
 #include "lsp/server.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // Each includes those before it, except that a range replaces a position.

@@ -6,11 +6,6 @@
 #include <assert.h>
 #include <string.h>
 
-static const char *const plane_names[] = {[PLANE_VALUES] = "values",
-                                          [PLANE_SCALES] = "scales",
-                                          [PLANE_ZEROS] = "zeros",
-                                          [PLANE_TENSOR_SCALE] = "tensor_scale"};
-
 static Plane plane_number(const TensorType *type, int index) {
     Plane planes[MAX_PLANES];
     int count = tensor_planes(type, planes);
@@ -89,8 +84,7 @@ const Op *index_value(Sema *sema, Value index) {
 static bool claim_axis(Sema *sema, TileType *claimed, const Axis *axis, Span span) {
     if (axis_position(claimed, axis) < 0)
         return axes_include(sema, claimed, axis, span);
-    diag_help(sema_error(sema, DIAG_REPEATED_AXIS, span, "this tile would have the axis `%s` twice",
-                         axis_text(sema, axis)),
+    diag_help(report_repeated_axis(sema, axis, span),
               "give each dimension its own window; `index(%s)` as one index takes the diagonal",
               axis_text(sema, axis));
     return false;
@@ -235,13 +229,13 @@ static int find_plane(Sema *sema, const TensorType *type, const Node *field) {
     bool is_plane_name = false;
     for (PlaneRole role = PLANE_VALUES; role <= PLANE_TENSOR_SCALE; role++) {
         int index = tensor_plane_index(type, role);
-        bool is_named = strcmp(plane_names[role], field->name) == 0;
+        bool is_named = strcmp(plane_role_name(role), field->name) == 0;
         if (is_named && index >= 0)
             return index;
         is_plane_name |= is_named;
         if (index >= 0)
-            present[count++] = arena_printf(sema->arena, ".%s", plane_names[role]);
-        suggestion_consider_word(&suggestion, plane_names[role]);
+            present[count++] = arena_printf(sema->arena, ".%s", plane_role_name(role));
+        suggestion_consider_word(&suggestion, plane_role_name(role));
     }
     suggestion_consider_word(&suggestion, "T");
     Diagnostic *error =

@@ -76,6 +76,11 @@ const char *axes_text(Sema *sema, const TileType *type) {
     return arena_printf(sema->arena, "[%s]", text_string(&text));
 }
 
+Diagnostic *report_repeated_axis(Sema *sema, const Axis *axis, Span span) {
+    return sema_error(sema, DIAG_REPEATED_AXIS, span, "this tile would have the axis `%s` twice",
+                      axis_text(sema, axis));
+}
+
 bool axes_include(Sema *sema, TileType *type, const Axis *axis, Span span) {
     if (axis_position(type, axis) >= 0)
         return true;

@@ -10,7 +10,9 @@
 #include "sema/sema.h"
 #include "syntax/suggestion.h"
 
-enum { MAX_TILE_LENGTH = 1 << 24, MAX_STAGES = 16, MAX_GRID_WINDOWS = 8 };
+enum { MAX_TILE_LENGTH = 1 << 24, MAX_STAGES = 16, MAX_GRID_WINDOWS = 8, MAX_BAND = 1024 };
+// The most blocks that every GPU with clusters can place together.
+enum { MAX_CLUSTER = 8 };
 
 // Holds every i64 and every u64.
 typedef __int128 Wide;
@@ -212,8 +214,8 @@ void insight_finish(Sema *sema);
 // Sorts `name: value` nodes by name into `found`. A bare name counts too where `allow_bare`.
 bool read_options(Sema *sema, Nodes nodes, const char *const *names, int count, bool allow_bare,
                   const Node **found);
-// The index of the option's value among `words`, or -1.
 bool read_switch(Sema *sema, const Node *option); // false if it is absent or wrong
+// The index of the option's value among `words`, or -1.
 int read_option_word(Sema *sema, const Node *option, const char *const *words, int count);
 
 // module.c
@@ -258,6 +260,8 @@ void check_kernel(Sema *sema, const Node *node);
 // Adds what a `where` states to the kernel being built.
 void check_fact(Sema *sema, const Node *node);
 Value check_global(Sema *sema, const Node *node);
+// Reports a top-level `let` of something that is no tensor.
+Value refuse_global(Sema *sema, Span span);
 // A tensor in device memory with the type and clauses that `node` declares.
 Value declare_tensor(Sema *sema, const Node *node, const Type *type);
 // Makes it the kernel's next parameter, unless it is one already.
@@ -326,6 +330,7 @@ const Axis *axis_of_dimension(Sema *sema, const Extent *dimension, const TileTyp
 const Axis *axis_unnamed(Sema *sema, int length, const TileType *avoid, const TileType *also_avoid);
 const char *axis_text(Sema *sema, const Axis *axis);
 const char *axes_text(Sema *sema, const TileType *type);
+Diagnostic *report_repeated_axis(Sema *sema, const Axis *axis, Span span);
 // Adds the axis unless it is there.
 bool axes_include(Sema *sema, TileType *type, const Axis *axis, Span span);
 // Both do nothing if the operand has exactly those axes.
@@ -341,12 +346,8 @@ int scaled_dimension(const Op *tile, const Axis *axis);
 // types.c, scale.c, conform.c
 
 const Type *check_type(Sema *sema, const Node *node);
-// Anything between `<` and `>`. `noun` is as for check_name().
-Value check_facet(Sema *sema, const Node *node, const char *noun);
 // An uninferred generic becomes `inferred`, if that is given.
 const Format *check_format(Sema *sema, const Node *node, const Format *inferred);
-// What a window stands for in a shape: its dimension, under its own name.
-const Extent *window_extent(Sema *sema, const Window *window);
 bool check_data_format(Sema *sema, const Format *format, Span span);
 // Without `arguments`, checks what does not depend on them.
 bool check_alias(Sema *sema, const Node *alias, const Value *arguments, Type *type);

@@ -47,8 +47,7 @@ bool type_to_tile(Sema *sema, const Type *type, Span span, TileType *tile) {
         if (!axis)
             return false;
         if (axis_position(tile, axis) >= 0) {
-            sema_error(sema, DIAG_REPEATED_AXIS, span, "this tile would have the axis `%s` twice",
-                       axis_text(sema, axis));
+            report_repeated_axis(sema, axis, span);
             return false;
         }
         tile->axes[d] = axis;

@@ -27,7 +27,7 @@ static Operand read_operand(Sema *sema, const Term *term, bool k_is_last) {
     const Scale *scale = arena_copy(sema->arena, type.scales, sizeof(Scale));
     int64_t step = scale->block[type.rank - 2 + k_is_last],
             across = scale->block[type.rank - 1 - k_is_last];
-    operand.has_zero = scale->zero_format || scale->zero_offset;
+    operand.has_zero = scale_has_zero(scale);
     if (step == BLOCK_WHOLE)
         return operand;
     operand.scale = scale;

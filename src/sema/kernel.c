@@ -137,6 +137,13 @@ void check_kernel(Sema *sema, const Node *node) {
     VEC_PUSH(sema->arena, &sema->program->kernels, kernel);
 }
 
+Value refuse_global(Sema *sema, Span span) {
+    diag_help(
+        sema_error(sema, DIAG_BAD_TYPE, span, "a top-level `let` is a tensor in device memory"),
+        "a number is declared with `const`");
+    return POISON;
+}
+
 static Value compute_global(Sema *sema, const Node *node, const Value *declared) {
     int failures = sema->failures;
     sema->at->imports_globals = true;
@@ -155,12 +162,10 @@ Value check_global(Sema *sema, const Node *node) {
     Value tensor = POISON;
     if (node->type) {
         const Type *type = check_type(sema, node->type);
-        if (type && !type->is_tensor)
-            diag_help(sema_error(sema, DIAG_BAD_TYPE, node->type->span,
-                                 "a top-level `let` is a tensor in device memory"),
-                      "a number is declared with `const`");
-        if (!type || !type->is_tensor)
+        if (!type)
             return POISON;
+        if (!type->is_tensor)
+            return refuse_global(sema, node->type->span);
         tensor = declare_tensor(sema, node, type);
     }
     if (node->value)

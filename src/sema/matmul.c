@@ -14,8 +14,7 @@ static bool check_operand(Sema *sema, Value value) {
     const Format *format = value.op->type.element;
     if (value.op->type.rank == 0)
         diag_help(sema_error(sema, DIAG_RANK, value.span,
-                             "a matmul operand needs an axis to "
-                             "contract, and this is a scalar"),
+                             "a matmul operand needs an axis to contract, and this is a scalar"),
                   "use `*`, or give its window a `by`");
     else if (format->kind == KIND_BOOL || (format_is_integer(format) && format->bits == 64))
         diag_help(sema_error(sema, DIAG_BAD_OPERAND, value.span, "a matmul does not apply to %s",

@@ -40,7 +40,7 @@ static const Native natives[] = {
 };
 
 static bool has_zero_point(const TensorType *type) {
-    return type->scale_count > 0 && (type->scales[0].zero_format || type->scales[0].zero_offset);
+    return type->scale_count > 0 && scale_has_zero(type->scales);
 }
 
 static const Native *native_row(const TensorType *type) {

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum { WIDEST_BAND = 1024, LARGEST_CLUSTER = 8 };
-
 const char *pin_name(Arena *arena, int grid, const char *subject, const char *clause) {
     return arena_printf(arena, "grid%s%s%s%s%s", grid > 1 ? arena_printf(arena, "%d", grid) : "",
                         subject ? "." : "", subject ? subject : "", clause ? "." : "",
@@ -17,8 +15,7 @@ const char *pin_name(Arena *arena, int grid, const char *subject, const char *cl
 const Param *quantized_source(const Op *operand) {
     while (operand->kind == OP_VIEW || operand->kind == OP_RENAME)
         operand = operand->operands[0];
-    bool is_quantized = operand->scaled || operand->type.element->role == ROLE_STORAGE;
-    return operand->kind == OP_LOAD && is_quantized ? operand->access.param : NULL;
+    return operand->kind == OP_LOAD && op_is_quantized(operand) ? operand->access.param : NULL;
 }
 
 static bool has_pins(const Sema *sema) {
@@ -116,8 +113,8 @@ void pin_grid(Sema *sema, Op *grid) {
     if (!has_pins(sema))
         return;
     pin_clause(sema, grid, "warps", MAX_WARPS, &grid->warps);
-    pin_clause(sema, grid, "order", WIDEST_BAND, &grid->band);
-    pin_clause(sema, grid, "cluster", LARGEST_CLUSTER, &grid->cluster);
+    pin_clause(sema, grid, "order", MAX_BAND, &grid->band);
+    pin_clause(sema, grid, "cluster", MAX_CLUSTER, &grid->cluster);
     pin_persistent(sema, grid);
     bool has_rows = grid->windows.count > 1;
     require(sema, grid, "warps", !grid->warps || is_power_of_two(grid->warps),

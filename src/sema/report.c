@@ -1,8 +1,6 @@
 // Wording that many diagnostics share, and the limits on how deep and how long checking may run.
 #include "sema/checker.h"
 
-#include <string.h>
-
 enum { MAX_DEPTH = 600, MAX_STEPS = 500000, MAX_EXCERPT = 48 };
 
 static const char *describe(Sema *sema, Value value) {

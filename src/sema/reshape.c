@@ -43,8 +43,7 @@ static bool check_cut(Sema *sema, Cut cut, Span span) {
 static bool append_axis(Sema *sema, TileType *type, const Axis *axis, Span span) {
     if (axis_position(type, axis) < 0)
         return axes_include(sema, type, axis, span);
-    sema_error(sema, DIAG_REPEATED_AXIS, span, "this tile would have the axis `%s` twice",
-               axis_text(sema, axis));
+    report_repeated_axis(sema, axis, span);
     return false;
 }
 

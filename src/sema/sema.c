@@ -190,9 +190,9 @@ static void check_module(Sema *sema, const Module *module) {
         return;
     VEC_FOR (each, &module->nodes) {
         const Node *node = *each;
-        bool is_code = node->kind == NODE_KERNEL || node->kind == NODE_LET;
+        bool is_kernel = node->kind == NODE_KERNEL || node->kind == NODE_LET;
         if (!node->name || node->kind == NODE_TARGET ||
-            (is_code && module != sema->modules.items[0]))
+            (is_kernel && module != sema->modules.items[0]))
             continue;
         Binding *binding = scope_find_in(sema, module, node->name, NULL);
         if (binding->node == node || node->kind == NODE_ALIAS)

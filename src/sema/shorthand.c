@@ -327,14 +327,10 @@ Value check_shorthand(Sema *sema, const Value *destination, const Node *assign, 
     term->matrix_count += assign->op != OPERATOR_NONE && !assign->is_atomic; // `+=` reads one too
     TensorType type = {.rank = term->shape.rank};
     memcpy(type.shape, term->shape.dimensions, sizeof(type.shape));
-    if (destination) {
+    if (destination)
         type = tensor_value_type(sema, *destination);
-    } else if (at->kernel->params.count == 0) {
-        diag_help(sema_error(sema, DIAG_BAD_TYPE, assign->right->span,
-                             "a top-level `let` is a tensor in device memory"),
-                  "a number is declared with `const`");
-        return POISON;
-    }
+    else if (at->kernel->params.count == 0)
+        return refuse_global(sema, assign->right->span);
     Shape shape = shape_of_type(&type);
     int positions[MAX_RANK];
     if (!shape_locate(&term->shape, &shape, positions))

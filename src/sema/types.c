@@ -32,7 +32,8 @@ bool check_data_format(Sema *sema, const Format *format, Span span) {
 // arguments. The element is left NULL unless it and the scales are known.
 static bool check_generic(Sema *sema, const Node *node, Type *type);
 
-Value check_facet(Sema *sema, const Node *node, const char *noun) {
+// Anything between `<` and `>`. `noun` is as for check_name().
+static Value check_facet(Sema *sema, const Node *node, const char *noun) {
     if (node->kind != NODE_NAME && node->kind != NODE_GENERIC)
         return check_expr(sema, node);
     Value value = POISON;
@@ -59,7 +60,8 @@ const Format *check_format(Sema *sema, const Node *node, const Format *inferred)
     return NULL;
 }
 
-const Extent *window_extent(Sema *sema, const Window *window) {
+// What a window stands for in a shape: its dimension, under its own name.
+static const Extent *window_extent(Sema *sema, const Window *window) {
     Extent extent = window->dimension ? *window->dimension : (Extent){EXTENT_CONSTANT, INT32_MAX};
     extent.name = window->name;
     return arena_copy(sema->arena, &extent, sizeof(extent));

@@ -9,8 +9,6 @@
 // How far into `min` and `max` the proofs about a range's bounds look.
 enum { PROOF_DEPTH = 4 };
 
-enum { MAX_BAND = 1024 };
-
 static bool is_math(const Op *op, Math math) {
     return op->kind == OP_MATH && op->math == math;
 }
@@ -215,7 +213,6 @@ static const Window *check_grid_window(Sema *sema, const Node *node, Op *grid) {
 }
 
 static void read_cluster(Sema *sema, const Node *node, const Node *clause, Op *grid) {
-    enum { MAX_CLUSTER = 8 }; // the most blocks that every GPU with clusters can place together
     const Target *target = sema->program->target;
     Span span = {0};
     grid->cluster = read_count(sema, clause, MAX_CLUSTER, &span);

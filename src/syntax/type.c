@@ -69,9 +69,17 @@ const char *extent_string(Arena *arena, const Extent *extent) {
                         operand_string(arena, extent->right, precedence(extent) + 1));
 }
 
+const char *plane_role_name(PlaneRole role) {
+    static const char *const names[] = {[PLANE_VALUES] = "values",
+                                        [PLANE_SCALES] = "scales",
+                                        [PLANE_ZEROS] = "zeros",
+                                        [PLANE_TENSOR_SCALE] = "tensor_scale"};
+    return names[role];
+}
+
 static Plane plane_of_scale(const TensorType *type, const Scale *scale, PlaneRole role,
-                            const char *name, const Format *format) {
-    Plane plane = {role, name, format, scale->per_tensor ? 0 : type->rank};
+                            const Format *format) {
+    Plane plane = {role, plane_role_name(role), format, scale->per_tensor ? 0 : type->rank};
     for (int d = 0; d < plane.rank; d++)
         plane.block[d] = scale->block[d];
     plane.swizzled = role == PLANE_SCALES && scale->swizzled;
@@ -79,7 +87,7 @@ static Plane plane_of_scale(const TensorType *type, const Scale *scale, PlaneRol
 }
 
 int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]) {
-    planes[0] = (Plane){PLANE_VALUES, "values", type->element, type->rank};
+    planes[0] = (Plane){PLANE_VALUES, plane_role_name(PLANE_VALUES), type->element, type->rank};
     for (int d = 0; d < type->rank; d++)
         planes[0].block[d] = 1;
     int count = 1;
@@ -87,12 +95,11 @@ int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]) {
         return count;
     const Scale *first = &type->scales[0], *last = &type->scales[type->scale_count - 1];
     if (!first->per_tensor)
-        planes[count++] = plane_of_scale(type, first, PLANE_SCALES, "scales", first->format);
+        planes[count++] = plane_of_scale(type, first, PLANE_SCALES, first->format);
     if (first->zero_format)
-        planes[count++] = plane_of_scale(type, first, PLANE_ZEROS, "zeros", first->zero_format);
+        planes[count++] = plane_of_scale(type, first, PLANE_ZEROS, first->zero_format);
     if (last->per_tensor)
-        planes[count++] =
-            plane_of_scale(type, last, PLANE_TENSOR_SCALE, "tensor_scale", last->format);
+        planes[count++] = plane_of_scale(type, last, PLANE_TENSOR_SCALE, last->format);
     return count;
 }
 

@@ -46,6 +46,10 @@ typedef struct Scale {
     int zero_offset;
 } Scale;
 
+static inline bool scale_has_zero(const Scale *scale) {
+    return scale->zero_format || scale->zero_offset;
+}
+
 // Only the first scale may have a zero point, and a second one is always per tensor.
 typedef struct TensorType {
     const Format *element;
@@ -57,12 +61,15 @@ typedef struct TensorType {
 
 typedef enum PlaneRole { PLANE_VALUES, PLANE_SCALES, PLANE_ZEROS, PLANE_TENSOR_SCALE } PlaneRole;
 
+// As it is written after a dot: "values", "scales", "zeros" or "tensor_scale".
+const char *plane_role_name(PlaneRole role);
+
 // One array in memory. It is row-major, and each row starts on a byte. Dimension d has
 // ceil(shape[d] / block[d]) entries, or one for BLOCK_WHOLE. A swizzled plane tiles its last two
 // dimensions 128x4.
 typedef struct Plane {
     PlaneRole role;
-    const char *name; // "values", "scales", "zeros", "tensor_scale"
+    const char *name; // that of its role
     const Format *format;
     int rank; // the tensor's, or 0 for what a whole tensor shares
     int64_t block[MAX_RANK];

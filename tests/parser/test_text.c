@@ -128,7 +128,7 @@ static void every_code_has_a_page(void **state) {
     for (DiagCode code = 0; code < DIAG_CODE_COUNT; code++) {
         const char *page = diag_page(&arena, diag_code_name(code));
         if (!strstr(page, diag_summary(code)) || !strstr(page, "\n\n"))
-            fail_msg("%s has no page in pages.def", diag_code_name(code));
+            fail_msg("%s has no page in docs/errors", diag_code_name(code));
     }
     assert_null(diag_page(&arena, "E9999"));
 }
