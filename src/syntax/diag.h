@@ -63,9 +63,6 @@ void diag_fix(Diagnostic *diagnostic, Span span, const char *replacement, const 
 // Ends with NULL.
 Diagnostic **diag_in_source_order(const Diagnostics *diags);
 
-// One line of UTF-8: U+FFFD stands for control characters and for bytes that are not UTF-8.
-const char *diag_printable(Arena *arena, const char *text);
-
 // Both render in source order. The JSON is {"diagnostics": [...], "errors": N}.
 void diag_render_text(const Diagnostics *diags, bool color, Text *out);
 void diag_render_json(const Diagnostics *diags, Text *out);
