@@ -1,7 +1,7 @@
 // Calls, the table of built-in functions, and the small ones. A call means the file's own function,
 // an imported one, a built-in one, one of std.math, or a kernel, in that order. Functions have
 // their own namespace, so a local named `sum` hides nothing.
-#include "sema/checker.h"
+#include "sema/builtin.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 // `print` and `assert`.
-#include "sema/checker.h"
+#include "sema/builtin.h"
 
 #include <ctype.h>
 

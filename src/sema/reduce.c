@@ -1,5 +1,5 @@
 // The built-in functions that work along an axis: reductions, `argmax`, `argmin` and `cumsum`.
-#include "sema/checker.h"
+#include "sema/builtin.h"
 
 Value check_tile_call(Sema *sema, const Node *call, const char *const *names, int count,
                       const Node **options) {

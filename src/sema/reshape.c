@@ -1,6 +1,6 @@
 // Splits an axis in two, and merges two into one. `split`, `halves`, `join` and `concat` are such a
 // reshape with an axis of length 2, whose positions are picked or stacked with `select`.
-#include "sema/checker.h"
+#include "sema/builtin.h"
 
 #include "support/checked.h"
 
