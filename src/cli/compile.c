@@ -5,7 +5,6 @@
 #include "report/report.h"
 #include "syntax/encoding.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // --profile: what each line of the source made the simulator do, as a table or as JSON.
 #include "cli/simulation.h"
 
-#include <jansson.h>
+#include "run/document.h"
+
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { PROFILE_VERSION = 1 };
@@ -125,12 +125,7 @@ Status deliver_report(const Request *request, const Program *program, const Prof
     VEC_FOR (profile, profiles)
         json_array_append_new(launches, profile_json(request->arena, profile));
     json_t *root = json_pack("{si so}", "version", PROFILE_VERSION, "launches", launches);
-    char *dumped = json_dumps(root, JSON_INDENT(2));
-    json_decref(root);
-    if (!dumped)
-        return fault("out of memory");
     Text out = {request->arena};
-    text_printf(&out, "%s\n", dumped);
-    free(dumped);
+    text_printf(&out, "%s\n", document_text(request->arena, root, JSON_INDENT(2)));
     return deliver("-", &out);
 }

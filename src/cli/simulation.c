@@ -137,12 +137,6 @@ void report_stats(const SimResult *result, Text *report) {
                     (unsigned long long)traffic->stored_sectors * SIM_SECTOR_BYTES);
 }
 
-static const char *position_string(Arena *arena, const Array *array, int64_t index) {
-    int64_t position[ARRAY_MAX_RANK];
-    position_of_index(index, array->shape, array->rank, position);
-    return shape_string(arena, position, array->rank);
-}
-
 void report_written(const Call *call, const PlaneEntries *entries, Text *report) {
     Arena *arena = report->arena;
     for (int start = 0, end = 0; start < entries->count; start = end) {

@@ -31,16 +31,12 @@ int64_t array_count(const Array *array) {
     return shape_count(array->shape, array->rank);
 }
 
-int64_t array_rows(const Array *array) {
-    return shape_count(array->shape, array->rank - 1);
-}
-
 int64_t array_row_bytes(const Array *array) {
     return ceil_div(size_mul(array_columns(array), array->format->bits), 8);
 }
 
 int64_t array_bytes(const Array *array) {
-    return size_mul(array_rows(array), array_row_bytes(array));
+    return size_mul(shape_count(array->shape, array->rank - 1), array_row_bytes(array));
 }
 
 // The start of the element's row; `*index` becomes its place there.
@@ -97,4 +93,10 @@ const char *shape_string(Arena *arena, const int64_t *shape, int rank) {
         text_printf(&text, "%s%lld", d ? ", " : "", (long long)shape[d]);
     text_printf(&text, "]");
     return text_string(&text);
+}
+
+const char *position_string(Arena *arena, const Array *array, int64_t index) {
+    int64_t position[ARRAY_MAX_RANK];
+    position_of_index(index, array->shape, array->rank, position);
+    return shape_string(arena, position, array->rank);
 }

@@ -25,7 +25,6 @@ Array array_slice(const Array *array, int64_t index);
 // These give SIZE_OVERFLOW for a shape that is too large. A row is the last dimension.
 int64_t array_count(const Array *array);
 int64_t array_bytes(const Array *array);
-int64_t array_rows(const Array *array);
 int64_t array_row_bytes(const Array *array);
 
 static inline int64_t array_columns(const Array *array) {
@@ -45,3 +44,5 @@ void position_of_index(int64_t index, const int64_t *shape, int rank, int64_t *p
 int64_t shape_count(const int64_t *shape, int rank);
 // "[96, 256]"
 const char *shape_string(Arena *arena, const int64_t *shape, int rank);
+// The same for the position of an element.
+const char *position_string(Arena *arena, const Array *array, int64_t index);

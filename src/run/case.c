@@ -35,12 +35,10 @@ static bool buffer_matches(Arena *arena, const SimBuffer *buffer, const CaseChec
                     format_count(arena, count));
         return true;
     }
-    int64_t position[ARRAY_MAX_RANK];
-    position_of_index(first, got.shape, got.rank, position);
     text_printf(report,
                 "error: %s: %s of %s elements differ; the first is %s%s = %s, expected %s\n",
                 buffer->name, format_count(arena, wrong), format_count(arena, count), buffer->name,
-                shape_string(arena, position, got.rank), element_string(arena, check, &got, first),
+                position_string(arena, &got, first), element_string(arena, check, &got, first),
                 element_string(arena, check, &check->expected, first));
     return false;
 }

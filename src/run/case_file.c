@@ -1,12 +1,12 @@
 // Turns case.json into a launch. Every mistake is reported with the key that holds it.
 #include "run/case_file.h"
 
+#include "run/document.h"
 #include "run/npy.h"
 #include "run/number.h"
 #include "support/text.h"
 #include "syntax/encoding.h"
 
-#include <jansson.h>
 #include <string.h>
 
 enum { MAX_JSON_BYTES = 16 << 20, MAX_PTX_BYTES = 256 << 20, MAX_BUFFERS = 4096 };
@@ -379,9 +379,8 @@ bool case_read_within(Arena *arena, const char *json_path, int64_t most_bytes, C
     const char *text = file_read_text(arena, json_path, MAX_JSON_BYTES, &length, error);
     if (!text)
         return false;
-    size_t mark = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t syntax;
-    json_t *root = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &syntax);
+    json_t *root = document_parse(text, length, JSON_REJECT_DUPLICATES, &syntax);
     if (!root) {
         *error =
             arena_printf(arena, "%s:%d:%d: %s", json_path, syntax.line, syntax.column, syntax.text);

@@ -88,3 +88,13 @@ const char *contents_mistaken(Contents contents) {
             return kinds[i].cause;
     return NULL;
 }
+
+const char *contents_listed(Arena *arena, const char *const *names, int count) {
+    enum { MAX_LISTED = 8 };
+    Text list = {arena};
+    for (int i = 0; i < count && i < MAX_LISTED; i++)
+        text_printf(&list, "%s'%s'", i ? ", " : "", names[i]);
+    if (count > MAX_LISTED)
+        text_printf(&list, " and %d more", count - MAX_LISTED);
+    return text_string(&list);
+}

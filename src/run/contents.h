@@ -21,3 +21,5 @@ void contents_close(Contents *contents);
 bool contents_start_with(Contents contents, const char *prefix);
 // What a file that is not in the wanted format looks like instead, as a cause of failure; or NULL.
 const char *contents_mistaken(Contents contents);
+// "'a', 'b' and 3 more": the names that a file holds, for a message.
+const char *contents_listed(Arena *arena, const char *const *names, int count);

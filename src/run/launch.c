@@ -43,7 +43,7 @@ void job_invent_addresses(Job *job) {
             placement->address = ++count * ADDRESS_SPACING + placement->offset;
 }
 
-const Placement *job_placement(const Job *job, const Param *param, int plane) {
+static const Placement *job_placement(const Job *job, const Param *param, int plane) {
     const Placement *placement = job->placements.items;
     while (placement->pointer->param != param || placement->pointer->plane != plane)
         placement++;

@@ -37,8 +37,6 @@ Job job_new(Arena *arena, const Interface *interface, const Call *call, RowLayou
 // For a device without an allocator: addresses so far apart that a stray access hits no plane.
 void job_invent_addresses(Job *job);
 
-const Placement *job_placement(const Job *job, const Param *param, int plane);
-
 // Needs the placements' addresses.
 bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, const char **error);
 

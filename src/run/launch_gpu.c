@@ -1,6 +1,5 @@
 #include "run/launch_gpu.h"
 
-#include "support/checked.h"
 #include "support/text.h"
 
 #include <stdlib.h>

@@ -1,12 +1,11 @@
 #include "run/launch_save.h"
 
+#include "run/document.h"
 #include "run/failure.h"
 #include "run/npy.h"
 #include "support/file.h"
 
 #include <errno.h>
-#include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -29,10 +28,8 @@ static void save_text(Saver *saver, const char *name, const char *text) {
 
 // Takes `root`.
 static void save_json(Saver *saver, const char *name, json_t *root) {
-    char *text = json_dumps(root, JSON_INDENT(1));
+    const char *text = document_text(saver->arena, root, JSON_INDENT(1));
     save_text(saver, name, arena_printf(saver->arena, "%s\n", text));
-    free(text);
-    json_decref(root);
 }
 
 // Returns the file's name.

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { POISON = 0xFF };
-
 // Row `row` of a placement, as an array of its own.
 static Array host_row(const Placement *placement, int64_t row) {
     const Array *array = placement->array;
@@ -17,7 +15,7 @@ static Array host_row(const Placement *placement, int64_t row) {
 }
 
 static uint8_t *new_image(Arena *arena, const Placement *placement) {
-    uint8_t *image = memset(arena_alloc(arena, placement->size, 1), POISON, placement->size);
+    uint8_t *image = memset(arena_alloc(arena, placement->size, 1), PADDING_BYTE, placement->size);
     for (int64_t row = 0; row < placement->rows; row++) {
         Array host = host_row(placement, row);
         if (placement->swizzled)

@@ -4,7 +4,9 @@
 #include "plan/interface.h"
 #include "run/tensor.h"
 
-// Padding is filled with 0xFF, and must stay so.
+// Padding is filled with this, and must stay so.
+enum { PADDING_BYTE = 0xFF };
+
 typedef enum RowLayout {
     ROWS_DEFAULT, // ROWS_ALIGNED for a kernel without a general entry, else ROWS_DENSE
     ROWS_DENSE,

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 // Small, because a tile touches a short piece of each of its rows.
-enum { PAGE_BYTES = 256, POISON = 0xFF };
+enum { PAGE_BYTES = 256 };
 
 struct SparsePlane {
     const Call *call;
@@ -83,7 +83,7 @@ static void fill_row(const SparsePlane *plane, int64_t row, int64_t first, int64
     int bits = placement->array->format->bits;
     int64_t start = first / bits * bits, first_place = start * 8 / bits;
     uint8_t bytes[PAGE_BYTES + 2 * 64];
-    memset(bytes, placement->swizzled ? POISON : 0, sizeof bytes);
+    memset(bytes, placement->swizzled ? PADDING_BYTE : 0, sizeof bytes);
     for (int64_t place = first_place; place * bits < end * 8; place++) {
         PlaneEntry entry = {placement->pointer->param, placement->role,
                             placement_entry(placement, (Slot){row, place})};
@@ -96,7 +96,7 @@ static void fill_row(const SparsePlane *plane, int64_t row, int64_t first, int64
 static void fill_page(const SparsePlane *plane, int64_t page) {
     const Placement *placement = plane->placement;
     int64_t first = page * PAGE_BYTES, end = min_i64(first + PAGE_BYTES, placement->size);
-    memset(plane->image + first, POISON, end - first);
+    memset(plane->image + first, PADDING_BYTE, end - first);
     for (int64_t row = first / placement->pitch; row * placement->pitch < end; row++) {
         int64_t from = max_i64(first - row * placement->pitch, 0);
         int64_t to = min_i64(end - row * placement->pitch, placement->row_bytes);

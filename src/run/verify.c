@@ -23,10 +23,8 @@ typedef struct Tally {
     double worst_error, worst_tolerance;
 } Tally;
 
-static const char *position_string(const Tally *tally, int64_t index) {
-    int64_t position[ARRAY_MAX_RANK];
-    position_of_index(index, tally->array->shape, tally->array->rank, position);
-    return shape_string(tally->details.arena, position, tally->array->rank);
+static const char *tally_position(const Tally *tally, int64_t index) {
+    return position_string(tally->details.arena, tally->array, index);
 }
 
 static void tally_add(Tally *tally, int64_t index, Check check) {
@@ -55,7 +53,7 @@ static void tally_add(Tally *tally, int64_t index, Check check) {
     if (check.is_right || ++tally->wrong > MAX_SHOWN)
         return;
     text_printf(&tally->details, "  %s%s is %.9g, expected %.9g", tally->name,
-                position_string(tally, index), check.got, check.wanted);
+                tally_position(tally, index), check.got, check.wanted);
     if (check.low < check.high)
         text_printf(&tally->details, " (from %.9g to %.9g)", check.low, check.high);
     text_printf(&tally->details, "\n");
@@ -64,12 +62,12 @@ static void tally_add(Tally *tally, int64_t index, Check check) {
 static void report_extremes(const Tally *tally, Text *report) {
     if (tally->wrong && tally->worst_error > 0)
         text_printf(report, "  worst: %s%s is %.9g, expected %.9g\n", tally->name,
-                    position_string(tally, tally->worst_index), tally->worst.got,
+                    tally_position(tally, tally->worst_index), tally->worst.got,
                     tally->worst.wanted);
     if (tally->nans)
         text_printf(report, "  first %sNaN: %s%s, expected %.9g; %s in all\n",
                     tally->first_nan.is_right ? "" : "wrong ", tally->name,
-                    position_string(tally, tally->first_nan_index),
+                    tally_position(tally, tally->first_nan_index),
                     isnan(tally->first_nan.wanted) ? NAN : tally->first_nan.wanted,
                     format_count(report->arena, tally->nans));
 }
@@ -90,7 +88,7 @@ static bool tally_report(const Tally *tally, const char *against, Text *report) 
                     tally->count - tally->unbounded == 1 ? "" : "s");
     if (tally->worst_error > 0)
         text_printf(report, "; worst error %.3g at %s, where %.3g is allowed", tally->worst_error,
-                    position_string(tally, tally->worst_index), tally->worst_tolerance);
+                    tally_position(tally, tally->worst_index), tally->worst_tolerance);
     else if (!tally->wrong)
         text_printf(report, ", exactly");
     if (tally->unbounded)

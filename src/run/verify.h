@@ -15,8 +15,7 @@ bool verify_entries(const Reference *reference, const Job *job, Text *report);
 
 // Checks each grid on its own: the reference starts from what the grid before really left, so
 // errors do not compound. After a grid, the tensors that it writes must be right and the rest
-// unchanged. Sets
-// `*error` if the reference cannot run.
+// unchanged. Sets `*error` if the reference cannot run.
 bool verify_history(const Call *inputs, const History *history, ReferenceOptions options,
                     Text *report, const char **error);
 

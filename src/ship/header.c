@@ -3,6 +3,7 @@
 #include "ship/c_text.h"
 #include "ship/header_tables.h"
 #include "support/checked.h"
+#include "support/hash.h"
 
 #include <string.h>
 
@@ -210,12 +211,9 @@ static void write_launch(const Spelling *spelling, Text *out) {
     write_template(spelling, launch_end, out);
 }
 
-// FNV-1a. It names include guards, which need only tell different texts apart.
+// It names include guards, which need only tell different texts apart.
 static unsigned long long fingerprint(const char *text) {
-    uint64_t hash = 0xCBF29CE484222325;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001B3;
-    return hash;
+    return hash_bytes(0, text, strlen(text));
 }
 
 static void write_runtime(Text *out) {

@@ -1,9 +1,7 @@
 #include "ship/manifest.h"
 
+#include "run/document.h"
 #include "run/tensor_map.h"
-
-#include <jansson.h>
-#include <stdlib.h>
 
 enum { MANIFEST_VERSION = 1 };
 
@@ -179,8 +177,5 @@ void manifest_write(const Shipments *shipments, Text *out) {
         json_array_append_new(kernels, describe_kernel(out->arena, shipment));
     json_t *document = json_pack("{ss si ss so}", "format", "tensorc-manifest", "version",
                                  MANIFEST_VERSION, "compiler", TENSORC_VERSION, "kernels", kernels);
-    char *text = json_dumps(document, JSON_INDENT(2));
-    text_printf(out, "%s\n", text);
-    free(text);
-    json_decref(document);
+    text_printf(out, "%s\n", document_text(out->arena, document, JSON_INDENT(2)));
 }

@@ -63,7 +63,8 @@ static int register_limit(const Workload *work) {
     return registers_for(work->warps + work->loading_warps, 1);
 }
 
-bool model_spills(const Workload *work) {
+// Whether what is live leaves a thread too few registers for the rest.
+static bool model_spills(const Workload *work) {
     return work->live_registers + FEWEST_SPARE_REGISTERS > register_limit(work);
 }
 

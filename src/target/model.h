@@ -41,8 +41,6 @@ typedef struct Multiplies {
 void workload_add_multiplies(Workload *work, const Target *target, Multiplies multiplies);
 void workload_add_loop(Workload *work, double steps, int stages);
 
-// Whether what is live leaves a thread too few registers for the rest.
-bool model_spills(const Workload *work);
 double model_seconds(const Target *target, const Workload *work);
 
 // The stages that a ring has unless the source says.

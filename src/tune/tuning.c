@@ -1,12 +1,12 @@
 #include "tune/tuning.h"
 
 #include "parser/parser.h"
+#include "run/document.h"
 #include "run/failure.h"
 #include "support/file.h"
 #include "support/hash.h"
 #include "tune/search.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 enum { TUNING_VERSION = 1, MAX_TUNING_BYTES = 1 << 20 };
@@ -76,10 +76,8 @@ void tuning_write(const Tuning *tuning, Text *out) {
         "sources", tuning->sources, "options", json_string_nocheck(tuning->options), "ranked_by",
         tuning->gpu ? "gpu" : "model", "gpu", tuning->gpu ? json_string(tuning->gpu) : NULL,
         "extents", extents, "extent", tuning->extent, "winners", winners);
-    char *text = json_dumps(document, JSON_INDENT(2) | JSON_REAL_PRECISION(5));
-    text_printf(out, "%s\n", text);
-    free(text);
-    json_decref(document);
+    text_printf(out, "%s\n",
+                document_text(out->arena, document, JSON_INDENT(2) | JSON_REAL_PRECISION(5)));
 }
 
 static const char *kept(Arena *arena, const char *text) {
@@ -149,16 +147,13 @@ static bool read_document(Arena *arena, json_t *document, Tuning *tuning, const 
 }
 
 bool tuning_read(Arena *arena, const char *path, Tuning *tuning, const char **error) {
-    static const char BOM[] = "\xEF\xBB\xBF";
     *tuning = (Tuning){path};
     size_t length;
     const char *text = file_read(arena, path, MAX_TUNING_BYTES, &length, error);
     if (!text)
         return false;
-    size_t skipped = strncmp(text, BOM, strlen(BOM)) == 0 ? strlen(BOM) : 0;
     json_error_t failure;
-    json_t *document =
-        json_loadb(text + skipped, length - skipped, JSON_REJECT_DUPLICATES, &failure);
+    json_t *document = document_parse(text, length, JSON_REJECT_DUPLICATES, &failure);
     if (!document)
         return FAIL(arena, error, "'%s' is not a result of `tensorc tune`: line %d: %s", path,
                     failure.line, failure.text);

@@ -1,13 +1,11 @@
 #include "run/files/checkpoint.h"
 
+#include "run/contents.h"
 #include "run/failure.h"
 #include "run/files/layer.h"
 #include "run/files/native.h"
-#include "support/text.h"
 
 #include <string.h>
-
-enum { MAX_LISTED = 8 };
 
 // What a library appends to a layer's name for each part. A layer follows the first row whose
 // values and scales are both there.
@@ -99,16 +97,10 @@ static bool find_only_layer(Arena *arena, const Store *store, const char *missin
         *name = found.items[0];
         return true;
     }
-    Text list = {arena};
-    for (int i = 0; i < found.count && i < MAX_LISTED; i++)
-        text_printf(&list, "%s'%s'", i ? ", " : "", found.items[i]);
-    if (found.count > MAX_LISTED)
-        text_printf(&list, " and %d more", found.count - MAX_LISTED);
+    const char *list = contents_listed(arena, found.items, found.count);
     if (missing)
-        return FAIL(arena, error, "the file has no tensor or layer '%s'; it has %s", missing,
-                    list.data);
-    return FAIL(arena, error, "the file has %s; name one, as in FILE:%s", list.data,
-                found.items[0]);
+        return FAIL(arena, error, "the file has no tensor or layer '%s'; it has %s", missing, list);
+    return FAIL(arena, error, "the file has %s; name one, as in FILE:%s", list, found.items[0]);
 }
 
 // `*name` may be a layer's, that with ".weight", or an array's; it becomes the layer's. An array

@@ -35,11 +35,9 @@ bool array_fit(Arena *arena, const Array *numbers, const Array *into, const char
         if (!format_is_integer(into->format)) {
             array_set_code(into, i, number_encode(into->format, array_value(numbers, i)));
         } else if (!fit_integer(numbers, into, i)) {
-            int64_t position[ARRAY_MAX_RANK];
-            position_of_index(i, into->shape, into->rank, position);
             return FAIL(arena, error, "%s cannot hold %.17g%s%s", into->format->name,
                         array_value(numbers, i), into->rank ? ", at " : "",
-                        into->rank ? shape_string(arena, position, into->rank) : "");
+                        into->rank ? position_string(arena, into, i) : "");
         }
     }
     return true;

@@ -1,8 +1,8 @@
 #include "run/files/native.h"
 
+#include "run/document.h"
 #include "run/failure.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char VERSION_KEY[] = "tensorc.format", VERSION[] = "1";
@@ -14,7 +14,7 @@ static json_t *json_of_sizes(const int64_t *sizes, int count) {
     return list;
 }
 
-static json_t *describe(const Tensor *tensor) {
+static json_t *describe(Arena *arena, const Tensor *tensor) {
     const TensorType *type = tensor->type;
     json_t *scales = json_array();
     for (const Scale *scale = type->scales; scale < type->scales + type->scale_count; scale++)
@@ -27,11 +27,7 @@ static json_t *describe(const Tensor *tensor) {
                       scale->zero_offset));
     json_t *description = json_pack("{s:s, s:o, s:o}", "element", type->element->name, "shape",
                                     json_of_sizes(tensor->shape, type->rank), "scales", scales);
-    char *text = json_dumps(description, JSON_COMPACT);
-    json_t *string = json_string(text);
-    free(text);
-    json_decref(description);
-    return string;
+    return json_string(document_text(arena, description, JSON_COMPACT));
 }
 
 static Array stored_plane(Arena *arena, const Tensor *tensor, PlaneRole role) {
@@ -53,7 +49,7 @@ bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, in
             VEC_PUSH(arena, &arrays, (NamedArray){named->name, tensor->arrays[PLANE_VALUES]});
             continue;
         }
-        json_object_set_new(metadata, named->name, describe(tensor));
+        json_object_set_new(metadata, named->name, describe(arena, tensor));
         for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++)
             if (tensor_has(tensor, role))
                 VEC_PUSH(arena, &arrays,

@@ -6,7 +6,6 @@
 #include "run/npy.h"
 #include "run/number.h"
 #include "support/checked.h"
-#include "support/text.h"
 
 #include <limits.h>
 #include <string.h>
@@ -14,7 +13,7 @@
 
 enum { END_BYTES = 22, LOCATOR_BYTES = 20, END64_BYTES = 56, ENTRY_BYTES = 46, HEADER_BYTES = 30 };
 enum { MAX_COMMENT_BYTES = 0xFFFF, EXTRA_ZIP64 = 1, FLAG_ENCRYPTED = 1, METHOD_STORED = 0 };
-enum { MAX_DEFLATE_RATIO = 1032, MAX_LISTED = 8 };
+enum { MAX_DEFLATE_RATIO = 1032 };
 
 static const char DAMAGED[] = "its zip directory is damaged";
 
@@ -111,14 +110,12 @@ static const char *choose_array(Arena *arena, const Members *members, const char
         if (name ? strcmp(chosen->name, name) == 0 : members->count == 1)
             return NULL;
     }
-    Text list = {arena};
-    for (int i = 0; i < members->count && i < MAX_LISTED; i++)
-        text_printf(&list, "%s'%s'", i ? ", " : "", members->items[i].name);
-    if (members->count > MAX_LISTED)
-        text_printf(&list, " and %d more", members->count - MAX_LISTED);
-    return name
-               ? arena_printf(arena, "it has no array '%s'; it has %s", name, list.data)
-               : arena_printf(arena, "it has %s; name one, as in FILE:%s", list.data, chosen->name);
+    const char **names = ARENA_ARRAY(arena, const char *, members->count);
+    for (int i = 0; i < members->count; i++)
+        names[i] = members->items[i].name;
+    const char *list = contents_listed(arena, names, members->count);
+    return name ? arena_printf(arena, "it has no array '%s'; it has %s", name, list)
+                : arena_printf(arena, "it has %s; name one, as in FILE:%s", list, chosen->name);
 }
 
 // Whether the stream fills `into` exactly. zlib counts in 32 bits, so it is fed in pieces.

@@ -2,6 +2,7 @@
 #include "run/files/safetensors.h"
 
 #include "run/contents.h"
+#include "run/document.h"
 #include "run/failure.h"
 #include "run/number.h"
 #include "support/checked.h"
@@ -9,7 +10,7 @@
 #include "support/text.h"
 #include "syntax/encoding.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -77,9 +78,8 @@ static bool open_index(Store *store, const char **error) {
     const char *text = file_read_text(store->arena, store->path, MAX_HEADER_BYTES, &length, error);
     if (!text)
         return false;
-    size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t problem;
-    store->index = json_loadb(text + mark, length - mark, 0, &problem);
+    store->index = document_parse(text, length, 0, &problem);
     if (!store->index)
         return FAIL(store->arena, error, "cannot read '%s': line %d: %s", store->path, problem.line,
                     problem.text);
@@ -240,18 +240,14 @@ bool safetensors_write(Arena *arena, const char *path, const NamedArray *arrays,
                 order[placed++] = &named->array;
             }
     bool names_fit = json_object_size(header) == (size_t)count + 1;
-    char *text = json_dumps(header, JSON_COMPACT);
-    json_decref(header);
-    if (!names_fit || !text) {
-        free(text);
+    const char *text = document_text(arena, header, JSON_COMPACT);
+    if (!names_fit)
         return FAIL(arena, error, "cannot write '%s': its names must be distinct and UTF-8", path);
-    }
     int64_t header_bytes = round_up((int64_t)strlen(text), LENGTH_BYTES);
     size_t size = (size_t)(LENGTH_BYTES + header_bytes + data_bytes);
     uint8_t *file = arena_alloc(arena, size + 1, 1), *at = file + LENGTH_BYTES;
     code_write(file, 0, 64, (uint64_t)header_bytes);
     at += snprintf((char *)at, (size_t)header_bytes + 1, "%-*s", (int)header_bytes, text);
-    free(text);
     for (int i = 0; i < placed; i++)
         at = mempcpy(at, order[i]->data, (size_t)array_bytes(order[i]));
     return file_write(arena, path, file, size, error);

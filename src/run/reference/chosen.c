@@ -66,9 +66,7 @@ static bool find_step(const Search *search, const Op *store, PlaneEntry entry, i
     position_of_index(entry.index, tensor->arrays[entry.role].shape, access->rank, position);
     for (int d = 0; d < access->rank; d++) {
         const Index *index = &access->indices[d];
-        const Window *window = index->window ? index->window
-                               : index->axis ? index->axis->window
-                                             : NULL;
+        const Window *window = index_window(index);
         if (window && !index->value)
             place_index(search, window, position[d], starts);
     }

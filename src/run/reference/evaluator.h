@@ -57,6 +57,11 @@ typedef struct Evaluator {
     Arena *results;      // outlives `arena`
 } Evaluator;
 
+// The window whose position an index adds to, or NULL.
+static inline const Window *index_window(const Index *index) {
+    return index->window || !index->axis ? index->window : index->axis->window;
+}
+
 // reference.c
 void evaluate_block(Evaluator *evaluator, const Block *block);
 Cell scalar_of(const Evaluator *evaluator, const Op *op);

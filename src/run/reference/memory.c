@@ -48,9 +48,7 @@ static bool walk_next(Walk *walk) {
     walk->inside = walk->certain = true;
     for (int d = 0; d < walk->op->access.rank; d++) {
         const Index *index = &walk->op->access.indices[d];
-        const Window *window = index->window ? index->window
-                               : index->axis ? index->axis->window
-                                             : NULL;
+        const Window *window = index_window(index);
         int64_t position = walk->places[d] < 0 ? 0 : walk->in_tile[walk->places[d]];
         if (window)
             position += window_step(walk->evaluator, window).start;
