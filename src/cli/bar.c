@@ -1,8 +1,7 @@
 // A progress bar, which is drawn again only when it has moved.
-#include "cli/tune.h"
+#include "cli/terminal.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,17 +9,12 @@ enum { BAR_WIDTH = 30, LINE_BYTES = 78 }; // so that it does not wrap
 
 static char shown[LINE_BYTES + 1];
 
-static bool is_watched(void) {
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && terminal && *terminal && strcmp(terminal, "dumb") != 0;
-}
-
 void bar_show(const char *label, int done, int total) {
     char bar[BAR_WIDTH + 1] = "", line[sizeof shown];
     memset(bar, '#', (size_t)((int64_t)done * BAR_WIDTH / total));
     snprintf(line, sizeof line, "%.24s [%-*s] %d%% of %d", label, BAR_WIDTH, bar,
              (int)((int64_t)done * 100 / total), total);
-    if (strcmp(line, shown) == 0 || !is_watched())
+    if (strcmp(line, shown) == 0 || !is_terminal(STDERR_FILENO))
         return;
     fprintf(stderr, "\r%s\033[K", line);
     memcpy(shown, line, sizeof shown);

@@ -9,7 +9,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 // What there is for one target.
 typedef struct Planned {
@@ -86,11 +85,6 @@ static bool make_manifest(Build *build, const Planned *planned, int count, Text 
     return true;
 }
 
-static const char *file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 // Each kernel gets code of its own, so that a program loads only those that it uses.
 static bool make_header(Build *build, const Planned *planned, int count, Text *out) {
     const Request *request = build->request;
@@ -126,18 +120,6 @@ static const OutputKind kinds[] = {
     [OUTPUT_HEADER] = {"h", make_header, true},
 };
 
-// From the last dot of the file's name, or else the path's end.
-static const char *extension_of(const char *path) {
-    const char *name = file_name(path), *dot = strrchr(name, '.');
-    return dot && dot > name ? dot : name + strlen(name);
-}
-
-const char *default_output(const Request *request, const char *extension) {
-    const char *name = file_name(request->file);
-    return arena_printf(request->arena, "%.*s.%s", (int)(extension_of(name) - name), name,
-                        extension);
-}
-
 // `target` is NULL unless each target has its own file.
 static const char *output_path(const Request *request, const char *target) {
     const char *path =
@@ -146,33 +128,6 @@ static const char *output_path(const Request *request, const char *target) {
     return target ? arena_printf(request->arena, "%.*s.%s%s", (int)(extension - path), path, target,
                                  extension)
                   : path;
-}
-
-static bool is_same_file(const char *path, const char *other_path) {
-    struct stat file, other;
-    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && S_ISREG(file.st_mode) &&
-           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
-}
-
-Status check_destinations(const Request *request, const Names *paths, const Program *program) {
-    Names inputs = {0};
-    VEC_FOR (source, &program->sources)
-        VEC_PUSH(request->arena, &inputs, (*source)->path);
-    VEC_FOR (tuning, &request->tunings)
-        VEC_PUSH(request->arena, &inputs, *tuning);
-    VEC_FOR (path, paths) {
-        if (request->depfile && strcmp(*path, request->depfile) == 0)
-            return misuse(request, "--depfile and -o both name '%s'", *path);
-        VEC_FOR (item, &inputs) {
-            const char *input = *item;
-            if (is_same_file(*path, input))
-                return misuse(request, "the output would replace '%s'; name another with -o",
-                              input);
-            if (request->depfile && is_same_file(request->depfile, input))
-                return misuse(request, "--depfile would replace '%s'", input);
-        }
-    }
-    return STATUS_SUCCESS;
 }
 
 static Status check_options(const Request *request, bool has_several_files) {

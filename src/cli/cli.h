@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/codegen.h"
+#include "run/files/files.h"
 #include "run/launch_gpu.h"
 #include "sema/sema.h"
 
@@ -94,6 +95,11 @@ Status options_parse(Request *request, int count, char *const *arguments);
 const char *setting_named(const Settings *settings, const char *name);
 // Reads a whole decimal number of at most `limit`.
 bool parse_count(const char *text, uint64_t limit, uint64_t *count);
+// Reads an option's number from 1 to `most`. `*count` stays as it is if `text` is NULL.
+Status read_count(const Request *request, const char *option, const char *text, int most,
+                  int *count);
+// Empty words are kept.
+Names split_words(Arena *arena, const char *text, char separator);
 
 // compile.c
 typedef struct Compilation {
@@ -102,6 +108,8 @@ typedef struct Compilation {
     Vec(const Plan *) plans;
 } Compilation;
 
+// NULL without --target.
+Status read_target(const Request *request, const Target **target);
 // Checks the file, and prints its diagnostics.
 Status compile(const Request *request, bool with_plans, Compilation *compilation);
 // Likewise, for a command that needs a kernel.
@@ -110,11 +118,21 @@ Status compile_some(const Request *request, bool with_plans, Compilation *compil
 Status compile_one(const Request *request, bool with_plan, Compilation *compilation);
 Status command_check(Request *request);
 
-// build.c, explain.c, fmt.c, lsp.c
+// build.c, explain.c, fmt.c, lsp.c, tune.c
 Status command_build(Request *request);
 Status command_explain(Request *request);
 Status command_fmt(Request *request);
 Status command_lsp(Request *request);
+Status command_tune(Request *request);
+
+// destinations.c
+const char *file_name(const char *path);
+// From the last dot of the file's name, or else the path's end.
+const char *extension_of(const char *path);
+// The file's stem with that extension, in the current folder.
+const char *default_output(const Request *request, const char *extension);
+// Refuses outputs that would replace an input.
+Status check_destinations(const Request *request, const Names *paths, const Program *program);
 
 // inputs.c
 // What NAME or NAME.PLANE stands for.
@@ -129,7 +147,20 @@ Status part_named(const Request *request, const Kernel *kernel, const char *opti
 // Gives the call its extents and tensors. Unless `needs_all`, parameters may be left without one.
 Status bind_inputs(const Request *request, bool needs_all, Call *call);
 
+// outputs.c
+// Both arrays have an item for each --out.
+typedef struct Outputs {
+    Part *parts;
+    Output *files;
+} Outputs;
+
+Status read_outputs(const Request *request, const Kernel *kernel, Outputs *outputs);
+Status write_outputs(const Request *request, const Outputs *outputs, const Call *call);
+Status command_convert(Request *request);
+
 // gpu.c
+enum { MAX_REPEATS = 10000 };
+
 // Also makes the GPU's target the request's, unless that has one.
 Status open_gpu(Request *request, Gpu *gpu);
 Status command_bench(Request *request);
@@ -139,7 +170,6 @@ Status command_bench(Request *request);
 void report_call(const Call *call, Text *report);
 void report_dispatch(const Dispatch *dispatch, Text *report);
 Status command_run(Request *request);
-Status command_convert(Request *request);
 
 // simulation.c
 Status command_sim(Request *request);

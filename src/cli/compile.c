@@ -43,16 +43,10 @@ static Status read_capacities(const Request *request, SemaOptions *options) {
     return STATUS_SUCCESS;
 }
 
-static Status read_sema_options(const Request *request, SemaOptions *options) {
-    *options = (SemaOptions){.aligned = request->aligned,
-                             .defines = ARENA_ARRAY(request->arena, Define, request->defines.count),
-                             .define_count = request->defines.count};
-    for (int i = 0; i < request->defines.count; i++)
-        options->defines[i] =
-            (Define){request->defines.items[i].name, request->defines.items[i].value};
-    options->target = request->target ? target_named(request->target) : NULL;
-    if (!request->target || options->target)
-        return read_capacities(request, options);
+Status read_target(const Request *request, const Target **target) {
+    *target = request->target ? target_named(request->target) : NULL;
+    if (!request->target || *target)
+        return STATUS_SUCCESS;
     Names names = {0};
     const char *with_suffix = arena_printf(request->arena, "%sa", request->target);
     if (target_named(with_suffix))
@@ -62,6 +56,17 @@ static Status read_sema_options(const Request *request, SemaOptions *options) {
         VEC_PUSH(request->arena, &names, targets[i].name);
     return misuse(request, "there is no target '%s'%s", request->target,
                   suggestion(request->arena, "", &names));
+}
+
+static Status read_sema_options(const Request *request, SemaOptions *options) {
+    *options = (SemaOptions){.aligned = request->aligned,
+                             .defines = ARENA_ARRAY(request->arena, Define, request->defines.count),
+                             .define_count = request->defines.count};
+    for (int i = 0; i < request->defines.count; i++)
+        options->defines[i] =
+            (Define){request->defines.items[i].name, request->defines.items[i].value};
+    Status status = read_target(request, &options->target);
+    return status == STATUS_SUCCESS ? read_capacities(request, options) : status;
 }
 
 // The tile program has folded its consts and types away, so their names are picked out of the text.

@@ -17,7 +17,7 @@ static Offer offer_for(Arena *arena, const char *placeholder, bool is_operand) {
         return (Offer){.extension = ".json"};
     if (strcmp(placeholder, "OUT") == 0 || strcmp(placeholder, "FILE") == 0)
         return (Offer){.extension = ""};
-    Names words = strchr(placeholder, '|') ? choice_words(arena, placeholder) : (Names){0};
+    Names words = strchr(placeholder, '|') ? split_words(arena, placeholder, '|') : (Names){0};
     for (int i = 0; strncmp(placeholder, "GPU", 3) == 0 && i < TARGET_COUNT; i++)
         VEC_PUSH(arena, &words, targets[i].name);
     if (strcmp(placeholder, "GPU,...") == 0)

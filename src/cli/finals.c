@@ -1,5 +1,6 @@
 // With a GPU, the finalists are timed as `bench` times them. Without one, the model's best wins
 // unless ptxas reports that it spills, which the model can only guess.
+#include "cli/terminal.h"
 #include "cli/tune.h"
 
 #include "ship/assemble.h"

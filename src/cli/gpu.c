@@ -1,5 +1,5 @@
 // What needs a GPU: picking its target, and the bench command.
-#include "cli/tune.h"
+#include "cli/cli.h"
 
 #include "run/launch_save.h"
 
@@ -76,16 +76,6 @@ static Status bench(const Request *request, Gpu *gpu, int repeats) {
     SaveOptions options = {request->describe, text_string(&ptx), compilation.program->target};
     return job_save(job, options, &(LaunchRecords){0}, &error) ? STATUS_SUCCESS
                                                                : fault("%s", error);
-}
-
-Status read_count(const Request *request, const char *option, const char *text, int most,
-                  int *count) {
-    uint64_t number = (uint64_t)*count;
-    if (text && (!parse_count(text, (uint64_t)most, &number) || !number))
-        return misuse(request, "%s takes a whole number from 1 to %d, not '%s'", option, most,
-                      text);
-    *count = (int)number;
-    return STATUS_SUCCESS;
 }
 
 Status command_bench(Request *request) {

@@ -3,7 +3,6 @@
 #include "cli/cli.h"
 
 #include "run/failure.h"
-#include "run/files/files.h"
 #include "run/number.h"
 #include "run/quantize.h"
 #include "run/random.h"

@@ -17,15 +17,9 @@ static void keep_freed_memory(void) {
 }
 
 Status command_lsp(Request *request) {
-    LspOptions options = {STDIN_FILENO, STDOUT_FILENO,
-                          request->target ? target_named(request->target) : NULL, TENSORC_VERSION};
-    if (request->target && !options.target) {
-        Names names = {0};
-        for (int i = 0; i < TARGET_COUNT; i++)
-            VEC_PUSH(request->arena, &names, targets[i].name);
-        return misuse(request, "there is no target '%s'%s", request->target,
-                      suggestion(request->arena, "", &names));
-    }
+    LspOptions options = {STDIN_FILENO, STDOUT_FILENO, NULL, TENSORC_VERSION};
+    if (read_target(request, &options.target) != STATUS_SUCCESS)
+        return STATUS_USAGE;
     if (isatty(STDIN_FILENO))
         fputs("tensorc: waiting for an editor's messages; see docs/editor.md\n", stderr);
     signal(SIGPIPE, SIG_IGN);

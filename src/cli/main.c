@@ -1,6 +1,5 @@
 // The table of commands, and the way to the one that is asked for.
 #include "cli/tables.h"
-#include "cli/tune.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -13,11 +13,15 @@
 
 enum { MAX_COMPARED_LENGTH = 63, MAX_LISTED = 12 };
 
+bool is_terminal(int descriptor) {
+    const char *terminal = getenv("TERM");
+    return isatty(descriptor) && terminal && *terminal && strcmp(terminal, "dumb") != 0;
+}
+
 // An empty NO_COLOR counts as unset, as its convention says.
 bool wants_color(int descriptor) {
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(descriptor) && !(refusal && *refusal) && terminal && *terminal &&
-           strcmp(terminal, "dumb") != 0;
+    const char *refusal = getenv("NO_COLOR");
+    return is_terminal(descriptor) && !(refusal && *refusal);
 }
 
 void show_diagnostics(const Diagnostics *diags) {

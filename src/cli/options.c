@@ -76,13 +76,11 @@ const Option *option_from(const Option *option, const Command *command) {
     return option;
 }
 
-Names choice_words(Arena *arena, const char *choices) {
+Names split_words(Arena *arena, const char *text, char separator) {
     Names words = {0};
-    for (const char *at = choices; *at; at += *at == '|') {
-        size_t length = strcspn(at, "|");
-        VEC_PUSH(arena, &words, arena_strndup(arena, at, length));
-        at += length;
-    }
+    char *rest = arena_printf(arena, "%s", text);
+    for (const char *word; (word = strsep(&rest, (char[]){separator, '\0'}));)
+        VEC_PUSH(arena, &words, word);
     return words;
 }
 
@@ -99,9 +97,19 @@ bool parse_count(const char *text, uint64_t limit, uint64_t *count) {
     return *text && text[strspn(text, "0123456789")] == '\0' && errno == 0 && *count <= limit;
 }
 
+Status read_count(const Request *request, const char *option, const char *text, int most,
+                  int *count) {
+    uint64_t number = (uint64_t)*count;
+    if (text && (!parse_count(text, (uint64_t)most, &number) || !number))
+        return misuse(request, "%s takes a whole number from 1 to %d, not '%s'", option, most,
+                      text);
+    *count = (int)number;
+    return STATUS_SUCCESS;
+}
+
 Status choose(const Request *request, const char *what, const char *choices, const char *value,
               int *choice) {
-    Names words = choice_words(request->arena, choices);
+    Names words = split_words(request->arena, choices, '|');
     for (*choice = 1; *choice <= words.count; ++*choice)
         if (strcmp(words.items[*choice - 1], value) == 0)
             return STATUS_SUCCESS;
@@ -123,11 +131,11 @@ static Status add_setting(const Request *request, const Option *option, const ch
 
 static Status add_words(const Request *request, const Option *option, const char *text,
                         Names *words) {
-    for (const char *at = text, *end = NULL; !end || *end; at = end + 1) {
-        end = at + strcspn(at, ",");
-        if (end == at)
+    Names given = split_words(request->arena, text, ',');
+    VEC_FOR (word, &given) {
+        if (!**word)
             return misuse(request, "%s takes %s, not '%s'", option->name, option->value, text);
-        VEC_PUSH(request->arena, words, arena_strndup(request->arena, at, (size_t)(end - at)));
+        VEC_PUSH(request->arena, words, *word);
     }
     return STATUS_SUCCESS;
 }

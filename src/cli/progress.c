@@ -1,9 +1,9 @@
 // A thread of its own draws the line, so that it moves however long one block takes.
-#include "cli/simulation.h"
+#include "cli/terminal.h"
+
+#include "support/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -50,9 +50,8 @@ static void *tick(void *argument) {
 }
 
 SimProgress *meter_start(Meter *meter, const char *label) {
-    const char *terminal = getenv("TERM");
     *meter = (Meter){label, .lock = PTHREAD_MUTEX_INITIALIZER, .stopped = PTHREAD_COND_INITIALIZER};
-    if (!isatty(STDERR_FILENO) || !terminal || !*terminal || strcmp(terminal, "dumb") == 0)
+    if (!is_terminal(STDERR_FILENO))
         return NULL;
     meter->is_running = true;
     if (pthread_create(&meter->thread, NULL, tick, meter) != 0)

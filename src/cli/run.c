@@ -1,7 +1,7 @@
-// The commands that handle data: run and convert.
+// The run command.
 #include "cli/simulation.h"
+#include "cli/terminal.h"
 
-#include "run/files/files.h"
 #include "run/launch_save.h"
 #include "run/verify.h"
 #include "support/file.h"
@@ -16,9 +16,8 @@ typedef struct Run {
     Gpu gpu; // for --on gpu
     Compilation compilation;
     Call inputs, results;
-    History history;    // only for --verify of several launches
-    Part *output_parts; // for each --out
-    Output *outputs;
+    History history; // only for --verify of several launches
+    Outputs outputs;
     Tensor *expected;        // by parameter; it has a type if --expect names the parameter
     Reference references[2]; // once evaluated, without and with `cover_unrounded`
     SimOptions simulation;
@@ -27,45 +26,6 @@ typedef struct Run {
     LaunchRecords records;
     Text report;
 } Run;
-
-static Status read_outputs(Run *run) {
-    const Request *request = run->request;
-    run->output_parts = ARENA_ARRAY(request->arena, Part, request->outputs.count);
-    run->outputs = ARENA_ARRAY(request->arena, Output, request->outputs.count);
-    for (int i = 0; i < request->outputs.count; i++) {
-        Setting setting = request->outputs.items[i];
-        if (part_named(request, run->inputs.kernel, "--out", setting.name, &run->output_parts[i]))
-            return STATUS_USAGE;
-        if (request->command->bit == COMMAND_CONVERT && !run->output_parts[i].param->is_tensor)
-            return misuse(request, "--out: '%s' is not a tensor", setting.name);
-        // A plane on its own must not be named like one of a whole tensor.
-        char *name = arena_printf(request->arena, "%s", setting.name), *dot = strchr(name, '.');
-        if (dot)
-            *dot = '_';
-        run->outputs[i].named.name = name;
-        if (!output_place(request->arena, setting.value, &run->outputs[i]))
-            return misuse(request, "--out writes FILE.npy or FILE.safetensors[:NAME], not '%s'",
-                          setting.value);
-    }
-    return STATUS_SUCCESS;
-}
-
-static Status write_outputs(const Run *run, const Call *call) {
-    const Request *request = run->request;
-    for (int i = 0; i < request->outputs.count; i++) {
-        Part part = run->output_parts[i];
-        const Tensor *tensor = &call->tensors[part.param->index];
-        if (!tensor->type)
-            return misuse(request, "'%s' has no value; give it with --in %s=FILE", part.param->name,
-                          part.param->name);
-        run->outputs[i].named.tensor =
-            part.is_plane ? tensor_of_array(request->arena, &tensor->arrays[part.role]) : *tensor;
-    }
-    const char *error;
-    return outputs_write(request->arena, run->outputs, request->outputs.count, &error)
-               ? STATUS_SUCCESS
-               : fault("%s", error);
-}
 
 static Status read_expectation(const Run *run, Setting setting) {
     Arena *arena = run->request->arena;
@@ -295,33 +255,42 @@ static void report_first_values(Run *run) {
     }
 }
 
-static Status prepare(Run *run, bool with_plan, bool needs_all_inputs) {
+static Status prepare(Run *run, bool with_plan) {
     const Request *request = run->request;
     Status status = compile_one(request, with_plan, &run->compilation);
     if (status != STATUS_SUCCESS)
         return status;
     run->inputs = call_new(request->arena, run->compilation.kernels.items[0]);
     run->expected = ARENA_ARRAY(request->arena, Tensor, run->inputs.kernel->params.count);
-    status = read_outputs(run);
+    status = read_outputs(request, run->inputs.kernel, &run->outputs);
     if (status == STATUS_SUCCESS && request->blocks)
         status = make_sparse(request, &run->inputs, &run->sparse);
     if (status == STATUS_SUCCESS)
-        status = bind_inputs(request, needs_all_inputs, &run->inputs);
+        status = bind_inputs(request, true, &run->inputs);
     for (int i = 0; i < request->expectations.count && status == STATUS_SUCCESS; i++)
         status = read_expectation(run, request->expectations.items[i]);
     return status;
 }
 
+static Status deliver_run(Run *run) {
+    Profiles profiles = {0};
+    VEC_FOR (record, &run->records)
+        if (record->dispatch.entry)
+            VEC_PUSH(run->request->arena, &profiles,
+                     (Profile){record->dispatch.entry->name, &record->result});
+    return deliver_report(run->request, run->compilation.program, &profiles, &run->report);
+}
+
 static Status run_and_report(Run *run) {
     const Request *request = run->request;
     bool is_compiled = request->on != ON_REFERENCE;
-    Status status = prepare(run, is_compiled, true);
+    Status status = prepare(run, is_compiled);
     if (status != STATUS_SUCCESS)
         return status;
     report_call(&run->inputs, &run->report);
     status = is_compiled ? execute(run) : evaluate(run);
     if (status == STATUS_SUCCESS)
-        status = write_outputs(run, &run->results);
+        status = write_outputs(request, &run->outputs, &run->results);
     if (status != STATUS_SUCCESS)
         return status;
     if (request->verify && verify(run) != STATUS_SUCCESS)
@@ -331,15 +300,7 @@ static Status run_and_report(Run *run) {
     if (!request->verify && !request->expectations.count && !request->outputs.count &&
         !request->blocks && !request->profile)
         report_first_values(run);
-    Profiles profiles = {0};
-    VEC_FOR (record, &run->records)
-        if (record->dispatch.entry)
-            VEC_PUSH(request->arena, &profiles,
-                     (Profile){record->dispatch.entry->name, &record->result});
-    return deliver_report(request, run->compilation.program, &profiles, &run->report) ==
-                   STATUS_SUCCESS
-               ? status
-               : STATUS_FAULT;
+    return deliver_run(run) == STATUS_SUCCESS ? status : STATUS_FAULT;
 }
 
 static Status check_options(const Request *request) {
@@ -375,12 +336,4 @@ Status command_run(Request *request) {
     gpu_close(&run.gpu);
     sparse_free(&run.sparse);
     return status;
-}
-
-Status command_convert(Request *request) {
-    if (request->outputs.count == 0)
-        return misuse(request, "there is nothing to write; add --out NAME=FILE.safetensors");
-    Run run = {request};
-    Status status = prepare(&run, false, false);
-    return status == STATUS_SUCCESS ? write_outputs(&run, &run.inputs) : status;
 }

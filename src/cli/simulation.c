@@ -1,5 +1,6 @@
 // The simulator's options and counts, and the sim command.
 #include "cli/simulation.h"
+#include "cli/terminal.h"
 
 #include "run/case.h"
 

@@ -1,10 +1,8 @@
-// What `run` and `sim` share: the simulator's options, its reports, and the line of progress.
+// What `run` and `sim` share: the simulator's options and its reports.
 #pragma once
 
 #include "cli/cli.h"
 #include "run/sparse.h"
-
-#include <pthread.h>
 
 // simulation.c
 Status read_sim_options(const Request *request, SimOptions *options);
@@ -29,18 +27,3 @@ typedef Vec(Profile) Profiles;
 // Prints the report, and the profiles if they were asked for. `program` may be NULL.
 Status deliver_report(const Request *request, const Program *program, const Profiles *profiles,
                       Text *report);
-
-// progress.c. While long work goes on, one line on the terminal says how far it is.
-typedef struct Meter {
-    const char *label;
-    SimProgress progress;
-    bool is_running;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t stopped;
-} Meter;
-
-// Returns NULL, and shows nothing, unless standard error is a terminal.
-SimProgress *meter_start(Meter *meter, const char *label);
-// Erases the line.
-void meter_stop(Meter *meter);

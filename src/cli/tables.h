@@ -34,9 +34,7 @@ extern const Option options[];
 // options.c
 // The first option from this one on that the command takes, or the table's end.
 const Option *option_from(const Option *option, const Command *command);
-// Of "a|b|c".
-Names choice_words(Arena *arena, const char *choices);
-// Sets `*choice` to the place of `value` among them, from 1.
+// Sets `*choice` to the place of `value` among `choices`, such as "a|b|c", from 1.
 Status choose(const Request *request, const char *what, const char *choices, const char *value,
               int *choice);
 

@@ -1,5 +1,6 @@
 // The tune command: it sets up the search, has the finalists judged, and writes the result.
 #include "cli/tune.h"
+#include "cli/terminal.h"
 
 #include "target/gpu.h"
 
@@ -26,15 +27,6 @@ typedef struct Tuner {
     const char *no_gpu;        // why the model ranks, unless it was asked to
     Text stated;               // the clauses that only --try would search
 } Tuner;
-
-static Names split_list(Arena *arena, const char *text) {
-    Names words = {0};
-    for (const char *at = text, *end = NULL; !end || *end; at = end + 1) {
-        end = at + strcspn(at, ",");
-        VEC_PUSH(arena, &words, arena_strndup(arena, at, (size_t)(end - at)));
-    }
-    return words;
-}
 
 // A GPU ranks if it is there, and runs the target.
 static Status choose_judge(Tuner *tuner) {
@@ -109,7 +101,7 @@ static Status read_sizes(Tuner *tuner) {
     tuner->search.size_count = 1;
     for (int i = 0; i < request->extents.count && status == STATUS_SUCCESS; i++) {
         const Setting *setting = &request->extents.items[i];
-        Names words = split_list(request->arena, setting->value);
+        Names words = split_words(request->arena, setting->value, ',');
         if (words.count > 1)
             status = read_list_of_sizes(tuner, setting, &words);
         else
@@ -139,7 +131,7 @@ static Status check_value(const Tuner *tuner, const Knob *knob, const char *valu
 
 static Status apply_try(const Tuner *tuner, const Setting *setting, Knobs *knobs) {
     const Request *request = tuner->request;
-    Names words = split_list(request->arena, setting->value), names = {0};
+    Names words = split_words(request->arena, setting->value, ','), names = {0};
     if (setting_named(&request->defines, setting->name))
         return misuse(request, "--try %s: -D has already fixed it", setting->name);
     if (words.count > MOST_KNOB_VALUES)

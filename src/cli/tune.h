@@ -1,18 +1,9 @@
-// The tune command, and what it shares with build and bench.
+// What the tune command shares with build, and its second round.
 #pragma once
 
 #include "cli/cli.h"
 #include "tune/search.h"
 #include "tune/tuning.h"
-
-// tune.c
-Status command_tune(Request *request);
-
-// build.c
-// The file's stem with that extension, in the current folder.
-const char *default_output(const Request *request, const char *extension);
-// Refuses outputs that would replace an input.
-Status check_destinations(const Request *request, const Names *paths, const Program *program);
 
 // tuned.c
 typedef Vec(Tuning) Tunings;
@@ -52,13 +43,3 @@ typedef struct Verdict {
 } Verdict;
 
 Status finals_judge(Finals *finals, int size, Verdict *verdict);
-
-// bar.c. The progress bar draws on standard error, and only if that is a terminal.
-void bar_show(const char *label, int done, int total);
-void bar_clear(void);
-
-// gpu.c
-enum { MAX_REPEATS = 10000 };
-// Reads an option's number from 1 to `most`. `*count` stays as it is if `text` is NULL.
-Status read_count(const Request *request, const char *option, const char *text, int most,
-                  int *count);

@@ -16,6 +16,7 @@ import pytest
         ("check scale.tsr --targt sm_80", "did you mean '--target'?"),
         ("check scale.tsr --target", "--target needs a value"),
         ("check scale.tsr --target sm_120", "did you mean 'sm_120a'?"),
+        ("lsp --target sm_120", "did you mean 'sm_120a'?"),
         ("check scale.tsr --target h100", "choose from sm_80, sm_86"),
         ("check scale.tsr --aligned=yes", "takes no value"),
         ("check scale.tsr --verify", "does not take --verify"),
