@@ -1,6 +1,8 @@
 // Where build, explain and tune write, and what they must not write over.
 #include "cli/cli.h"
 
+#include "support/file.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -33,7 +35,8 @@ Status check_destinations(const Request *request, const Names *paths, const Prog
     VEC_FOR (tuning, &request->tunings)
         VEC_PUSH(request->arena, &inputs, *tuning);
     VEC_FOR (path, paths) {
-        if (request->depfile && strcmp(*path, request->depfile) == 0)
+        if (request->depfile && strcmp(file_identity(request->arena, *path),
+                                       file_identity(request->arena, request->depfile)) == 0)
             return misuse(request, "--depfile and -o both name '%s'", *path);
         VEC_FOR (item, &inputs) {
             const char *input = *item;

@@ -75,6 +75,8 @@ Status command_explain(Request *request) {
     Compilation compilation;
     Text text = {request->arena}, log = {request->arena};
     Status status = compile(request, true, &compilation);
+    if (status == STATUS_SUCCESS && request->output)
+        status = check_destinations(request, &(Names){&request->output, 1}, compilation.program);
     if (status == STATUS_SUCCESS && request->assemble && compilation.plans.count > 0)
         status = ask_ptxas(request, &compilation, &log);
     if (status != STATUS_SUCCESS)

@@ -28,7 +28,9 @@ Status read_outputs(const Request *request, const Kernel *kernel, Outputs *outpu
         if (read_output(request, kernel, request->outputs.items[i], &outputs->parts[i],
                         &outputs->files[i]))
             return STATUS_USAGE;
-    return STATUS_SUCCESS;
+    const char *error;
+    return outputs_group(request->arena, outputs->files, count, &error) ? STATUS_SUCCESS
+                                                                        : fault("%s", error);
 }
 
 Status write_outputs(const Request *request, const Outputs *outputs, const Call *call) {

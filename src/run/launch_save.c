@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct Saver {
     Arena *arena;
@@ -190,6 +191,7 @@ bool job_save(Job job, SaveOptions options, LaunchRecords *records, const char *
         return FAIL(arena, error, "cannot create '%s': %s", options.folder, strerror(errno));
     job_invent_addresses(&job);
     Saver saver = {arena, job, options, ARENA_ARRAY(arena, const char *, job.placements.count)};
+    unlink(path_of(&saver, "call.json")); // or a failure would leave it to vouch for a mixture
     for (int i = 0; i < job.placements.count; i++)
         if (job.placements.items[i].image)
             saver.files[i] = save_image(&saver, &job.placements.items[i], "");

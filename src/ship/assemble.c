@@ -11,6 +11,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,7 +29,8 @@ typedef Vec(const char *) Words;
 
 // The absolute path of an executable file, or NULL.
 static const char *executable_at(Arena *arena, const char *path) {
-    if (access(path, X_OK) != 0)
+    struct stat status;
+    if (stat(path, &status) != 0 || S_ISDIR(status.st_mode) || access(path, X_OK) != 0)
         return NULL;
     char *folder = path[0] == '/' ? NULL : getcwd(NULL, 0);
     const char *absolute = folder ? arena_printf(arena, "%s/%s", folder, path) : path;

@@ -62,6 +62,25 @@ def test_files_give_the_extents_and_take_the_results(folder, on):
     assert (numbers(entries["result"]) == y).all() and (numbers(entries["x"]) == X).all()
 
 
+def test_two_paths_to_one_file_share_it(folder):
+    folder.tensorc(*GIVEN, "--out", "x=all.safetensors", "--out", "y=./all.safetensors")
+    assert set(read_safetensors(folder / "all.safetensors")[0]) == {"x", "y"}
+
+
+@pytest.mark.parametrize("place", ["a.npy", "a.safetensors:same"])
+def test_outputs_that_clash_are_refused_before_any_is_written(folder, place):
+    outputs = ["--out", "y=first.npy", "--out", f"x={place}", "--out", f"y=./{place}"]
+    assert "two outputs" in folder.refuses(*GIVEN, *outputs)
+    assert not (folder / "first.npy").exists()
+
+
+def test_a_failed_save_does_not_pass_for_the_earlier_one(folder):
+    folder.tensorc(*GIVEN, "--save-case", "saved")
+    assert (folder / "saved/call.json").exists()
+    assert "needs 'x" in folder.refuses(*GIVEN, "--save-case=saved", "--aligned", "--layout=dense")
+    assert not (folder / "saved/call.json").exists()
+
+
 def test_expect_passes_unrounded_truth_and_fails_one_wrong_element(folder):
     np.save(folder / "right.npy", PRODUCT)
     done = folder.tensorc(*GIVEN, "--expect", "y=right.npy")

@@ -31,6 +31,8 @@ import pytest
         ("check scale.tsr --capacity global=0", "'0' is not a size"),
         ("build scale.tsr --emit sass", "choose from ptx, mlir, llvm"),
         ("build scale.tsr -o ./scale.tsr", "would replace 'scale.tsr'"),
+        ("explain scale.tsr -o ./scale.tsr", "would replace 'scale.tsr'"),
+        ("build scale.tsr -o a.ptx --depfile ./a.ptx", "both name 'a.ptx'"),
         ("explain E0000", "no diagnostic has the code E0000"),
     ],
 )
@@ -112,3 +114,8 @@ def test_kernel_picks_one_of_several(folder):
     assert "choose from scale, linear" in folder.refuses("run", "both.tsr", "--random", status=2)
     ptx = folder.tensorc("both.tsr", "--kernel", "scale", "-o", "-").stdout
     assert ".entry scale" in ptx and ".entry linear" not in ptx
+
+
+def test_a_folder_is_not_taken_for_the_assembler(folder):
+    (folder / "ptxas").mkdir()
+    assert "is not a program" in folder.refuses("scale.tsr", "--emit=cubin", "--ptxas=./ptxas")

@@ -4,6 +4,7 @@
 #include "run/files/checkpoint.h"
 #include "run/files/npz.h"
 #include "run/npy.h"
+#include "support/file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -152,6 +153,26 @@ bool output_place(Arena *arena, const char *place, Output *output) {
     return colon[1] != '\0';
 }
 
+bool outputs_group(Arena *arena, Output *outputs, int count, const char **error) {
+    const char **files = ARENA_ARRAY(arena, const char *, count);
+    for (int i = 0; i < count; i++) {
+        Output *output = &outputs[i];
+        files[i] = file_identity(arena, output->path);
+        for (int earlier = i - 1; earlier >= 0; earlier--) {
+            if (strcmp(files[earlier], files[i]) != 0)
+                continue;
+            output->joins = &outputs[earlier];
+            if (ends_with(output->path, ".npy") || ends_with(output->joins->path, ".npy"))
+                return FAIL(arena, error, "'%s' is named for two outputs, and holds only one",
+                            output->path);
+            if (strcmp(output->named.name, output->joins->named.name) == 0)
+                return FAIL(arena, error, "'%s' would hold two outputs named '%s'", output->path,
+                            output->named.name);
+        }
+    }
+    return true;
+}
+
 static bool write_npy(Arena *arena, const char *path, const Tensor *tensor, const char **error) {
     Array array = tensor->type->scale_count == 0 && tensor->type->element->npy
                       ? tensor->arrays[PLANE_VALUES]
@@ -162,20 +183,15 @@ static bool write_npy(Arena *arena, const char *path, const Tensor *tensor, cons
 bool outputs_write(Arena *arena, const Output *outputs, int count, const char **error) {
     for (int i = 0; i < count; i++) {
         const char *path = outputs[i].path;
-        Vec(NamedTensor) tensors = {0};
-        int first = i;
-        for (int other = 0; other < count; other++)
-            if (strcmp(outputs[other].path, path) == 0) {
-                first = other < first ? other : first;
-                VEC_PUSH(arena, &tensors, outputs[other].named);
-            }
-        if (first < i)
+        if (outputs[i].joins)
             continue;
-        bool is_npy = ends_with(path, ".npy");
-        if (is_npy && tensors.count > 1)
-            return FAIL(arena, error, "'%s' is named for two outputs, and holds only one", path);
-        if (is_npy ? !write_npy(arena, path, &outputs[i].named.tensor, error)
-                   : !native_write(arena, path, tensors.items, tensors.count, error))
+        Vec(NamedTensor) tensors = {0};
+        for (const Output *other = &outputs[i]; other < outputs + count; other++)
+            if (other == &outputs[i] || other->joins == &outputs[i])
+                VEC_PUSH(arena, &tensors, other->named);
+        if (ends_with(path, ".npy")
+                ? !write_npy(arena, path, &outputs[i].named.tensor, error)
+                : !native_write(arena, path, tensors.items, tensors.count, error))
             return false;
     }
     return true;

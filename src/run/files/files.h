@@ -19,12 +19,17 @@ Tensor tensor_of_array(Arena *arena, const Array *array);
 typedef struct Output {
     const char *path;
     NamedTensor named;
+    const struct Output *joins; // the first output in the same file, unless this is it
 } Output;
 
 // Splits FILE.npy, FILE.safetensors or FILE.safetensors:NAME into the output's path and name, which
 // otherwise stays as it is. Returns false for anything else.
 bool output_place(Arena *arena, const char *place, Output *output);
 
-// Outputs with the same .safetensors path share that file. An .npy file holds a tensor whose type
-// NumPy lacks as its meaning, in f32.
+// Finds the outputs whose paths lead to one file, and fails if it cannot hold them all. It needs no
+// tensors yet.
+bool outputs_group(Arena *arena, Output *outputs, int count, const char **error);
+
+// Writes grouped outputs. An .npy file holds a tensor whose type NumPy lacks as its meaning, in
+// f32.
 bool outputs_write(Arena *arena, const Output *outputs, int count, const char **error);
