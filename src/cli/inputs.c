@@ -6,10 +6,14 @@
 #include "run/number.h"
 #include "run/quantize.h"
 #include "run/random.h"
+#include "support/checked.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+// For a tensor that is sparse or only described. It is more than any GPU has.
+#define MAX_OUTLINE_BYTES (INT64_C(1) << 38)
 
 // What --in says about one parameter.
 typedef struct Sources {
@@ -19,6 +23,7 @@ typedef struct Sources {
 typedef struct Binder {
     const Request *request;
     Call *call;
+    bool needs_all;
     Sources *sources; // by parameter
     uint64_t seed;
     const char *error;
@@ -191,6 +196,32 @@ static bool is_mentioned(const Sources *sources) {
     return mentioned;
 }
 
+// Whether the tensor gets a shape and no data.
+static bool stays_outline(const Binder *binder, const Param *param) {
+    return (binder->request->describe || binder->request->blocks) && param->is_tensor &&
+           !is_mentioned(&binder->sources[param->index]);
+}
+
+static Status check_room(Binder *binder, const Param *param) {
+    Arena *arena = binder->request->arena;
+    int64_t shape[MAX_RANK], bytes = 0;
+    if (!call_shape_of(arena, binder->call, param, shape, &binder->error))
+        return fault("%s", binder->error);
+    Tensor outline = tensor_outline(&param->type, shape);
+    for (PlaneRole role = 0; role <= PLANE_TENSOR_SCALE; role++)
+        if (tensor_has(&outline, role))
+            bytes = max_i64(bytes, array_bytes(&outline.arrays[role]));
+    const char *size = shape_string(arena, shape, param->type.rank);
+    if (stays_outline(binder, param) && bytes > MAX_OUTLINE_BYTES)
+        return fault("'%s' is %s, and a %s tensor may have at most %s", param->name, size,
+                     binder->request->blocks ? "sparse" : "described",
+                     format_bytes(arena, MAX_OUTLINE_BYTES));
+    if (!stays_outline(binder, param) && bytes > host_memory())
+        return fault("'%s' is %s, which is more than this machine's %s of memory", param->name,
+                     size, format_bytes(arena, host_memory()));
+    return STATUS_SUCCESS;
+}
+
 static Status bind_rest(Binder *binder, const Param *param) {
     Arena *arena = binder->request->arena;
     const Sources *sources = &binder->sources[param->index];
@@ -201,8 +232,7 @@ static Status bind_rest(Binder *binder, const Param *param) {
     if (sources->whole && !tensor->arrays[PLANE_VALUES].data) {
         if (bind_whole(binder, param, shape) != STATUS_SUCCESS)
             return STATUS_FAULT;
-    } else if ((binder->request->describe || binder->request->blocks) && param->is_tensor &&
-               !is_mentioned(sources)) {
+    } else if (stays_outline(binder, param)) {
         *tensor = tensor_outline(&param->type, shape);
     } else if (!sources->whole) {
         *tensor = binder->request->random && !param->is_mut
@@ -216,7 +246,7 @@ static Status bind_rest(Binder *binder, const Param *param) {
     return STATUS_SUCCESS;
 }
 
-static Status check_given(const Binder *binder, const Param *param) {
+static Status check_given(Binder *binder, const Param *param) {
     const Request *request = binder->request;
     const Sources *sources = &binder->sources[param->index];
     const char *otherwise = request->command->bit != COMMAND_CONVERT ? ", or add --random" : "";
@@ -297,21 +327,30 @@ static Status settle_extents(Binder *binder, bool may_choose) {
                                                                     : fault("%s", binder->error);
 }
 
+// Takes one step for each parameter that is to get a value.
+static Status for_each_bound(Binder *binder, Status (*step)(Binder *, const Param *)) {
+    VEC_FOR (param, &binder->call->kernel->params) {
+        bool is_bound = binder->needs_all || is_mentioned(&binder->sources[(*param)->index]);
+        Status status = is_bound ? step(binder, *param) : STATUS_SUCCESS;
+        if (status != STATUS_SUCCESS)
+            return status;
+    }
+    return STATUS_SUCCESS;
+}
+
 Status bind_inputs(const Request *request, bool needs_all, Call *call) {
-    const Kernel *kernel = call->kernel;
-    Binder binder = {request, call, ARENA_ARRAY(request->arena, Sources, kernel->params.count)};
+    Binder binder = {request, call, needs_all,
+                     ARENA_ARRAY(request->arena, Sources, call->kernel->params.count)};
     Status status = read_sources(&binder);
     if (status == STATUS_SUCCESS)
         status = read_extents(request, call);
-    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
-        if (needs_all || is_mentioned(&binder.sources[i]))
-            status = check_given(&binder, kernel->params.items[i]);
-    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
-        status = bind_from_file(&binder, kernel->params.items[i]);
+    if (status == STATUS_SUCCESS)
+        status = for_each_bound(&binder, check_given);
+    if (status == STATUS_SUCCESS)
+        status = for_each_bound(&binder, bind_from_file);
     if (status == STATUS_SUCCESS)
         status = settle_extents(&binder, request->random || !needs_all);
-    for (int i = 0; i < kernel->params.count && status == STATUS_SUCCESS; i++)
-        if (needs_all || is_mentioned(&binder.sources[i]))
-            status = bind_rest(&binder, kernel->params.items[i]);
-    return status;
+    if (status == STATUS_SUCCESS)
+        status = for_each_bound(&binder, check_room);
+    return status == STATUS_SUCCESS ? for_each_bound(&binder, bind_rest) : status;
 }

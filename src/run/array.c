@@ -4,6 +4,12 @@
 #include "support/checked.h"
 #include "support/text.h"
 
+#include <unistd.h>
+
+int64_t host_memory(void) {
+    return size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
+}
+
 Array array_new(Arena *arena, const Format *format, int rank, const int64_t *shape) {
     Array array = {format, rank};
     for (int d = 0; d < rank; d++)

@@ -15,6 +15,9 @@ typedef struct Array {
     uint8_t *data;
 } Array;
 
+// The bytes of this machine's memory, which no array can exceed.
+int64_t host_memory(void);
+
 // A zeroed array.
 Array array_new(Arena *arena, const Format *format, int rank, const int64_t *shape);
 

@@ -2,10 +2,7 @@
 
 #include "run/failure.h"
 #include "run/sparse.h"
-#include "support/checked.h"
 #include "support/text.h"
-
-#include <unistd.h>
 
 enum { CHOSEN_EXTENT = 64, CHOSEN_EXTENT_LIMIT = 1 << 16 };
 
@@ -153,17 +150,6 @@ bool call_shape_of(Arena *arena, const Call *call, const Param *param, int64_t *
             return FAIL(arena, error, "'%s', in a dimension of '%s', does not fit 32 bits%s",
                         extent_string(arena, part), param->name, with_extents(arena, call));
     }
-    Tensor outline = tensor_outline(type, shape);
-    int64_t memory = size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
-    if (call_is_sparse(call, param) &&
-        array_bytes(&outline.arrays[PLANE_VALUES]) > MAX_SPARSE_BYTES)
-        return FAIL(arena, error, "'%s' is %s, and a sparse tensor may have at most %s",
-                    param->name, shape_string(arena, shape, type->rank),
-                    format_bytes(arena, MAX_SPARSE_BYTES));
-    if (!call_is_sparse(call, param) && array_bytes(&outline.arrays[PLANE_VALUES]) > memory)
-        return FAIL(arena, error, "'%s' is %s, which is more than this machine's %s of memory",
-                    param->name, shape_string(arena, shape, type->rank),
-                    format_bytes(arena, memory));
     return true;
 }
 

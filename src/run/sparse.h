@@ -7,8 +7,6 @@
 #include "run/placement.h"
 #include "sim/sim.h"
 
-#define MAX_SPARSE_BYTES (INT64_C(1) << 38)
-
 // One entry of one plane of a parameter.
 typedef struct PlaneEntry {
     const Param *param;

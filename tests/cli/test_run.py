@@ -188,3 +188,20 @@ def test_each_step_of_a_dimension_must_fit_32_bits(folder):
     assert "y [2]: 1 1" in folder.tensorc("run", "k.tsr", "--extent", "N=46340").stdout
     message = folder.refuses("run", "k.tsr", "--extent", "N=46341")
     assert "'N * N', in a dimension of 'y', does not fit 32 bits with N=46341" in message
+
+
+def test_only_tensors_that_are_made_must_fit_this_machine(folder):
+    def square(side):
+        return ["scale.tsr", f"--extent=M={side}", f"--extent=N={side}"]
+
+    folder.tensorc("tune", *square(2**24), "--on=model", "--top=0", "--budget=1")
+    folder.tensorc("bench", *square(370000), "--random", "--describe=large")  # 255 GiB each
+    assert (folder / "large/call.json").exists()
+    for command in (["bench", "--describe=larger"], ["run", "--blocks=0"]):
+        assert "at most 256 GiB" in folder.refuses(*command, *square(371000), "--random")
+
+
+def test_scales_must_fit_this_machine_where_there_are_no_values(folder):
+    kernel = folder.kernel_taking("i8, [N, N, K], Scale<f32, block: [1, 1, K]>")
+    extents = [f"--extent=N={2**30}", "--extent=K=0"]
+    assert "more than this machine's" in folder.refuses("run", kernel, "--random", *extents)

@@ -6,8 +6,6 @@
 #include "support/checked.h"
 #include "support/text.h"
 
-#include <unistd.h>
-
 Cell scalar_of(const Evaluator *evaluator, const Op *op) {
     return evaluator->tiles[op->id].data.cells[0];
 }
@@ -264,7 +262,7 @@ int64_t reference_grid_size(Arena *arena, const Call *call, const Op *grid) {
 }
 
 static bool check_memory(Arena *arena, const Call *call, const char **error) {
-    int64_t bytes = 0, memory = size_mul(sysconf(_SC_PHYS_PAGES), sysconf(_SC_PAGESIZE));
+    int64_t bytes = 0, memory = host_memory();
     for (int i = 0; i < call->kernel->params.count; i++)
         if (call->kernel->params.items[i]->is_mut &&
             !call_is_sparse(call, call->kernel->params.items[i]))
