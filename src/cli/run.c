@@ -177,6 +177,10 @@ static Status execute(Run *run) {
     const Request *request = run->request;
     const char *error, *target = run->compilation.program->target->name;
     Text ptx = {request->arena};
+    // Given PTX need not have the source's loops, and a GPU has no limit.
+    if (request->on != ON_GPU && !request->ptx &&
+        !reference_check_loops(request->arena, &run->inputs, run->sparse.grid, &error))
+        return fault("%s", error);
     if (!obtain_ptx(run, &ptx, &error))
         return fault("%s", error);
     run->results = call_copy(request->arena, &run->inputs);

@@ -105,40 +105,23 @@ static const char *choose_entry(const Job *job, Dispatch *dispatch) {
                                                    : obstacle;
 }
 
-// The steps of one window: the size that the grid would have with no other.
-static int64_t window_steps(const Job *job, const Op *grid, int window) {
-    Op alone = *grid;
-    alone.windows.items += window;
-    alone.windows.count = 1;
-    Kernel kernel = *job->call->kernel;
-    kernel.body = (Block){0};
-    VEC_FOR (op, &job->call->kernel->body)
-        VEC_PUSH(job->arena, &kernel.body, *op == grid ? &alone : *op);
-    Call call = *job->call;
-    call.kernel = &kernel;
-    return reference_grid_size(job->arena, &call, &alone);
-}
-
-static int64_t count_blocks(const Job *job, const Op *grid, int cluster) {
-    int64_t steps[TSR_MAX_WINDOWS] = {0};
-    assert((cluster == 1 || grid->windows.count > 1) && grid->windows.count <= TSR_MAX_WINDOWS);
-    for (int i = 0; i < grid->windows.count; i++)
-        steps[i] = window_steps(job, grid, i);
-    return tsr_count_blocks(steps, grid->windows.count, cluster);
-}
-
 bool job_dispatch(const Job *job, const Launch *launch, Dispatch *dispatch, const char **error) {
     Arena *arena = job->arena;
     const char *kernel = job->call->kernel->name;
     *dispatch = (Dispatch){launch};
-    if (count_blocks(job, launch->grid, 1) == 0)
+    int64_t steps[TSR_MAX_WINDOWS];
+    int window_count = launch->grid->windows.count;
+    assert(window_count <= TSR_MAX_WINDOWS);
+    reference_grid_steps(arena, job->call, launch->grid, steps);
+    if (tsr_count_blocks(steps, window_count, 1) == 0)
         return true;
     VEC_FOR (argument, &job->interface->arguments)
         VEC_PUSH(arena, &dispatch->arguments, argument_value(job, argument));
     const char *obstacle = choose_entry(job, dispatch);
     if (obstacle)
         return FAIL(arena, error, "kernel '%s' %s", kernel, obstacle);
-    dispatch->blocks = count_blocks(job, launch->grid, dispatch->entry->cluster);
+    assert(dispatch->entry->cluster == 1 || window_count > 1);
+    dispatch->blocks = tsr_count_blocks(steps, window_count, dispatch->entry->cluster);
     if (dispatch->blocks > INT32_MAX)
         return FAIL(arena, error, "a grid of '%s' has more than the %s blocks that a launch allows",
                     kernel, format_count(arena, INT32_MAX));

@@ -164,6 +164,57 @@ def test_endless_input_is_refused(folder):
     assert "larger than 16 MiB" in capped(folder, "sim", "/dev/zero")[1]
 
 
+def run_loops(folder, loops, *options):
+    """M is 16,000, and `y` holds 2^30. The loops start on line 4."""
+    (folder / "k.tsr").write_text(grid(f"var v = y[m];\n{loops}\ny[m] = v;\n", "m in 0..1"))
+    return capped(folder, "run", "k.tsr", "--extent=M=16000", f"--in=y={2**30}", *options)
+
+
+RUNAWAY = "k.tsr:4: runaway loop: a block would take more than 250,000,000 steps"
+
+
+@pytest.mark.parametrize("option", ["--on=sim", "--on=reference", "--blocks=0"])
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "for i in 0..250000001 { v += 1; }",
+        "for i in M { for j in 0..2 * M by 2 { v += 1; } }",
+        "if M > 1 { for i in M { for j in M {} } }",
+        "for i in 0..200000000 { v += 1; } for j in 0..200000000 { v *= 2; }",
+    ],
+)
+def test_a_runaway_loop_is_foreseen(folder, loops, option):
+    status, message = run_loops(folder, loops, option)
+    assert status == 1 and RUNAWAY in message
+
+
+def test_the_reference_refuses_a_runaway_bound_from_memory(folder):
+    status, message = run_loops(folder, "for i in 0..y[0] as i32 { v += 1; }", "--on=reference")
+    assert status == 1 and RUNAWAY in message
+
+
+@pytest.mark.parametrize(
+    "loops",
+    [
+        "if M < 1 { @ }",
+        "if y[0] < 0 { @ }",
+        "for j in M..1 { @ }",
+        "for j in 0..m { @ }",
+        "var n = M; n = 0; for j in 0..n { @ }",
+    ],
+)
+def test_a_long_loop_that_is_never_entered_is_no_runaway(folder, loops):
+    loops = loops.replace("@", "for i in 0..2000000000 { v += 1; }")
+    assert run_loops(folder, loops, "--verify") == (0, "")
+
+
+def test_even_an_empty_loop_takes_an_instruction_for_each_step(folder):
+    """Foreseeing a runaway loop rests on this."""
+    (folder / "k.tsr").write_text(grid("for i in 200 { for j in 200 {} }\ny[m] = 1;"))
+    stats = folder.tensorc("run", "k.tsr", "--extent=M=1", "--stats").stdout
+    assert int(re.search(r"  instructions: (\d+)", stats)[1]) > 200 * 200
+
+
 # In 64 bits, the first's bytes and the second's elements would wrap to 0.
 @pytest.mark.parametrize("shape", [(2**30, 2**30, 2), (2**30, 2**30, 16), (2**31 - 1,) * 3])
 def test_byte_counts_do_not_wrap(folder, shape):

@@ -119,6 +119,7 @@ void evaluate_wanted_steps(Evaluator *evaluator, const Op *grid) {
             evaluator->steps[window->id] = (Step){
                 (*step)[i], min_i64((*step)[i] + window->length, range_of(&search, window).end)};
         }
+        evaluator->loop_steps = 0;
         evaluate_block(evaluator, &grid->body);
     }
 }

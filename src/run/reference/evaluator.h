@@ -51,6 +51,7 @@ typedef struct Evaluator {
     AtomicSum **atomic_sums;  // by parameter and role
     Buffer *block_maxima;     // by parameter, for quantize
     Buffer scratch[SCRATCH_COUNT];
+    int64_t loop_steps; // of the loops that this step of the grid has begun
     Path path;
     int doubt_depth;     // how many uncertain `if`s enclose the code in hand
     const char *failure; // why evaluation has stopped, or NULL
@@ -63,8 +64,17 @@ static inline const Window *index_window(const Index *index) {
 }
 
 // reference.c
+Evaluator evaluator_new(Arena *arena, Reference *reference, ReferenceOptions options);
+void evaluate_op(Evaluator *evaluator, const Op *op);
 void evaluate_block(Evaluator *evaluator, const Block *block);
 Cell scalar_of(const Evaluator *evaluator, const Op *op);
+
+// steps.c. The windows' bounds must have been evaluated.
+int64_t window_steps(const Evaluator *evaluator, const Window *window);
+// The combinations of steps; SIZE_OVERFLOW if very many.
+int64_t grid_size(const Evaluator *evaluator, const Op *grid);
+// Adds to `loop_steps`, and stops evaluation once they are too many.
+void count_loop_steps(Evaluator *evaluator, const Op *loop, int64_t steps);
 
 // chosen.c
 void evaluate_wanted_steps(Evaluator *evaluator, const Op *grid);

@@ -157,6 +157,8 @@ static void evaluate_if(Evaluator *evaluator, const Op *op) {
 static void evaluate_steps(Evaluator *evaluator, const Op *op, const Window *const *windows,
                            int count) {
     if (count == 0) {
+        if (op->kind == OP_GRID)
+            evaluator->loop_steps = 0;
         evaluate_block(evaluator, &op->body);
         if (op->kind == OP_GRID && evaluator->options.progress)
             evaluator->options.progress->done++;
@@ -174,18 +176,8 @@ static void evaluate_steps(Evaluator *evaluator, const Op *op, const Window *con
 }
 
 static void evaluate_for(Evaluator *evaluator, const Op *op) {
+    count_loop_steps(evaluator, op, window_steps(evaluator, op->window));
     evaluate_steps(evaluator, op, &op->window, 1);
-}
-
-static int64_t grid_size(const Evaluator *evaluator, const Op *grid) {
-    int64_t size = 1;
-    for (int i = 0; i < grid->windows.count; i++) {
-        const Window *window = grid->windows.items[i];
-        int64_t length =
-            scalar_of(evaluator, window->end).integer - scalar_of(evaluator, window->begin).integer;
-        size = size_mul(size, ceil_div(max_i64(length, 0), window->length));
-    }
-    return size;
 }
 
 static void evaluate_grid(Evaluator *evaluator, const Op *op) {
@@ -233,12 +225,16 @@ static void (*const evaluators[])(Evaluator *, const Op *) = {
     [OP_GRID] = evaluate_grid,
 };
 
-void evaluate_block(Evaluator *evaluator, const Block *block) {
-    for (int i = 0; i < block->count && !evaluator->failure; i++)
-        evaluators[block->items[i]->kind](evaluator, block->items[i]);
+void evaluate_op(Evaluator *evaluator, const Op *op) {
+    evaluators[op->kind](evaluator, op);
 }
 
-static Evaluator evaluator_new(Arena *arena, Reference *reference, ReferenceOptions options) {
+void evaluate_block(Evaluator *evaluator, const Block *block) {
+    for (int i = 0; i < block->count && !evaluator->failure; i++)
+        evaluate_op(evaluator, block->items[i]);
+}
+
+Evaluator evaluator_new(Arena *arena, Reference *reference, ReferenceOptions options) {
     const Kernel *kernel = reference->call.kernel;
     return (Evaluator){
         arena,
@@ -250,15 +246,6 @@ static Evaluator evaluator_new(Arena *arena, Reference *reference, ReferenceOpti
         .atomic_sums = ARENA_ARRAY(arena, AtomicSum *, kernel->params.count * MAX_PLANES),
         .block_maxima = ARENA_ARRAY(arena, Buffer, kernel->params.count),
     };
-}
-
-int64_t reference_grid_size(Arena *arena, const Call *call, const Op *grid) {
-    Reference reference = {*call};
-    Evaluator evaluator = evaluator_new(arena, &reference, (ReferenceOptions){0});
-    for (Op *const *op = call->kernel->body.items; *op != grid; op++)
-        if ((*op)->kind != OP_GRID)
-            evaluators[(*op)->kind](&evaluator, *op);
-    return grid_size(&evaluator, grid);
 }
 
 static bool check_memory(Arena *arena, const Call *call, const char **error) {
@@ -334,7 +321,8 @@ static void settle_touched(Arena *arena, Reference *reference, const PlaneEntrie
 
 bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
                    const char **error) {
-    if (!check_memory(arena, call, error))
+    if (!check_memory(arena, call, error) ||
+        !reference_check_loops(arena, call, options.only_grid, error))
         return false;
     const Kernel *kernel = call->kernel;
     *reference =

@@ -32,12 +32,18 @@ typedef struct Reference {
     PlaneEntries touched; // with `wanted`: those, and all that their steps have stored to
 } Reference;
 
-// Runs a checked call, and leaves its tensors as they are. Fails if an `assert` does.
+// Runs a checked call, and leaves its tensors as they are. Fails at a false `assert` or a runaway
+// loop.
 bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
                    const char **error);
 
 // The meaning of a position of a `mut` tensor.
 Cell reference_meaning(const Reference *reference, const Param *param, const int64_t *position);
 
-// How many combinations of steps one of the kernel's grids has; SIZE_OVERFLOW if very many.
-int64_t reference_grid_size(Arena *arena, const Call *call, const Op *grid);
+// Gives the count of steps of each window of one of the kernel's grids.
+void reference_grid_steps(Arena *arena, const Call *call, const Op *grid, int64_t *steps);
+
+// Fails if the extents and scalars alone show that a block's loops take more than SIM_MAX_STEPS
+// steps. Each step is at least one instruction, so the simulator could not finish that block
+// either.
+bool reference_check_loops(Arena *arena, const Call *call, const Op *only_grid, const char **error);
