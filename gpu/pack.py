@@ -16,7 +16,7 @@ from workloads import WORKLOADS, Extents, Workload
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ["examples", "bench/kernels"]
 SCRIPTS = ["gpu/run.py", "gpu/saved_call.py", "gpu/cuda_driver.py", "gpu/peers.py"]
-SCRIPTS += ["bench/triton_kernels.py"]
+SCRIPTS += ["gpu/cuda_base.py", "bench/triton_kernels.py"]
 MAX_BYTES = 64 << 20
 
 

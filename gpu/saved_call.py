@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cuda_driver import Bytes, Gpu, launch_shape
+from cuda_base import launch_config
+from cuda_driver import Bytes, Gpu
 from numpy.typing import NDArray
 
 Json = dict[str, Any]
@@ -65,8 +66,8 @@ class Grid:
 
     def __init__(self, gpu: Gpu, module: ctypes.c_void_p, case: Json, addresses: dict[str, int]):
         shared_bytes, cluster = case["dynamic_shared_bytes"], case.get("cluster", [1])[0]
-        self.function = gpu.function(module, case["entry"], shared_bytes)
-        self.shape = launch_shape(case["grid"], case["block"], shared_bytes, cluster)
+        self.function = gpu.load_function(module, case["entry"], shared_bytes)
+        self.shape = launch_config(case["grid"], case["block"], shared_bytes, cluster)
         if case["persistent"]:
             resident = gpu.resident_blocks(self.function, self.shape, cluster)
             self.shape.grid[0] = min(self.shape.grid[0], resident)

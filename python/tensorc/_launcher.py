@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from ctypes import byref, c_uint, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from . import _driver
-from ._driver import MAP_BYTES, CUlaunchAttribute, CUlaunchConfig, Device
+from ._cuda import MAP_BYTES, launch_config
+from ._driver import CU_TENSOR_MAP_L2_PROMOTION_L2_128B, Device
 from ._errors import ArgumentError
 from ._formats import scalar_bytes
 from ._formulas import evaluate, look_up
@@ -74,17 +74,8 @@ class Step:
         self, function: c_void_p, entry: Item, slots: Sequence[int], planes: dict[str, Placed]
     ) -> None:
         self.function = function
-        cluster = CUlaunchAttribute(
-            _driver.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, 0, (entry["cluster"], 1, 1)
-        )
-        self.config = CUlaunchConfig(
-            (1, 1, 1),
-            (entry["threads"], 1, 1),
-            entry["shared_bytes"],
-            None,
-            ctypes.pointer(cluster),
-            entry["cluster"] > 1,
-        )
+        block = (entry["threads"], 1, 1)
+        self.config = launch_config((1, 1, 1), block, entry["shared_bytes"], entry["cluster"])
         count = len(entry["tensor_maps"])
         self.room = ctypes.create_string_buffer((count + 1) * MAP_BYTES)
         first = ceil_div(ctypes.addressof(self.room), MAP_BYTES) * MAP_BYTES
@@ -107,7 +98,7 @@ class Step:
             MAP_ELEMENT_STRIDES,
             0,  # not interleaved
             tensor_map["swizzle"],
-            _driver.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
             0,  # filled with zeros
         )
         return before, placed.number, after
@@ -235,12 +226,10 @@ class Launcher:
         return entry
 
     def _function(self, entry: Item) -> c_void_p:
-        if entry["name"] not in self.functions:
-            found = self.device.handle("cuModuleGetFunction", self.module, entry["name"].encode())
-            opt_in = _driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self.device.call("cuFuncSetAttribute", found, opt_in, entry["shared_bytes"])
-            self.functions[entry["name"]] = found
-        return self.functions[entry["name"]]
+        name, shared_bytes = entry["name"], entry["shared_bytes"]
+        if name not in self.functions:
+            self.functions[name] = self.device.load_function(self.module, name, shared_bytes)
+        return self.functions[name]
 
     def _size_grid(self, step: Step, entry: Item, counts: list[int]) -> None:
         cluster = entry["cluster"]

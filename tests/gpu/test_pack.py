@@ -185,7 +185,8 @@ def test_the_constants_are_nvidias():
         pytest.skip("cuda.h is not installed")
     with open(os.environ["CUDA_HEADER"], encoding="utf-8") as file:
         header = file.read()
-    ours = re.findall(r"^(CU\w+) = (\d+)$", (ROOT / "gpu/cuda_driver.py").read_text(), re.MULTILINE)
+    sources = "".join(path.read_text() for path in ROOT.glob("gpu/cuda_*.py"))
+    ours = re.findall(r"^(CU\w+) = (\d+)$", sources, re.MULTILINE)
     assert ours
     for name, value in ours:
         assert re.search(rf"^[ ,]+{name} *= {value}\b", header, re.MULTILINE), name

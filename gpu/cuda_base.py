@@ -1,0 +1,1 @@
+../python/tensorc/_cuda.py
