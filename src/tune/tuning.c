@@ -39,14 +39,14 @@ static const char *options_text(Arena *arena, const Subject *subject) {
     if (sorted.count > 0)
         qsort(sorted.items, (size_t)sorted.count, sizeof(Define), compare_defines);
     Text text = {arena};
-    text_printf(&text, " %s", choices_text(arena, &sorted));
-    const char *gap = sorted.count ? " " : "";
+    for (const char *at = choices_text(arena, &sorted); *at; at++) // a value need not be UTF-8
+        text_printf(&text, (unsigned char)*at < 0x80 ? "%c" : "\\x%02X", (unsigned char)*at);
     if (subject->aligned)
-        text_printf(&text, "%s--aligned", gap);
+        text_printf(&text, "%s--aligned", text.length ? " " : "");
     if (subject->program->shared_capacity != subject->program->target->shared_bytes_per_block)
-        text_printf(&text, "%s--capacity shared=%lld", subject->aligned ? " " : gap,
+        text_printf(&text, "%s--capacity shared=%lld", text.length ? " " : "",
                     (long long)subject->program->shared_capacity);
-    return text_string(&text) + 1;
+    return text_string(&text);
 }
 
 Tuning tuning_new(Arena *arena, const Subject *subject) {
@@ -71,9 +71,9 @@ void tuning_write(const Tuning *tuning, Text *out) {
     VEC_FOR (winner, &tuning->winners)
         json_array_append_new(winners, describe_winner(tuning, winner));
     json_t *document = json_pack(
-        "{ss si ss ss ss ss so ss so* so ss* so}", "format", FORMAT_NAME, "version", TUNING_VERSION,
+        "{ss si ss ss ss ss ss ss so* so ss* so}", "format", FORMAT_NAME, "version", TUNING_VERSION,
         "compiler", TENSORC_VERSION, "kernel", tuning->kernel, "target", tuning->target->name,
-        "sources", tuning->sources, "options", json_string_nocheck(tuning->options), "ranked_by",
+        "sources", tuning->sources, "options", tuning->options, "ranked_by",
         tuning->gpu ? "gpu" : "model", "gpu", tuning->gpu ? json_string(tuning->gpu) : NULL,
         "extents", extents, "extent", tuning->extent, "winners", winners);
     text_printf(out, "%s\n",

@@ -120,3 +120,11 @@ def test_a_damaged_result_is_refused(folder, result, change, message):
     (folder / "gemm.tuning.json").write_text(json.dumps(result | change))
     error = folder.refuses(*BUILD)
     assert "'gemm.tuning.json'" in error and message in error
+
+
+def test_an_option_that_is_not_utf_8_is_recorded(folder):
+    (folder / "k.tsr").write_text("type T = f32; kernel k(y: mut Tensor<T, [64]>) { y = y + y; }")
+    define = "-DT=f16/*\udcff*/"
+    folder.tensorc("tune", "k.tsr", define, "--on=model", "--top=0", "--budget=1")
+    folder.tensorc("build", "k.tsr", define, "--tuning=k.tuning.json", *MANIFEST)
+    assert "was made with" in folder.refuses("build", "k.tsr", "--tuning=k.tuning.json")
