@@ -58,12 +58,27 @@ static bool is_covered(Clock clock, uint32_t time) {
     return time < clock.all || time < clock.some;
 }
 
+// Blames each commit, since the exit does not say which wait is missing.
+static void warn_of_late_commits(Warp *last) {
+    const Instr *exit = last->instr;
+    for (int i = 0; i < last->cluster->mbarrier_count; i++) {
+        const Mbarrier *mbarrier = &last->cluster->mbarriers[i];
+        if (mbarrier->owner != last->block || !mbarrier->expected ||
+            !commit_may_arrive(mbarrier, horizon_phase(last->block->exited, i)))
+            continue;
+        last->instr = mbarrier->commit.instr;
+        sim_warn(last, "the block that holds the mbarrier may exit before this arrives on it");
+    }
+    last->instr = exit;
+}
+
 // A block's shared memory goes away with its last warp.
 void sim_check_block_exit(Warp *last) {
     const Block *block = last->block;
     const Cluster *cluster = last->cluster;
     sim_hurry_completions(last->block, NULL);
     sim_tensor_check_freed(last);
+    warn_of_late_commits(last);
     for (int i = 0; i < cluster->mbarrier_count; i++) {
         const Mbarrier *mbarrier = &cluster->mbarriers[i];
         if (mbarrier->owner == block && mbarrier->copy &&

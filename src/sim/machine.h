@@ -82,8 +82,12 @@ typedef struct Mbarrier {
     uint32_t initialized, completed, copied; // times
     const Instr *copy;                       // the last bulk copy that signals it
     Event commit;                            // the last tcgen05.commit that arrives on it
-    int committer;                           // its thread in the cluster
 } Mbarrier;
+
+// A later commit tells that this one's operations are complete, but not that it has arrived.
+static inline bool commit_may_arrive(const Mbarrier *mbarrier, KnownPhase known) {
+    return mbarrier->commit.instr && mbarrier->commit.time >= known.seen;
+}
 
 // What a copy or a commit does to its mbarrier when it ends.
 typedef struct Completion {

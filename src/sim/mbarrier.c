@@ -117,9 +117,7 @@ static void invalidate(Warp *warp, const Instr *instr) {
             sim_fail(warp, __builtin_ctz(lanes),
                      "%s is invalidated while the copy at %s has not been waited for",
                      name_of(warp, mbarrier), sim_line(warp, mbarrier->copy));
-        Known known = sim_known_warp(warp, lanes, mbarrier->committer / LANES);
-        if (mbarrier->commit.instr &&
-            !clock_covers_lane(known.committed, mbarrier->commit.time, mbarrier->committer % LANES))
+        if (commit_may_arrive(mbarrier, sim_known_phase(warp, lanes, mbarrier->number)))
             sim_warn(warp, "a tcgen05.commit may still arrive on the mbarrier");
         mbarrier->expected = 0;
         touch_bytes(warp, __builtin_ctz(lanes), mbarrier, TOUCH_LAND);
@@ -216,7 +214,6 @@ void sim_mbarrier_complete_copy(Warp *warp, int lane, Mbarrier *mbarrier, uint32
 
 void sim_mbarrier_commit(Warp *warp, int lane, Mbarrier *mbarrier, uint32_t time) {
     mbarrier->commit = (Event){warp->instr, time - 1};
-    mbarrier->committer = warp->id * LANES + lane;
     if (mbarrier->owner != warp->block)
         mbarrier->owner->visits[warp->id] = (Event){warp->instr, warp->cluster->time};
     sim_release(warp, 1U << lane, mbarrier->gathered);

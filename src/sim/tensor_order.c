@@ -58,6 +58,13 @@ static void check_fences(Warp *warp, bool fenced_before, bool fenced_after) {
                        "to tensor memory");
 }
 
+// Each lane waits for and fences its own part of a tcgen05.ld or tcgen05.st.
+static void check_all_lanes_released(Warp *warp, const TensorUse *earlier, const Known *known) {
+    if (earlier->time >= known->seen.all)
+        sim_warn(warp, "only some lanes of the warp that last used this tensor memory released it, "
+                       "with no bar.warp.sync before their arrival");
+}
+
 static bool is_own(const Walk *walk, const TensorUse *earlier) {
     return earlier->warp == walk->use.warp && earlier->lane == walk->use.lane;
 }
@@ -95,6 +102,8 @@ static void check_pair(Walk *walk, const TensorUse *earlier, bool wrote) {
         sim_known_warp(warp, access->lane < 0 ? ALL_LANES : 1U << access->lane, earlier->warp);
     bool is_committed = earlier->op == TENSOR_CP || earlier->op == TENSOR_MMA;
     if (is_complete(&known, earlier)) {
+        if (!is_committed && earlier->warp != warp->id)
+            check_all_lanes_released(warp, earlier, &known);
         if (access->op != TENSOR_FREE && (is_committed || earlier->warp != warp->id))
             check_fences(warp, is_committed || earlier->time < known.tensor_fenced,
                          is_complete(&warp->after_fence->of_warp[earlier->warp], earlier));

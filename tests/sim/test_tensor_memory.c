@@ -97,6 +97,49 @@ static void operations_need_ordering(void **state) {
     check_all(outcomes, COUNT_OF(outcomes));
 }
 
+// The ISA orders a true dependency on the registers of a tcgen05.ld, with or without the wait.
+static void loaded_registers_need_no_wait(void **state) {
+    (void)state;
+    trial = (Trial){START("1", "64") ST("%r38")
+                        WAIT_ST LD("%r38") "st.global.b32 [%my_out], %r1;" WAIT_LD END,
+                    "sm_100a", 128, .shared_bytes = TENSOR_SHARED_BYTES};
+    trial_pass(&trial);
+    for (uint32_t t = 0; t < 128; t++)
+        assert_int_equal(trial.out[t][0], t);
+}
+
+// Warp 1 stores, and the lanes for which `arrives` holds hand that to thread 0's mma.
+#define HAND_OVER(between, arrives, count)                                                         \
+    "@%p0 mbarrier.init.shared.b64 [%r37+24], " count "; bar.sync 0; and.b32 %r2, %t, 96;"         \
+    "setp.ne.u32 %p2, %r2, 32; @%p2 bra others;" ST("%r38") WAIT_ST BEFORE between arrives         \
+        " %p2, %t, 32; @%p2 mbarrier.arrive.shared.b64 _, [%r37+24]; others:" WAIT(                \
+            "[%r37+24]", "0") AFTER FIRST COMMIT DONE END
+
+static void every_lane_releases_its_transfer(void **state) {
+    (void)state;
+    static const Outcome outcomes[] = {
+        {HAND_OVER("", "setp.ge.u32", "32"), ""},
+        {HAND_OVER("bar.warp.sync -1;", "setp.eq.u32", "1"), ""},
+        {HAND_OVER("", "setp.eq.u32", "1"), "warns: only some lanes"},
+    };
+    check_all(outcomes, COUNT_OF(outcomes));
+}
+
+#define COMMIT_OTHER                                                                               \
+    "@%p0 mbarrier.init.shared.b64 [%r37+24], 1; bar.sync 0;"                                      \
+    "@%p0 tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%r37+24];"
+
+static void each_commit_needs_its_own_wait(void **state) {
+    (void)state;
+    static const Outcome outcomes[] = {
+        {FIRST COMMIT_OTHER COMMIT DONE WAIT("[%r37+24]", "0") END, ""},
+        {FIRST COMMIT_OTHER COMMIT DONE END, "warns: may exit before this arrives"},
+        {FIRST COMMIT_OTHER COMMIT DONE "@%p0 mbarrier.inval.shared.b64 [%r37+24];" END,
+         "warns: may still arrive"},
+    };
+    check_all(outcomes, COUNT_OF(outcomes));
+}
+
 static void descriptors_are_checked(void **state) {
     (void)state;
     static const Outcome outcomes[] = {
@@ -271,11 +314,17 @@ static void branches_take_an_index(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        TEST(allocation_has_rules),          TEST(operations_need_ordering),
-        TEST(descriptors_are_checked),       TEST(padding_need_not_be_written),
-        TEST(options_change_the_sum),        TEST(halves_pack_and_split),
-        TEST(copies_spread_rows_over_lanes), TEST(pairs_share_an_mma),
-        TEST(branches_take_an_index)};
+    const struct CMUnitTest tests[] = {TEST(allocation_has_rules),
+                                       TEST(operations_need_ordering),
+                                       TEST(descriptors_are_checked),
+                                       TEST(padding_need_not_be_written),
+                                       TEST(options_change_the_sum),
+                                       TEST(halves_pack_and_split),
+                                       TEST(copies_spread_rows_over_lanes),
+                                       TEST(pairs_share_an_mma),
+                                       TEST(branches_take_an_index),
+                                       TEST(loaded_registers_need_no_wait),
+                                       TEST(every_lane_releases_its_transfer),
+                                       TEST(each_commit_needs_its_own_wait)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
