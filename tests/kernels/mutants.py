@@ -2,10 +2,12 @@
 
     TENSORC=build/tensorc PYTHONPATH=tests/run python3 tests/kernels/mutants.py
 
-A mutant that survives must be one that no run reaches, or match a row of HARMLESS.
+It fails if a mutant that some run reaches survives and matches no row of EXCUSES, and also if a
+row matches one that is caught.
 """
 
 import argparse
+import json
 import random
 import re
 import subprocess
@@ -16,13 +18,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from driver import ROOT, TENSORC
-from mutation import SYNCHRONIZATION, without
+from mutation import SYNCHRONIZATION, Flow, without
 
-# Many turns of a ring; then of a persistent block, with rows that TMA stores and that it cannot.
-PRODUCTS = ["M=70 N=72 K=1312", "M=1700 N=8 K=32", "M=900 N=4 K=32"]
+PRODUCTS = [
+    "M=70 N=72 K=800",  # turns the ring
+    "M=1100 N=8 K=96",  # gives a persistent block three tiles
+    "M=129 N=251 K=32",  # fills a tile, in rows that TMA cannot store
+    "M=600 N=4 K=0",  # has only the stores' own barriers between two tiles
+]
 SEQUENCES = ["H=1 S=300"]
-ROWS = ["M=3 N=12500"]
+# Whole tiles, and then one that lacks an element or a vector.
+ROWS = ["M=1 N=12287", "M=1 N=4088"]
+# A launch of whole rows, and then a product whose full tiles turn a ring of eight stages.
+ROWS_THEN_PRODUCTS = ["M=2 N=8 K=12256", "M=128 N=251 K=1312", "M=1100 N=8 K=32", "M=600 N=4 K=0"]
 KERNELS = [
     ("gemm", "sm_80", PRODUCTS),
     ("linear", "sm_80", PRODUCTS),
@@ -37,16 +47,29 @@ KERNELS = [
     ("gemm", "sm_100a", PRODUCTS),
     ("w4a16", "sm_100a", PRODUCTS),
     ("attention", "sm_100a", SEQUENCES),
-    ("w4a4", "sm_100a", PRODUCTS),
-    ("w4a4", "sm_120a", PRODUCTS),
+    ("w4a4", "sm_100a", ROWS_THEN_PRODUCTS),
+    ("w4a4", "sm_120a", ROWS_THEN_PRODUCTS),
 ]
 FOUR_BITS = {"linear", "w4a16", "rmsnorm", "w4a4"}
+# `--random` leaves a `mut` tensor as zeros, which would hide a load from the wrong place in it.
+UPDATED = {"rmsnorm": {"residual": "MN"}}
 
+DROPPED = re.compile(
+    SYNCHRONIZATION.pattern
+    + r"|(?<![\w.])(?:fence\.mbarrier_init|cp\.async\.wait_all|bar\.arrive|barrier\.sync)[^;]*;"
+)
 LOAD = re.compile(
     r"(?<![\w.])ld\.(?:shared|global)[\w.:]*?\.[bu](8|16|32)\s+([^\[;]+)\[([^\]]+)\];"
 )
 WORDS = re.compile(r"(?<![\w.])(?:ld\.shared|ldmatrix)[\w.]*\.b(?:32|16)\s+\{?\s*(%r\d+)[^;]*;")
 NARROWING = re.compile(r"(cvt\S*\.e2m1x2\.f32\s+[^,]+, )([^,]+), ([^;]+);")
+
+PROFILE = ["--profile", "--format", "json"]
+FAULT = re.compile(r"block \(|deadlock|warning")
+WRONG = re.compile(r"DIFFERS|padding")
+CAUGHT, UNREACHED, HARMLESS, UNEXPLAINED = "caught", "never reached", "harmless", "unexplained"
+MISJUDGED = "caught, though excused"
+FAILURES = {UNEXPLAINED, MISJUDGED}
 
 
 def replaced(ptx: str, site: re.Match[str], text: str) -> str:
@@ -75,92 +98,253 @@ class Operator:
     needs_four_bits: bool = False
 
 
+DROP, SHIFT, SWAP = "drop a barrier, wait or fence", "shift an index", "swap nibbles"
 OPERATORS = [
-    Operator("drop a barrier, wait or fence", SYNCHRONIZATION, lambda p, s: without(p, [s]), 100),
-    Operator("shift an index", LOAD, shifted, 12),
-    Operator("swap nibbles", WORDS, nibbles_swapped, 8, True),
-    Operator("swap nibbles", NARROWING, lambda p, s: replaced(p, s, f"{s[1]}{s[3]}, {s[2]};"), 4),
+    Operator(DROP, DROPPED, lambda p, s: without(p, [s]), 200),
+    Operator(SHIFT, LOAD, shifted, 12),
+    Operator(SWAP, WORDS, nibbles_swapped, 8, True),
+    Operator(SWAP, NARROWING, lambda p, s: replaced(p, s, f"{s[1]}{s[3]}, {s[2]};"), 4),
 ]
 
-# What precedes a site, the site, what follows it, and why the kernel is still right without it.
-JOINED = "the warp is already joined here, by a block's barrier or an aligned instruction"
-AT_ENDS = "a fence around allocation or freeing, where no tensor-memory access needs it"
+Condition = Callable[[Flow, int], bool]
+
+
+def since(goal: str, avoiding: str = ".") -> Condition:
+    """Every path to the site comes from `goal`, with no `avoiding` between: by default, nothing."""
+    return lambda flow, place: flow.always_meets(place, flow.earlier, goal, avoiding)
+
+
+def until(goal: str, avoiding: str = ".") -> Condition:
+    return lambda flow, place: flow.always_meets(place, flow.later, goal, avoiding)
+
+
+def in_last_loop(flow: Flow, place: int) -> bool:
+    beyond = flow.walk(place, flow.later) - flow.walk(place, flow.earlier)
+    return not any(flow.matches(other, WAIT) for other in beyond)
+
+
+def in_earlier_loop(flow: Flow, place: int) -> bool:
+    return not in_last_loop(flow, place)
+
+
+@dataclass(frozen=True)
+class Excuse:
+    """Why the kernels are still right with an instruction mutated, where the conditions hold."""
+
+    kernels: str
+    site: str
+    conditions: list[Condition]
+    reason: str
+    mutation: str = DROP
+
+    def covers(self, title: str, mutation: str, flow: Flow, place: int) -> bool:
+        return (
+            mutation == self.mutation
+            and bool(re.match(self.kernels, title))
+            and flow.matches(place, self.site)
+            and all(condition(flow, place) for condition in self.conditions)
+        )
+
+
+ENTRY, WAIT, ARRIVE = r"\.entry", r"mbarrier\.try_wait", r"mbarrier\.arrive"
+BARRIER, WARP, BLOCK, GROUP = r"bar\.", r"bar\.warp", r"bar\.sync\s+0", r"bar\.sync\s+[1-9]"
+PROXY, BEFORE, AFTER = r"fence\.proxy", r"tcgen05\.fence::before", r"tcgen05\.fence::after"
+TRANSFER, PRODUCT, LOADED = r"tcgen05\.(ld|st)", r"tcgen05\.(mma|cp)", r"tcgen05\.wait::ld"
+TENSOR = f"{TRANSFER}|{PRODUCT}"
+ACCESS = r"ld|st|atom|red|cp\.async\.c[ag]"
+STORE = r"st|cp\.async\.bulk\.commit"
+ANY, ATTENTION, DECODING = "", "attention.sm_100a", "w4a16.sm_100a"
+IMPLIED = "with two stages, the ring already keeps a product off scores that are still being read"
+ONE_TILE = "a block has one tile of queries, so their buffer starts free and is never refilled"
+TWO_FENCES = "both the threads and the issuing lane fence these accesses, and either is enough"
+STAGE_UNREAD = "the arrival frees a stage, which no lane has read since the product's barrier"
+LAST_STEPS = "the last loop has at most two steps, and nothing refills what they release"
+FIRST_STORE = "a block stores one tile, from shared memory that nothing has used before"
 # fmt: off
-HARMLESS = [
-    (r"fence\.mbarrier_init[^;]*;\s*", r"fence\.proxy", "",
-     "the barrier after it is enough to publish mbarriers"),
-    ("", r"bar\.warp", "", JOINED),
-    ("", r"tcgen05\.fence::before", r"\s*bar\.sync\s+0;", AT_ENDS),
-    (r"bar\.sync\s+0;\s*", r"tcgen05\.fence::after", "", AT_ENDS),
-    ("", r"bar\.sync\s+0", r"\s*tcgen05\.fence::after[^}]*?tcgen05\.dealloc",
-     "the last store's barrier already puts every read before the freeing"),
-    (r"tcgen05\.fence::after_thread_sync;\s*", r"ld\.shared", "",
-     "the word is tensor memory's address, which is 0 for all 512 columns"),
-    ("", r"mbarrier\.try_wait", r"(?![\s\S]{0,1200}(?:cp\.async|tcgen05\.fence|wgmma))",
-     "a loader's last wait for a commit, after which a later commit has been waited for"),
+EXCUSES = [
+    Excuse(ANY, r"fence\.mbarrier_init", [until(BLOCK, "mbarrier|barrier")],
+           "the block's barrier publishes the mbarriers, and no other block uses them"),
+    Excuse(ANY, PROXY, [since(r"fence\.mbarrier_init")],
+           "copies and commits reach an mbarrier through the generic proxy"),
+    Excuse(ANY, f"{BEFORE}|{AFTER}", [since(ENTRY, f"{TENSOR}|{WAIT}|{GROUP}")],
+           "only the allocation precedes it, which is synchronous"),
+    Excuse(ANY, BEFORE, [until(BLOCK), until("ret", f"{TENSOR}|{ARRIVE}")],
+           "only the freeing follows it, which is synchronous"),
+    Excuse(ANY, AFTER, [until(f"{AFTER}|ret", TENSOR)],
+           "tensor memory is not touched before the next such fence, or the end"),
+    Excuse("gemm.sm_100a", AFTER, [since(WAIT), until(PRODUCT), since(AFTER, BARRIER)],
+           "the wait is for a stage in shared memory, and the fence orders only tensor memory"),
+    Excuse(ANY, BLOCK, [since(BARRIER, TRANSFER), until(AFTER), until("ret", TENSOR)],
+           "the store's barrier already puts every tcgen05.ld before the freeing"),
+    Excuse(ANY, LOADED, [until(LOADED, rf"bar\.sync|{ARRIVE}|tcgen05\.st|{PRODUCT}")],
+           "registers need no wait, and the next one comes before the columns are handed on"),
+    Excuse(ANY, WARP, [until(BARRIER, f"{ACCESS}|{TENSOR}|mbarrier|cp|wgmma")],
+           "the next barrier comes before any access or arrival"),
+    Excuse(ANY, WARP, [since(BARRIER, f"{ACCESS}|{TRANSFER}|{WAIT}|wgmma")],
+           "no lane has loaded, stored or waited since the last barrier"),
+    Excuse(ATTENTION, WARP, [since(LOADED), since(BARRIER, ACCESS)], STAGE_UNREAD),
+    Excuse(DECODING, WARP, [since(PROXY), since(LOADED, ACCESS)], STAGE_UNREAD),
+    Excuse(DECODING, PROXY, [until(PRODUCT, ACCESS), since(GROUP)], TWO_FENCES),
+    Excuse(DECODING, PROXY, [until(WARP)], TWO_FENCES),
+    Excuse(ATTENTION, PROXY, [since(rf"cp\.async\.wait|{WAIT}.*, 0,")], TWO_FENCES),
+    Excuse(ATTENTION, f"{WAIT}.*, 1,", [since(ENTRY, f"{WAIT}|{ARRIVE}")], ONE_TILE),
+    Excuse(ATTENTION, WARP, [since(GROUP, f"{ACCESS}|{TENSOR}")], ONE_TILE),
+    Excuse(ATTENTION, ARRIVE, [since(PROXY), since(ENTRY, TENSOR)], ONE_TILE),
+    Excuse(ATTENTION, WAIT, [until(WAIT), until(TRANSFER, PRODUCT)],
+           "the next wait is for scores, whose product was issued after this stage had arrived"),
+    Excuse(ATTENTION, AFTER, [since(WAIT), until(PRODUCT)], IMPLIED),
+    Excuse(ATTENTION, LOADED, [until(BEFORE)], IMPLIED),
+    Excuse(ATTENTION, BEFORE, [since(LOADED)], IMPLIED),
+    Excuse(ATTENTION, WARP, [since(BEFORE)], IMPLIED),
+    Excuse(ATTENTION, LOADED, [until(WARP), in_earlier_loop],
+           "another step always follows, and waits for its scores before it issues a product"),
+    Excuse(ATTENTION, ARRIVE, [since(BEFORE, TENSOR), in_last_loop], LAST_STEPS),
+    Excuse("attention.sm_90a", ARRIVE, [since("wgmma"), in_last_loop], LAST_STEPS),
+    Excuse("attention", r"cp\.async\.bulk\.wait", [since(ENTRY, STORE)], FIRST_STORE),
+    Excuse("attention", GROUP, [since(r"cp\.async\.bulk\.wait"), since(ENTRY, STORE)], FIRST_STORE),
+    Excuse("w4a4.sm_100a", r"ld\.shared", [since(AFTER), since(ENTRY, WAIT)],
+           "the word is tensor memory's address, which is 0 when all 512 columns are taken", SWAP),
 ]
 # fmt: on
 
 
-def is_caught(command: list[str], sizes: list[str], ptx: str, folder: Path) -> bool:
-    (folder / "mutant.ptx").write_text(ptx)
-    for size in sizes:
-        extents = [word for extent in size.split() for word in ("--extent", extent)]
-        words = [*command, "--random", "--verify", "--ptx", "mutant.ptx", *extents]
-        done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
-        if done.returncode != 0 or "warning" in done.stderr:
-            report = done.stdout + done.stderr
-            if not re.search(r"block \(|deadlock|warning|DIFFERS|padding", report):
-                raise RuntimeError(f"the mutant was not run:\n{report}")
+def tensorc(*words: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [TENSORC, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
+
+
+def output_of(*words: str | Path) -> str:
+    done = tensorc(*words)
+    if done.returncode != 0 or "warning" in done.stdout:
+        raise RuntimeError(f"{words} fails with no mutation:\n{done.stdout}")
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One launch of the unbroken kernel. Replaying its case spares the reference evaluator."""
+
+    verify: list[str | Path]
+    mutant: Path  # where `verify` and the case both find their PTX
+    case: Path | None
+    lines: set[int]  # of the PTX, that it executes
+    cost: int
+
+    def catches(self, ptx: str, *schedule: str) -> bool:
+        self.mutant.write_text(ptx)
+        done = tensorc("sim", self.case, *schedule) if self.case else None
+        # A case compares bits, and a difference counts only beyond the reference's tolerance.
+        if not done or (done.returncode != 0 and not FAULT.search(done.stdout)):
+            done = tensorc(*self.verify, *schedule)
+        if FAULT.search(done.stdout) or WRONG.search(done.stdout):
             return True
-    return False
+        if done.returncode != 0:
+            raise RuntimeError(f"the mutant was not run:\n{done.stdout}")
+        return False
 
 
-def excuse(ptx: str, site: re.Match[str]) -> str | None:
-    before, after = ptx[max(site.start() - 2000, 0) : site.start()], ptx[site.end() :]
-    for earlier, own, later, reason in HARMLESS:
-        if (
-            re.match(own, site[0])
-            and re.search(f"(?:{earlier})$", before)
-            and re.match(later, after)
-        ):
-            return reason
-    return None
+def input_options(name: str, extents: dict[str, int], folder: Path) -> list[str]:
+    options = ["--random", *(f"--extent={extent}={size}" for extent, size in extents.items())]
+    for tensor, axes in UPDATED.get(name, {}).items():
+        shape = [extents[axis] for axis in axes]
+        source = folder / f"given_{tensor}.npy"
+        np.save(source, np.random.default_rng(0).standard_normal(shape, np.float32))
+        options.append(f"--in={tensor}={source}")
+    return options
 
 
-def fates(name: str, target: str, sizes: list[str], folder: Path) -> Iterator[tuple[str, str]]:
-    """Each mutant's operator, and what became of it."""
-    options = [str(ROOT / "examples" / f"{name}.tsr"), "--target", target, "--aligned"]
-    ptx = subprocess.check_output([TENSORC, "build", *options, "-o", "-"], text=True)
-    command, rng = [TENSORC, "run", *options], random.Random(name + target)
-    if is_caught(command, sizes, ptx, folder):
-        raise RuntimeError(f"{name} fails on {target} as it is")
-    for operator in OPERATORS:
-        sites = list(operator.sites.finditer(ptx))
-        sites = sites if name in FOUR_BITS or not operator.needs_four_bits else []
-        for site in rng.sample(sites, min(operator.most, len(sites))):
-            trap = replaced(ptx, site, "trap;")
-            if is_caught(command, sizes, operator.apply(ptx, site), folder):
-                yield operator.name, "caught"
-            elif not is_caught(command, sizes, trap, folder):
-                yield operator.name, "never reached at these extents"
-            else:
-                line = ptx.count("\n", 0, site.start()) + 1
-                unexplained = f"SURVIVED: {name} on {target}, line {line}: {site[0]}"
-                yield operator.name, excuse(ptx, site) or unexplained
+def save_launches(run: list[str], ptx: str, folder: Path, saves: bool) -> Iterator[Launch]:
+    mutant = folder / "kernel.ptx"
+    mutant.write_text(ptx)
+    verify: list[str | Path] = [*run, "--verify", "--ptx", mutant]
+    report = output_of(*verify, *PROFILE, *(["--save-case", folder] if saves else []))
+    profiles = json.JSONDecoder().raw_decode(report, report.index("{"))[0]["launches"]
+    cases = sorted(folder.glob("case*.json")) if saves else [None] * len(profiles)
+    for case, profile in zip(cases, profiles, strict=True):
+        lines = {row["line"] for row in profile["lines"]}
+        yield Launch(verify, mutant, case, lines, profile["instructions"])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    fate: str
+    place: str
+    reason: str = ""
+
+
+class Subject:
+    """A kernel's PTX for one target, and the launches that try its mutants."""
+
+    def __init__(self, name: str, target: str, sizes: list[str], folder: Path):
+        options = [str(ROOT / "examples" / f"{name}.tsr"), "--target", target, "--aligned"]
+        self.name, self.title = name, f"{name}.{target}"
+        self.ptx = output_of("build", *options, "-o", "-")
+        self.flow = Flow(self.ptx)
+        self.launches: list[Launch] = []
+        for size in sizes:
+            extents = {axis: int(count) for axis, count in re.findall(r"(\w+)=(\d+)", size)}
+            own = Path(tempfile.mkdtemp(dir=folder))
+            run = ["run", *options, *input_options(name, extents, own)]
+            # A case cannot hold the tensor map of an empty tensor.
+            self.launches += save_launches(run, self.ptx, own, saves=all(extents.values()))
+        self.launches.sort(key=lambda launch: launch.cost)
+
+    def mutants(self) -> Iterator[tuple[Operator, re.Match[str]]]:
+        for operator in OPERATORS:
+            if self.name in FOUR_BITS or not operator.needs_four_bits:
+                sites = list(operator.sites.finditer(self.ptx))
+                chosen = random.Random(self.title).sample(sites, min(operator.most, len(sites)))
+                yield from ((operator, site) for site in sorted(chosen, key=re.Match.start))
+
+    def line_of(self, site: re.Match[str]) -> int:
+        return self.ptx.count("\n", 0, site.start()) + 1
+
+    def outcome(self, operator: Operator, site: re.Match[str]) -> str:
+        line, mutant = self.line_of(site), operator.apply(self.ptx, site)
+        launches = [launch for launch in self.launches if line in launch.lines]
+        if any(launch.catches(mutant) for launch in launches):
+            return CAUGHT
+        # A profile counts an instruction even where its guard is false in every lane.
+        if not any(launch.catches(replaced(self.ptx, site, "trap;")) for launch in launches):
+            return UNREACHED
+        shuffled = (launch.catches(mutant, "--schedule", str(line)) for launch in launches)
+        return CAUGHT if any(shuffled) else UNEXPLAINED
+
+    def judge(self, operator: Operator, site: re.Match[str]) -> Verdict:
+        fate = self.outcome(operator, site)
+        place = f"{self.title}:{self.line_of(site)}: {' '.join(site[0].split())}"
+        for excuse in EXCUSES if fate != UNREACHED else []:
+            if excuse.covers(self.title, operator.name, self.flow, site.start()):
+                return Verdict(MISJUDGED if fate == CAUGHT else HARMLESS, place, excuse.reason)
+        return Verdict(fate, place)
+
+
+def print_table(counts: Counter[tuple[str, str]]) -> None:
+    fates = [CAUGHT, UNREACHED, HARMLESS, UNEXPLAINED]
+    print(f"| mutation | {' | '.join(fates)} |\n|---|{'---|' * len(fates)}")
+    for name in dict.fromkeys(operator.name for operator in OPERATORS):
+        print(f"| {name} | {' | '.join(str(counts[name, fate]) for fate in fates)} |")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Counts the mutants of our PTX that are caught.")
     parser.add_argument("pattern", nargs="?", default="", help="only these, such as gemm.sm_80")
-    pattern, counts = parser.parse_args().pattern, Counter[tuple[str, str]]()
-    with tempfile.TemporaryDirectory() as folder:
-        for name, target, sizes in KERNELS:
-            if re.search(pattern, f"{name}.{target}"):
-                counts.update(fates(name, target, sizes, Path(folder)))
-    for (operator, fate), count in sorted(counts.items()):
-        print(f"| {operator} | {count} | {fate} |")
-    return any(fate.startswith("SURVIVED") for _, fate in counts)
+    parser.add_argument("--list", action="store_true", help="print each one that is not caught")
+    arguments, counts = parser.parse_args(), Counter[tuple[str, str]]()
+    kernels = [row for row in KERNELS if re.search(arguments.pattern, f"{row[0]}.{row[1]}")]
+    if not kernels:
+        parser.error(f"no kernel matches '{arguments.pattern}'")
+    for name, target, sizes in kernels:
+        with tempfile.TemporaryDirectory() as folder:
+            subject = Subject(name, target, sizes, Path(folder))
+            for operator, site in subject.mutants():
+                verdict = subject.judge(operator, site)
+                counts[operator.name, verdict.fate] += 1
+                if verdict.fate in FAILURES or (arguments.list and verdict.fate != CAUGHT):
+                    print(f"{verdict.fate}: {verdict.place} {verdict.reason}".strip(), flush=True)
+    print_table(counts)
+    return any(fate in FAILURES for _, fate in counts)
 
 
 if __name__ == "__main__":
