@@ -3,12 +3,13 @@ project(tensorc VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A compiler of quantized GPU tile kernels, with a PTX simulator")
 
 option(TENSORC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TENSORC_COVERAGE "Count the lines that run, for llvm-cov" OFF)
 option(TENSORC_WERROR "Treat compiler warnings as errors" OFF)
 option(TENSORC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TENSORC_INSTALL "Make the rules for installing and packaging" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 cmake_dependent_option(TENSORC_BUNDLE "Install a compiler that needs no LLVM, MLIR or Jansson" ON
-                       "TENSORC_INSTALL;NOT TENSORC_SANITIZE" OFF)
+                       TENSORC_INSTALL OFF)
 
 include(cmake/Setup.cmake)
 

@@ -42,8 +42,11 @@ function(tensorc_link_static_mlir target)
   find_library(TENSORC_ZSTD NAMES zstd libzstd.so.1 HINTS ${LLVM_libdir} REQUIRED)
   target_link_libraries(${target} PRIVATE -Wl,--start-group ${mlir} ${llvm} -Wl,--end-group
                                           ${TENSORC_ZLIB} ${TENSORC_ZSTD} stdc++ m)
-  target_link_options(${target} PRIVATE -s LINKER:--gc-sections,-z,defs
+  target_link_options(${target} PRIVATE LINKER:--gc-sections,-z,defs
                       LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hide_mlir.map)
+  if(NOT TENSORC_SANITIZE) # whose reports need names
+    target_link_options(${target} PRIVATE -s)
+  endif()
   check_linker_flag(C -fuse-ld=lld TENSORC_HAS_LLD)
   if(TENSORC_HAS_LLD) # several times quicker
     target_link_options(${target} PRIVATE -fuse-ld=lld)

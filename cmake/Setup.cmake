@@ -23,10 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 if(TENSORC_WERROR)
   add_compile_options(-Werror)
 endif()
-if(TENSORC_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
-  add_link_options(-fsanitize=address,undefined)
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Instrument.cmake)
 
 find_package(Threads REQUIRED)
 

@@ -17,6 +17,8 @@ if(NOT status EQUAL 0)
                       "-DPython3_EXECUTABLE=PATH, or pass -DTENSORC_TESTS=OFF")
 endif()
 
+include(Sanitizers.cmake)
+
 # Declares a cmocka program and its test. The remaining arguments are the libraries that it uses.
 # A program that exits with 77 is reported as skipped.
 function(tensorc_unit_test name sources)

@@ -11,8 +11,3 @@ if(is_recent)
 else()
   set(CUDA_HEADER_DIR "")
 endif()
-if(TENSORC_SANITIZE) # a program can load the library only after the sanitizer's runtime
-  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
-                  OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-  list(APPEND environment STAND_IN_PRELOAD=${sanitizer_runtime})
-endif()

@@ -10,7 +10,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from driver import ROOT, TENSORC
+from driver import PRELOAD, ROOT, TENSORC
 from kernels import HOPPER, HOPPER_INPUTS, traced
 
 
@@ -30,9 +30,7 @@ def run_pack(pack, *arguments, status=0):
     if (pack / "k").exists():
         shutil.make_archive(pack / "k", "zip", pack / "k")
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    if runtime := os.environ.get("STAND_IN_PRELOAD"):
-        environment |= {"LD_PRELOAD": runtime, "ASAN_OPTIONS": "detect_leaks=0"}
-    return python("run.py", *arguments, status=status, cwd=pack, env=environment)
+    return python("run.py", *arguments, status=status, cwd=pack, env=environment | PRELOAD)
 
 
 def table(pack):

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from driver import PRELOAD
 from sources import AXPY
 
 import tensorc
@@ -163,4 +164,4 @@ def test_neither_library_is_imported_until_used(tmp_path):
         sys.modules["torch"] = None
         print(fill(N=2))"""
     command = [sys.executable, "-B", "-c", script, write_fill(tmp_path, 6)]
-    assert subprocess.check_output(command, text=True) == "[6 6]\n"
+    assert subprocess.check_output(command, env=os.environ | PRELOAD, text=True) == "[6 6]\n"

@@ -1,12 +1,13 @@
 """The examples and the manual."""
 
+import os
 import re
 import runpy
 import subprocess
 import sys
 
 import pytest
-from driver import ROOT
+from driver import PRELOAD, ROOT
 
 pytest.importorskip("torch")
 pytest.importorskip("safetensors")
@@ -14,9 +15,7 @@ pytest.importorskip("safetensors")
 
 def output_of(*arguments):
     command = [sys.executable, "-B", *arguments]
-    return subprocess.run(
-        command, stdout=subprocess.PIPE, text=True, check=True, timeout=600
-    ).stdout
+    return subprocess.check_output(command, env=os.environ | PRELOAD, text=True, timeout=600)
 
 
 def test_the_layer(capsys):

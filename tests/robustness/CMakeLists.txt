@@ -6,7 +6,5 @@ foreach(file ${files})
   tensorc_command_test(${name} ${file})
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${environment})
 endforeach()
-if(TENSORC_SANITIZE) # it loads the stand-in into Python
-  set_property(TEST robustness_launcher_cases APPEND PROPERTY ENVIRONMENT
-               LD_PRELOAD=${sanitizer_runtime} ASAN_OPTIONS=detect_leaks=0)
-endif()
+tensorc_preload_sanitizer(robustness_launcher_cases)
+set_tests_properties(robustness_limits PROPERTIES LABELS plain) # for its cap on memory

@@ -7,7 +7,7 @@ import stat
 import subprocess
 
 import pytest
-from driver import ROOT, TENSORC
+from driver import PRELOAD, ROOT, TENSORC
 
 GEMM = ROOT / "examples" / "gemm.tsr"
 UNTIDY = "".join(f"const C{i}=1;\n" for i in range(200))
@@ -47,7 +47,7 @@ def mishap(tmp_path_factory):
     library = tmp_path_factory.mktemp("mishap") / "mishap.so"
     command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
     subprocess.run(command, input=MISHAP, text=True, check=True)
-    return os.environ | {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return os.environ | {"LD_PRELOAD": f"{PRELOAD.get('LD_PRELOAD', '')} {library}"}
 
 
 def overwrite(folder, name, **options):

@@ -12,6 +12,14 @@ ROOT = Path(__file__).resolve().parents[2]
 TENSORC = os.environ.get("TENSORC", str(ROOT / "build" / "tensorc"))
 SHARED = Path(os.environ.get("SHARED_DIR", ROOT.parent / "shared"))
 
+# What a Python needs in its environment to load a sanitized library. Where ctest gave it to this
+# one, other programs must not inherit it.
+PRELOAD = {}
+if runtime := os.environ.get("SANITIZER_RUNTIME"):
+    PRELOAD = {"LD_PRELOAD": runtime, "LSAN_OPTIONS": "detect_leaks=0"}
+    if os.environ.pop("LD_PRELOAD", None):
+        os.environ.pop("LSAN_OPTIONS", None)
+
 DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I8": "i1"}
 DTYPES |= {"U8": "u1"}
 

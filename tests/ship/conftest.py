@@ -1,9 +1,5 @@
-import os
-
 import pytest
 from driver import ROOT, Folder
-
-os.environ.pop("LD_PRELOAD", None)  # it is for this process alone
 
 
 @pytest.fixture

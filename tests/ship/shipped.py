@@ -3,7 +3,7 @@
 import ctypes as C
 import json
 
-from toolkit import CHECKS, compile_c
+from toolkit import CHECKING_CC, compile_c
 
 from stand_in import LIBRARY, error_name
 
@@ -37,7 +37,8 @@ class Shipped:
         manifest = folder.tensorc(source, *options, "--emit", "manifest", "-o", "-").stdout
         (self.manifest,) = json.loads(manifest)["kernels"]
         (folder / "shim.c").write_text(SHIM.replace("@", self.manifest["name"]))
-        compile_c(folder, *CHECKS, "-shared", "-fPIC", "shim.c", LIBRARY, "-o", "shim.so")
+        arguments = ["-shared", "-fPIC", "shim.c", LIBRARY, "-o", "shim.so"]
+        compile_c(folder, *arguments, compiler=CHECKING_CC)
         self.library = C.CDLL(str(folder / "shim.so"))
         fields = [(name, C.c_int64) for name in self.manifest["extents"]]
         for param in self.manifest["parameters"]:

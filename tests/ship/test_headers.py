@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from driver import ROOT, TENSORC, read_safetensors, write_safetensors
 from toolkit import (
-    CHECKS,
+    CHECKING_CC,
     CUDA_HEADER,
     LANGUAGES,
     STAND_IN,
@@ -45,9 +45,8 @@ args error values defined offsetof int_ int__ k_Bool _
 def test_the_manuals_program_is_right_on_every_gpu(folder):
     page = (ROOT / "docs/deploy.md").read_text()
     script = re.search(r"```sh\n(.*?)```", page, re.DOTALL)[1]
-    script = script.replace("\ncc ", "\ncc $SANITIZE ").replace("tensorc ", '"$TENSORC" ', 1)
-    home, sanitize = CUDA_HEADER.parents[1], " ".join(CHECKS)
-    variables = {"CUDA_HOME": str(home), "STAND_IN": str(STAND_IN), "SANITIZE": sanitize}
+    script = script.replace("\ncc ", f"\n{CHECKING_CC} ").replace("tensorc ", '"$TENSORC" ', 1)
+    variables = {"CUDA_HOME": str(CUDA_HEADER.parents[1]), "STAND_IN": str(STAND_IN)}
     done = call(folder, "bash", "-ec", script, TENSORC=TENSORC, **variables)
     assert re.findall(r"ran the (\w+) code: right", done.stdout) == TARGETS
     needed = call(folder, "readelf", "-d", "linear").stdout

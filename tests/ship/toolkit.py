@@ -17,10 +17,12 @@ needs_cuda_h = pytest.mark.skipif(not CUDA_HEADER.exists(), reason="there is no 
 needs_ptxas = pytest.mark.skipif(not PTXAS, reason="there is no ptxas")
 
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Wconversion", "-Wshadow", "-Wcast-qual", "-Werror"]
-LANGUAGES = {"c": ["cc", "-std=c99"], "c++": ["c++", "-x", "c++", "-std=c++11"]}
-# Undefined behaviour always stops a test. The sanitized stand-in needs its runtime to come first.
-CHECKS = ["-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
-CHECKS += ["-fsanitize=address"] * ("STAND_IN_PRELOAD" in os.environ)
+LANGUAGES = {"c": ["-std=c99"], "c++": ["-x", "c++", "-std=c++11"]}
+# For code that runs, where undefined behaviour always stops a test. A sanitized stand-in needs the
+# runtime of the compiler that built it.
+CHECKING_CC = os.environ.get(
+    "SANITIZER_CC", "cc -fsanitize=undefined -fsanitize-undefined-trap-on-error"
+)
 
 
 def call(folder, *command, status=0, **environment):
@@ -36,14 +38,15 @@ def call(folder, *command, status=0, **environment):
     return done
 
 
-def compile_c(folder, *arguments, language="c", status=0):
-    includes = ["-I.", "-isystem", CUDA_HEADER.parent]
-    return call(folder, *LANGUAGES[language], *STRICT, *includes, *arguments, status=status)
+def compile_c(folder, *arguments, compiler="cc", language="c", status=0):
+    options = [*LANGUAGES[language], *STRICT, "-I.", "-isystem", CUDA_HEADER.parent]
+    return call(folder, *compiler.split(), *options, *arguments, status=status)
 
 
 def build_program(folder, source, *options, language="c"):
-    libraries = [f"-L{STAND_IN}", "-lcuda", "-lm"]
-    compile_c(folder, *CHECKS, *options, source, *libraries, "-o", "program", language=language)
+    libraries = [f"-L{STAND_IN}", "-lcuda", "-lm", *["-lstdc++"] * (language == "c++")]
+    arguments = [*options, source, *libraries, "-o", "program"]
+    compile_c(folder, *arguments, compiler=CHECKING_CC, language=language)
 
 
 def run_program(folder, *arguments, devices="sm_90a", status=0):

@@ -1,0 +1,17 @@
+# How the tests run in a sanitized build. See docs/testing.md.
+
+if(TENSORC_SANITIZE)
+  list(JOIN sanitizer_flags " " flags)
+  configure_file(CTestCustom.cmake.in ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY)
+else()
+  file(REMOVE ${PROJECT_BINARY_DIR}/CTestCustom.cmake)
+endif()
+
+# For the tests that load the simulator into Python, where the runtime must come first. Python
+# frees little at exit, so leaks are sought only in what it starts; see run/driver.py.
+function(tensorc_preload_sanitizer)
+  if(TENSORC_SANITIZE)
+    set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${sanitizer_runtime}
+                                                          LSAN_OPTIONS=detect_leaks=0)
+  endif()
+endfunction()
