@@ -15,3 +15,11 @@ function(tensorc_preload_sanitizer)
                                                           LSAN_OPTIONS=detect_leaks=0)
   endif()
 endfunction()
+
+# For the tests that start hundreds of short commands. The search for leaks would add up to a half
+# to each, and other tests make it in the same commands.
+function(tensorc_ignore_leaks)
+  if(TENSORC_SANITIZE)
+    set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)
+  endif()
+endfunction()
