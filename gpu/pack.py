@@ -116,10 +116,12 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "pack", metavar="DIR")
     parser.add_argument("--target", default="sm_90a", help="default: sm_90a")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="kernels such as 'bench/*'")
+    parser.add_argument("--skip", default="", metavar="PATTERN", help="kernels to leave out")
     parser.add_argument("--small", action="store_true", help="time at the sizes that are checked")
     options = parser.parse_args()
     options.tensorc, out = options.tensorc.resolve(), options.out.resolve()
     workloads = [w for w in all_workloads() if fnmatch.fnmatchcase(w.name, options.only)]
+    workloads = [w for w in workloads if not fnmatch.fnmatchcase(w.name, options.skip)]
     if not workloads:
         parser.error(f"no kernel matches '{options.only}'")
     if not is_replaceable(out):

@@ -6,7 +6,9 @@ if(CUDA_HEADER_DIR)
 endif()
 
 include(../run/Pytest.cmake)
-foreach(name commands pack)
-  tensorc_command_test(gpu_${name} test_${name}.py)
-  set_property(TEST gpu_${name} APPEND PROPERTY ENVIRONMENT ${environment})
-endforeach()
+tensorc_command_test(gpu_commands test_commands.py)
+tensorc_command_test(gpu_pack test_pack.py -k "not of_full_size")
+tensorc_command_test(gpu_pack_full_size test_pack.py -k of_full_size)
+set_property(TEST gpu_commands gpu_pack gpu_pack_full_size APPEND PROPERTY ENVIRONMENT ${environment})
+# It is one of the steps of gpu_pack, at a size that would take the sanitizers minutes.
+set_tests_properties(gpu_pack_full_size PROPERTIES LABELS plain DISABLED ${TENSORC_SANITIZE})

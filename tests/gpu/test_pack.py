@@ -13,6 +13,8 @@ import pytest
 from driver import PRELOAD, ROOT, TENSORC
 from kernels import HOPPER, HOPPER_INPUTS, traced
 
+FULL_SIZE = "examples/formats"  # whose 16 million weights cannot be made fewer
+
 
 def python(script, *arguments, status=0, **options):
     command = [sys.executable, "-B", script, *map(str, arguments)]
@@ -65,8 +67,9 @@ def edit_array(path, change):
     np.save(path, array)
 
 
-def test_every_kernel_is_packed_and_matches(folder):
-    make_pack(folder / "made", "--small")
+def checked_rows(folder, *selection):
+    """Packs the kernels and runs them elsewhere. Each must match."""
+    make_pack(folder / "made", "--small", *selection)
     pack = (folder / "made").rename(folder / "moved")
     for path in filter(os.path.isfile, pack.rglob("*")):
         for name, data in contents(path).items():
@@ -74,14 +77,23 @@ def test_every_kernel_is_packed_and_matches(folder):
     done = run_pack(pack, "--seconds", "3600")
     assert done.stdout.startswith("# tensorc's sm_90a kernels on the simulator (not a GPU)\n")
     rows = table(pack)
+    for row in rows.values():
+        assert row["fast entry"] == "same bits" and row["general entry"] in ("same bits", "-")
+        assert row["GB/s"] == row["TFLOP/s"] == "-"
+    return rows
+
+
+def test_the_kernel_of_full_size_is_packed_and_matches(folder):
+    assert list(checked_rows(folder, "--only", FULL_SIZE)) == [FULL_SIZE]
+
+
+def test_every_other_kernel_is_packed_and_matches(folder):
+    rows = checked_rows(folder, "--skip", FULL_SIZE)
     sources = [*ROOT.glob("examples/**/*.tsr"), *ROOT.glob("bench/kernels/*.tsr")]
     names = {
         str(path.relative_to(ROOT).with_suffix("")).replace("kernels/", "") for path in sources
     }
-    assert names <= set(rows)
-    for row in rows.values():
-        assert row["fast entry"] == "same bits" and row["general entry"] in ("same bits", "-")
-        assert row["GB/s"] == row["TFLOP/s"] == "-"
+    assert names - set(rows) == {FULL_SIZE}
     gemm = rows["examples/gemm"]
     assert float(gemm["simulated kilo-instructions"]) > 0
     assert gemm["cuBLAS us"] == gemm["Triton us"] == "unavailable"

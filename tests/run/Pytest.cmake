@@ -1,7 +1,8 @@
 # Declares a test that drives the tensorc executable from one pytest file, through driver.py.
+# The remaining arguments are pytest's.
 function(tensorc_command_test name file)
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider
-                                ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${file} ${ARGN})
   set(environment TENSORC=${PROJECT_BINARY_DIR}/tensorc SHARED_DIR=${TENSORC_SHARED_DIR}
                   PYTHONPATH=${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   # pytest exits with 0 when it skips everything, so its summary has to tell.
