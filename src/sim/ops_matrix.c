@@ -210,8 +210,7 @@ static const char *check_groups(const Instr *instr, int sums, int a, int b) {
 
 static const char *check_mma(const Instr *instr) {
     int b = instr->is.depth / PLACES / per_register(input_type(instr, 0));
-    const char *layouts = strstr(instr->text, ".row.col");
-    if (!layouts || layouts > instr->text + instr->text_length)
+    if (!memmem(instr->text, instr->text_length, ".row.col", strlen(".row.col")))
         return "the layouts must be .row.col";
     if (instr->is.types[4] && (instr->group_sizes[5] != 2 || instr->group_sizes[7] != 2))
         return "a scale selector must be {byte-id, thread-id}";
