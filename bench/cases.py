@@ -1,6 +1,7 @@
 """The kernels that are measured, each with its Triton peer. A new pair is one row of CASES."""
 
 import importlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,6 +50,12 @@ class Case:
     @property
     def warps(self) -> int:
         return int(self.shape.split(", ")[1])
+
+    @property
+    def step_flops(self) -> int:
+        """Of one step of the main loop. Attention's has two products."""
+        tile = math.prod(int(side) for side in self.shape.split(", ")[0].split("x"))
+        return 2 * tile * (2 if "attention" in self.source else 1)
 
     @property
     def goal(self) -> float | None:

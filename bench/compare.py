@@ -21,7 +21,7 @@ import sass_stats
 import triton
 from cases import CASES, ROOT, Case, Peer
 from chart import chart
-from figures import BenchError, Compiled, Simulated, run
+from figures import BenchError, Compiled, Simulated, build, run
 from triton_process import compile_peer
 
 PAGE = ROOT / "docs" / "benchmarks.md"
@@ -79,8 +79,8 @@ def measure(tensorc: Path, case: Case, repeat: int, folder: Path) -> Result:
         ms |= {name: min(each, ms.get(name, each)) for name, each in times.items()}
     return Result(
         case=case,
-        ours=Compiled.of(our_ptx, case.warps),
-        theirs=Compiled.of(their_ptx, case.warps) if case.peer else None,
+        ours=build(tensorc, case, our_ptx),
+        theirs=Compiled.of(their_ptx, case) if case.peer else None,
         simulated=Simulated.of(tensorc, case),
         ms=ms,
         megabytes={name: peak_megabytes(*command) for name, command in commands.items()},
@@ -128,7 +128,7 @@ CODE_COLUMNS: dict[str, Column] = {
     "Tile, warps, stages": lambda row: row.case.shape,
     "Registers": both(lambda side: side.stats.registers),
     "Spilled bytes": both(lambda side: side.stats.spill_store_bytes),
-    "Tensor": both(lambda side: side.stats.hot.tensor_instructions),
+    "Tensor": both(lambda side: side.tensor_instructions),
     "Non-tensor": both(lambda side: side.other_instructions),
     "Ratio": ratio(lambda side: side.other_instructions),
     "Goal": lambda row: row.case.goal or "-",

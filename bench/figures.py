@@ -25,24 +25,42 @@ def run(*command: str | Path) -> str:
 @dataclass(frozen=True)
 class Compiled:
     stats: sass_stats.KernelStats
-    warps: int  # that compute
+    case: Case
+    loading_warps: int
 
     @staticmethod
-    def of(ptx_file: Path, warps: int) -> "Compiled":
+    def of(ptx_file: Path, case: Case, loading_warps: int = 1) -> "Compiled":
         (stats,) = sass_stats.analyse(ptx_file)
-        return Compiled(stats, warps)
+        return Compiled(stats, case, loading_warps)
+
+    @property
+    def steps_per_trip(self) -> int:
+        hot = self.stats.hot
+        if not hot.flops_per_warp or not sass_stats.WARP_MMA & set(hot.opcodes):
+            return 1
+        return hot.flops_per_warp * self.case.warps // self.case.step_flops
+
+    @property
+    def tensor_instructions(self) -> int:
+        return self.stats.hot.tensor_instructions // self.steps_per_trip
 
     @property
     def other_instructions(self) -> int:
-        """For each warp in the tensor loop, with its share of what the loading warps execute."""
+        """In a step, for each warp in the tensor loop, with its share of the loading warps'."""
         hot, loading = self.stats.hot, self.stats.loading
-        others = hot.instructions - hot.tensor_instructions
+        others = math.ceil((hot.instructions - hot.tensor_instructions) / self.steps_per_trip)
         if loading is None:
             return others
-        loading_warps = 1 if set(loading.global_loads) <= {"UTMALDG", "UBLKCP"} else 4
-        if any(opcode.startswith("UTC") for opcode in hot.tensor_opcodes):
-            return others + loading.instructions * loading_warps
-        return others + math.ceil(loading.instructions * loading_warps / self.warps)
+        issued = any(opcode.startswith("UTC") for opcode in hot.tensor_opcodes)
+        sharers = 1 if issued else self.case.warps
+        return others + math.ceil(loading.instructions * self.loading_warps / sharers)
+
+
+def build(tensorc: Path, case: Case, ptx_file: Path) -> Compiled:
+    run(tensorc, "build", *case.arguments, "-o", ptx_file)
+    explained = run(tensorc, "explain", *case.arguments, "--format", "json")
+    (loading_threads,) = re.findall(r'"loading_threads": (\d+)', explained)
+    return Compiled.of(ptx_file, case, int(loading_threads) // 32)
 
 
 @dataclass(frozen=True)

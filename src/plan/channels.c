@@ -65,15 +65,13 @@ static void survey_fill(const Planner *planner, Loop *loop) {
 // A helper's loop comes twice if whole steps are less work for it.
 static void split_for_helpers(const GridPlan *grid, const Node *node) {
     Loop *loop = node->loop;
-    bool innermost = true, trims = false;
-    VEC_FOR (inner, &grid->loops)
-        innermost &= !region_within((*inner)->site.region, node->body);
+    bool trims = false;
     VEC_FOR (product, &loop->delegated)
         trims |= (*product)->product->trimmed[0] || (*product)->product->trimmed[1];
     bool ragged = count_multiple(grid->kernel, loop->window) != loop->window->length;
-    loop->splits[LOADING] = innermost && (loop->only_at_edges || (ragged && loop->copies));
+    loop->splits[LOADING] = loop->innermost && (loop->only_at_edges || (ragged && loop->copies));
     loop->splits[ISSUING] = loop->splits[RELAYING] =
-        innermost && loop->delegated.count > 0 && (loop->only_at_edges || trims);
+        loop->innermost && loop->delegated.count > 0 && (loop->only_at_edges || trims);
 }
 
 // A stage is full once the leader, each thread's copies and each thread's stores have arrived. It

@@ -14,11 +14,10 @@ static const char *const leaf_names[] = {[LEAF_MEMORY] = "memory",
                                          [LEAF_TCGEN05] = "tcgen05"};
 static const char *const until_names[] = {
     [UNTIL_LOAD] = "load", [UNTIL_READ] = "read", [UNTIL_MMA] = "mma"};
-static const char *const move_names[] = {[MOVE_VECTOR] = "manual",
-                                         [MOVE_MATRIX] = "ldmatrix",
-                                         [MOVE_MATRIX_TRANSPOSE] = "ldmatrix.trans",
-                                         [MOVE_OPAQUE] = "wmma.load",
-                                         [MOVE_DESCRIPTOR] = "descriptor"};
+static const char *const move_names[] = {
+    [MOVE_VECTOR] = "manual",    [MOVE_QUAD] = "manual",
+    [MOVE_MATRIX] = "ldmatrix",  [MOVE_MATRIX_TRANSPOSE] = "ldmatrix.trans",
+    [MOVE_OPAQUE] = "wmma.load", [MOVE_DESCRIPTOR] = "descriptor"};
 
 // Bytes are null where a shape is known only at run time.
 static json_t *describe_tensor(Arena *arena, const char *name, const TensorType *type) {
@@ -117,6 +116,8 @@ static json_t *describe_operand(const Route *route, int side) {
         json_object_set_new(
             operand, "read_bytes",
             json_integer(ceil_div(fetch->buffer->slot_bits << fetch->move.value_count, 8)));
+    if (fetch && fetch->move.kind == MOVE_QUAD)
+        json_object_set_new(operand, "read_bytes", json_integer(VECTOR_BYTES));
     if (path->block_scale)
         json_object_set_new(operand, "block_scale",
                             json_string(scale_place_name(route, path->block_scale)));
@@ -210,14 +211,14 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
     VEC_FOR (route, &grid->routes)
         json_array_append_new(products, describe_route(*route));
     json_t *described = describe_entry(&launch->fast);
-    json_object_update_new(described,
-                           json_pack("{ss? ss ss? so? si so so so so si}", "no_tma", grid->no_tma,
-                                     "fast_entry", launch->fast.name, "general_entry",
-                                     launch->general.name, "general",
-                                     launch->general.name ? describe_entry(&launch->general) : NULL,
-                                     "computing_threads", 1 << grid->thread_bits, "grid",
-                                     describe_windows(launch->grid), "loops", loops, "buffers",
-                                     buffers, "products", products, "order", launch->grid->band));
+    json_object_update_new(
+        described,
+        json_pack("{ss? ss ss? so? si si so so so so si}", "no_tma", grid->no_tma, "fast_entry",
+                  launch->fast.name, "general_entry", launch->general.name, "general",
+                  launch->general.name ? describe_entry(&launch->general) : NULL,
+                  "computing_threads", 1 << grid->thread_bits, "loading_threads",
+                  grid->loading_threads, "grid", describe_windows(launch->grid), "loops", loops,
+                  "buffers", buffers, "products", products, "order", launch->grid->band));
     json_object_set_new(described, "paired", json_boolean(grid->paired));
     if (grid->tensor_columns)
         json_object_set_new(described, "tensor_memory", describe_tensor_memory(grid));

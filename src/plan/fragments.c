@@ -4,7 +4,7 @@
 #include "plan/planner.h"
 
 // Decoding an operand costs about this many times as much as loading it.
-enum { DECODE_WEIGHT = 4, WARPGROUP_ROW_BITS = 6, WIDEST_WGMMA = 256 };
+enum { DECODE_WEIGHT = 4, WARPGROUP_ROW_BITS = 6 };
 
 typedef struct Side {
     const Node *tile;
@@ -151,7 +151,7 @@ static void place_warpgroups(Fitting *fitting) {
     // room for operands from registers, or for the sum that a part is added to.
     int crowding = max_i64(fitting->planner->grid->thread_bits - WARPGROUP_BITS - 1, 0);
     bool needs_room = fitting->product->in_parts || (crowding && a->tile->kind != NODE_SHARED);
-    fitting->product->widest = WIDEST_WGMMA >> (crowding + needs_room);
+    fitting->product->widest = MOST_INSTRUCTION_COLUMNS >> (crowding + needs_room);
     for (int i = LANE_BITS; i < fitting->planner->grid->thread_bits; i++) {
         Coord bit = i < WARPGROUP_BITS
                         ? lowest_bit(in_group & a->open)

@@ -3,7 +3,7 @@
 // collect its sums. If that holds for every product, two blocks can share each instruction.
 #include "plan/planner.h"
 
-enum { WIDEST_INSTRUCTION = 256, LEAST_PAIRED_COLUMNS = 32 };
+enum { LEAST_PAIRED_COLUMNS = 32 };
 
 // The buffer that an input is read from, or NULL if it is in registers.
 static Buffer *operand_buffer(const Node *node, int role) {
@@ -60,7 +60,7 @@ static Coord pair_bit(const GridPlan *grid, const Node *node) {
     bool shared = !(varies >> (grid->op->windows.count - 2) & 1);
     return shared && stage->boxes && stage->use_count == 1 && b->use_count == 1 &&
                    product_input(node, 1)->use_count == 1 && n->core == n->bits &&
-                   n->span >= LEAST_PAIRED_COLUMNS && n->span <= WIDEST_INSTRUCTION &&
+                   n->span >= LEAST_PAIRED_COLUMNS && n->span <= MOST_INSTRUCTION_COLUMNS &&
                    !(bit & buffer_row_bits(b->buffer))
                ? bit
                : 0;
@@ -85,7 +85,7 @@ static bool should_pair(const GridPlan *grid) {
         columns += shape_axis_of(&node_unrenamed(product_input(*item, 1))->shape, bit)->span;
     }
     return op->cluster == 2 ||
-           (columns >= WIDEST_INSTRUCTION && !has_one_step(op->windows.items[window]));
+           (columns >= MOST_INSTRUCTION_COLUMNS && !has_one_step(op->windows.items[window]));
 }
 
 static void pair_blocks(GridPlan *grid) {

@@ -98,7 +98,8 @@ static int check_stages(Planner *planner) {
             tma_refuse(planner, node->span, "this tile cannot be loaded ahead");
         if (!node->by_loaders || node->boxes || node->whole_tiles)
             continue;
-        planner->grid->loading_threads = 1 << WARPGROUP_BITS;
+        if (!node->place || node->layout.thread[LANE_BITS])
+            planner->grid->loading_threads = 1 << WARPGROUP_BITS;
         // Loaders would have to wait for each such copy before wgmma may see it.
         if (node->buffer->read_by_descriptor && !has_tcgen05 && !states_tma(planner))
             tma_refuse(planner, node->span, "an operand of wgmma needs a plain copy");

@@ -1,7 +1,7 @@
 // Instances that pass through shared memory: stages with their fetches, and changes of layout.
 #include "plan/planner.h"
 
-enum { LEAST_COPY_BYTES = 4 };
+enum { LEAST_COPY_BYTES = 4, MOST_LONE_WARP_COPIES = 8 };
 
 static Buffer *new_buffer(Planner *planner, const Buffer *contents) {
     Buffer *buffer = arena_copy(planner->arena, contents, sizeof(Buffer));
@@ -159,8 +159,19 @@ static Node *tma_stage(Planner *planner, const Node *load, Buffer *buffer) {
     return stage;
 }
 
+// The warp that issues TMA can make a few copies too, which saves waking three more.
+static bool suits_lone_warp(Planner *planner, const Node *load, const Layout *layout) {
+    Coord pieces = load->shape.mask & ~layout_thread_bits(layout) & ~runs_in(load, layout).bits;
+    int64_t copies = planner->lone_warp_copies + ((int64_t)1 << min_i64(bit_count(pieces), 32));
+    if (!load->place->companion || copies > MOST_LONE_WARP_COPIES)
+        return false;
+    planner->lone_warp_copies = (int)copies;
+    return true;
+}
+
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
-static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int thread_bits) {
+static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, bool by_loaders) {
+    int thread_bits = by_loaders ? WARPGROUP_BITS : planner->grid->thread_bits;
     const TileAxis *inner = place_inner(load->place);
     int run = min_i64(load->place->longest_run,
                       VECTOR_BYTES * 8 / (buffer->widened ? 8 : slot_bits(load->format)));
@@ -168,6 +179,9 @@ static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, int 
     if (buffer->arrangement == ARRANGE_SCALE_TILES) {
         layout = scale_tile_layout(buffer, thread_bits);
         load->place->longest_run = min_i64(run, SCALE_TILE_BLOCKS);
+    } else if (by_loaders) {
+        Layout lone = layout_coalesced(&load->shape, inner, run, run, LANE_BITS);
+        layout = suits_lone_warp(planner, load, &lone) ? lone : layout;
     }
     Runs runs = runs_in(load, &layout);
     if (runs.piece_bytes < LEAST_COPY_BYTES ||
@@ -232,7 +246,7 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
         stage =
             (loads_whole_tiles(value, buffer) ? tiles_stage : tma_stage)(planner, value, buffer);
     if (copies && !stage)
-        stage = copy_stage(planner, value, buffer, thread_bits);
+        stage = copy_stage(planner, value, buffer, by_loaders);
     if (!stage)
         stage = computed_stage(planner, value, buffer, thread_bits);
     stage->site = shared->site;
@@ -280,6 +294,7 @@ Node *move_fetch(Planner *planner, Node *shared, const Layout *layout) {
         diag_help(diag_report(planner->diags, DIAG_NO_INSTRUCTION, shared->span,
                               "ldmatrix cannot read this tile of %s", shared->format->name),
                   "use `leaf: mma(manual)`, or store it with the contracted axis last");
+    buffer_widen_read(buffer, &fetch->move);
     buffer->read_by_descriptor |= fetch->move.kind == MOVE_DESCRIPTOR;
     planner->grid->has_descriptors |= buffer->read_by_descriptor;
     if (buffer->read_count < (int)COUNT_OF(buffer->reads))

@@ -147,6 +147,7 @@ static inline Coord product_coord(const Product *product, BoxCoord box) {
 }
 
 enum { VARIES_WITH_MEMORY = 1 << 30, MBARRIER_BYTES = 8 };
+enum { MOST_INSTRUCTION_COLUMNS = 256 }; // of one wgmma or tcgen05.mma
 
 // Operations that only lowering makes.
 enum {
@@ -226,6 +227,8 @@ typedef struct Loop {
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
     bool splits[DUTY_COUNT];
     Vec(Bound) bounds;
+    int steps_per_trip; // of that copy: 1, or a multiple of `stages`
+    bool innermost;
     Nodes deferred_sums;
     Nodes residents; // the products that have one
     int in_flight;   // how many of them are

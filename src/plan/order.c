@@ -112,9 +112,9 @@ static bool has_masks(const Region *region) {
 static void finish_loop(Planner *planner, const Node *node) {
     Loop *loop = node->loop;
     int64_t steps = 0;
-    bool innermost = true;
+    loop->innermost = true;
     VEC_FOR (inner, &planner->grid->loops)
-        innermost &= !region_within((*inner)->site.region, node->body);
+        loop->innermost &= !region_within((*inner)->site.region, node->body);
     VEC_FOR (instance, &planner->grid->instances)
         if ((*instance)->kind == NODE_PRODUCT &&
             region_within((*instance)->site.region, node->body))
@@ -123,7 +123,7 @@ static void finish_loop(Planner *planner, const Node *node) {
                   has_masks(node->body);
     find_bounds(planner, node);
     loop->splits[COMPUTING] =
-        innermost && steps <= MOST_STEPS_TO_SPLIT &&
+        loop->innermost && steps <= MOST_STEPS_TO_SPLIT &&
         (masked || (loop->fill.count > 0 && planner->grid->ambition == PLAN_STRIDED) ||
          loop->bounds.count > 0);
     if (loop->stages <= 1 || loop->fill.count > 0 || node->body->nodes.count == 0)

@@ -3,7 +3,7 @@
 static void (*const passes[])(Planner *) = {
     place_axes,      lower_grid,     choose_layouts, distribute,        order_instances,
     defer_sums,      assign_loaders, keep_resident,  delegate_products, open_channels,
-    allocate_shared, describe_maps,  count_arrivals, place_barriers,
+    allocate_shared, describe_maps,  count_arrivals, place_barriers,    lengthen_trips,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,

@@ -16,8 +16,9 @@ typedef struct Planner {
     Vec(Register *) registers;
     Nodes roots; // the effects' instances
     int errors_before;
-    bool insists;      // its error is not to be escaped by planning without TMA
-    int64_t code_size; // the values that each thread computes, over all instances
+    int lone_warp_copies; // that each lane of the first loading warp makes
+    bool insists;         // its error is not to be escaped by planning without TMA
+    int64_t code_size;    // the values that each thread computes, over all instances
 } Planner;
 
 // axes.c: gives each axis its span and its bits, and the grid its threads.
@@ -48,6 +49,8 @@ void describe_maps(Planner *planner);
 void count_arrivals(Planner *planner);
 // barriers.c
 void place_barriers(Planner *planner);
+// trips.c
+void lengthen_trips(Planner *planner);
 
 // Calls `visit` on every operation in the block, outer ones first.
 void walk_ops(const Block *block, void (*visit)(void *context, const Op *op), void *context);

@@ -118,6 +118,22 @@ Move buffer_move(const Buffer *buffer, const Layout *layout, bool matrices) {
     return matrices && matrix_move(buffer, layout, &move) ? move : vector_move(buffer, layout);
 }
 
+void buffer_widen_read(const Buffer *buffer, Move *move) {
+    int in_byte = move->value_count;
+    Coord threads = 0;
+    for (int i = 0; i < THREAD_BITS; i++)
+        threads |= move->address[i];
+    const Coord *above = buffer->chunk + in_byte;
+    if (move->kind != MOVE_VECTOR || !in_byte || buffer->slot_bits << in_byte != 8 ||
+        buffer->chunk_bits != in_byte + 4 || move->address[0] != above[0] ||
+        move->address[1] != above[1] || threads & (above[2] | above[3]))
+        return;
+    move->kind = MOVE_QUAD;
+    move->address[0] = move->address[1] = 0;
+    move->values[move->value_count++] = above[2];
+    move->values[move->value_count++] = above[3];
+}
+
 void buffer_note_user(Buffer *buffer, const Layout *layout) {
     for (int i = 0; i < buffer->shape.rank; i++) {
         const TileAxis *axis = buffer->shape.axes[i];

@@ -13,7 +13,7 @@ sys.path.insert(0, str(ROOT / "bench"))
 os.environ["PATH"] += os.pathsep + "/usr/local/cuda/bin"
 
 from cases import CASES  # noqa: E402
-from figures import Compiled, Simulated, run  # noqa: E402
+from figures import Simulated, build, run  # noqa: E402
 
 PAGE = (ROOT / "docs" / "benchmarks.md").read_text()
 EACH_CASE = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -37,8 +37,7 @@ def test_memory(case):
 @pytest.mark.skipif(not (shutil.which("ptxas") and shutil.which("nvdisasm")), reason="no CUDA")
 @EACH_CASE
 def test_machine_code(case, tmp_path):
-    run(TENSORC, "build", *case.arguments, "-o", tmp_path / "kernel.ptx")
-    ours = Compiled.of(tmp_path / "kernel.ptx", case.warps)
+    ours = build(Path(TENSORC), case, tmp_path / "kernel.ptx")
     assert ours.stats.spill_store_bytes == 0 and not ours.stats.ptxas_notes
     # Another release of ptxas schedules a little differently.
     same = f"release {re.search(r'ptxas ([0-9.]+[0-9])', PAGE)[1]}" in run("ptxas", "--version")

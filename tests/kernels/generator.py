@@ -249,7 +249,9 @@ def try_seed(kind: str, seed: int, keep: Path) -> tuple[int, bool]:
         fault = program.fault(folder)
         if fault:
             print(f"{keep / file}: {fault.splitlines()[0]}", flush=True)
-            (keep / file).write_text(shrink(program, lambda each: each.fault(folder)).text(file))
+            if not fault.endswith("hangs"):  # each try would take as long
+                program = shrink(program, lambda each: each.fault(folder))
+            (keep / file).write_text(program.text(file))
         return drafts, bool(fault)
 
 

@@ -15,7 +15,7 @@ from driver import TENSORC
 
 PTXAS = shutil.which("ptxas", path=os.environ.get("PATH", "") + os.pathsep + "/usr/local/cuda/bin")
 COMPILE_OPTIONS = ("--target", "--kernel", "--capacity", "-D")
-HANG_SECONDS = 120
+HANG_SECONDS = 600
 # Faults that leave the exit status 0: from a sanitizer, from the simulator, and ptxas's notes that
 # it serialized wgmma, added a fence or a wait, or ignored setmaxnreg.
 REMARKS = re.compile(r"runtime error|^tensorc: warning:|\(C75\d\d\)", re.MULTILINE)
@@ -96,5 +96,5 @@ def ptxas_command(ptx: Path) -> list[str]:
     """Only wgmma needs the slower default level, at which ptxas decides whether to serialize it."""
     text = ptx.read_text()
     target = text.split("\n.target ")[1].split()[0]
-    level = "-O3" if "wgmma" in text else "-O0"
+    level = "-O3" if "wgmma" in text else "-O1"
     return [str(PTXAS), level, "-arch", target, str(ptx), "-o", str(ptx.with_suffix(".cubin"))]

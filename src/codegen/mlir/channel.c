@@ -1,6 +1,6 @@
 // Channels. A slot's "full" mbarrier completes when its contents are there, and its "empty" one
 // when all have finished with them. Each role walks the slots in the same order, with its own
-// cursor.
+// cursor: a number whose low bits are the next slot, and whose next bit is its phase's parity.
 #include "codegen/mlir/emitter.h"
 
 enum { SUSPEND_TICKS = 10000000 };
@@ -12,17 +12,33 @@ static Val barrier_of(Emitter *emitter, const Channel *channel, bool empty, Val 
     return ir_offset(ir, emitter->shared, offset);
 }
 
+static int slot_bit_count(const Channel *channel) {
+    return floor_log2(2 * channel->slots - 1);
+}
+
+Val channel_slot(Emitter *emitter, const Channel *channel) {
+    return ir_mask(emitter->ir, emitter->cursors[channel->index],
+                   (1 << slot_bit_count(channel)) - 1);
+}
+
 Val channel_barrier(Emitter *emitter, const Channel *channel, bool empty) {
-    return barrier_of(emitter, channel, empty,
-                      channel->slots > 1 ? emitter->cursors[channel->index].slot
-                                         : ir_i32(emitter->ir, 0));
+    return barrier_of(emitter, channel, empty, channel_slot(emitter, channel));
+}
+
+Val previous_empty_barrier(Emitter *emitter, const Channel *channel) {
+    Ir *ir = emitter->ir;
+    Val slot = channel_slot(emitter, channel);
+    Val after =
+        ir_select(ir, ir_compare(ir, EQ, slot, ir_i32(ir, 0)), ir_i32(ir, channel->slots), slot);
+    return barrier_of(emitter, channel, true, ir_plus(ir, after, -1));
 }
 
 // A new mbarrier counts as having just completed a phase of parity 1, so the first wait for the
 // `previous` phase passes.
 static void await_phase(Emitter *emitter, const Channel *channel, bool empty, bool previous) {
     Ir *ir = emitter->ir;
-    Val parity = ir_xor(ir, emitter->cursors[channel->index].phase, ir_i32(ir, previous));
+    Val phase = ir_shift(ir, emitter->cursors[channel->index], -slot_bit_count(channel));
+    Val parity = ir_mask(ir, ir_xor(ir, phase, ir_i32(ir, previous)), 1);
     ir_effect(ir, VOID,
               SPEC("nvvm.mbarrier.try_wait.parity", NULL, channel_barrier(emitter, channel, empty),
                    parity, ir_i32(ir, SUSPEND_TICKS)));
@@ -42,12 +58,10 @@ void await_last_full(Emitter *emitter, const Channel *channel) {
 
 void advance_cursor(Emitter *emitter, const Channel *channel) {
     Ir *ir = emitter->ir;
-    Cursor *cursor = &emitter->cursors[channel->index];
-    Val wraps = channel->slots == 1
-                    ? ir_integer(ir, I1, 1)
-                    : ir_compare(ir, EQ, cursor->slot, ir_i32(ir, channel->slots - 1));
-    cursor->slot = ir_select(ir, wraps, ir_i32(ir, 0), ir_plus(ir, cursor->slot, 1));
-    cursor->phase = ir_xor(ir, cursor->phase, ir_resize(ir, wraps, I32, false));
+    int unused = (1 << slot_bit_count(channel)) - channel->slots;
+    Val wraps = ir_compare(ir, EQ, channel_slot(emitter, channel), ir_i32(ir, channel->slots - 1));
+    Val *cursor = &emitter->cursors[channel->index];
+    *cursor = ir_add(ir, *cursor, ir_select(ir, wraps, ir_i32(ir, 1 + unused), ir_i32(ir, 1)));
 }
 
 // A remote arrival keeps the default scope, as in CUTLASS: the cluster's would fence all of memory.

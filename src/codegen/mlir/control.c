@@ -1,6 +1,8 @@
 // Loops and branches, as scf operations. Each is appended only once its body is complete, so what
 // the body hoists lands before it.
-#include "codegen/mlir/ir.h"
+#include "codegen/mlir/integer.h"
+
+#include <string.h>
 
 void ir_open(Ir *ir, MlirBlock block, bool sealed) {
     Scope *scope = ARENA_NEW(ir->arena, Scope);
@@ -21,8 +23,11 @@ static MlirRegion open_region(Ir *ir, bool sealed) {
     return region;
 }
 
-static Value *add_argument(Ir *ir, Type type) {
-    return ir_wrap(ir, mlirBlockAddArgument(ir->scope->block, ir->types[type], ir->location), type);
+static Value *add_argument(Ir *ir, Scope *scope, Type type) {
+    Value *value =
+        ir_wrap(ir, mlirBlockAddArgument(scope->block, ir->types[type], ir->location), type);
+    value->scope = scope;
+    return value;
 }
 
 static void close_region(Ir *ir, int count, const Val *yielded) {
@@ -30,10 +35,10 @@ static void close_region(Ir *ir, int count, const Val *yielded) {
     ir_close(ir);
 }
 
-static void finish(Ir *ir, IrControl *control, Spec spec, int region_count, const Val *like) {
+static void finish(Ir *ir, IrControl *control, Spec spec, int count, const Val *like) {
     MlirOperationState state = ir_state(ir, spec);
-    mlirOperationStateAddOwnedRegions(&state, region_count, control->regions);
-    for (int i = 0; i < control->count; i++)
+    mlirOperationStateAddOwnedRegions(&state, control->index ? 1 : 2, control->regions);
+    for (int i = 0; i < count; i++)
         mlirOperationStateAddResults(&state, 1, &ir->types[like[i]->type]);
     MlirOperation operation = ir_append(ir, &state);
     control->carried = ARENA_ARRAY(ir->arena, Val, control->count);
@@ -43,23 +48,43 @@ static void finish(Ir *ir, IrControl *control, Spec spec, int region_count, cons
 
 IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val *initial) {
     IrControl loop = {{begin, end, ir_i32(ir, 1)}, {open_region(ir, false)}, count, initial};
-    Value *index = add_argument(ir, I32);
+    Value *index = add_argument(ir, ir->scope, I32);
     index->most = most;
     loop.index = index;
     loop.carried = ARENA_ARRAY(ir->arena, Val, count);
     for (int i = 0; i < count; i++)
-        loop.carried[i] = add_argument(ir, initial[i]->type);
+        loop.carried[i] = add_argument(ir, ir->scope, initial[i]->type);
     return loop;
 }
 
+Val ir_induction(Ir *ir, Val pointer, Val trip, int64_t bytes) {
+    Scope *body = trip->scope;
+    VEC_FOR (known, &body->inductions)
+        if (known->initial == pointer && known->bytes == bytes)
+            return known->current;
+    Val current = add_argument(ir, body, pointer->type);
+    VEC_PUSH(ir->arena, &body->inductions, (Induction){pointer, current, bytes});
+    return current;
+}
+
 void ir_end_for(Ir *ir, IrControl *loop, const Val *next) {
-    close_region(ir, loop->count, next);
-    Val *operands = ARENA_ARRAY(ir->arena, Val, 3 + loop->count);
-    for (int i = 0; i < 3 + loop->count; i++)
-        operands[i] = i < 3 ? loop->operands[i] : loop->initial[i - 3];
+    int count = loop->count + ir->scope->inductions.count;
+    Val *operands = ARENA_ARRAY(ir->arena, Val, 3 + count);
+    Val *yielded = ARENA_ARRAY(ir->arena, Val, count);
+    memcpy(operands, loop->operands, sizeof(loop->operands));
+    for (int i = 0; i < loop->count; i++) {
+        operands[3 + i] = loop->initial[i];
+        yielded[i] = next[i];
+    }
+    for (int i = loop->count; i < count; i++) {
+        const Induction *moving = &ir->scope->inductions.items[i - loop->count];
+        operands[3 + i] = moving->initial;
+        yielded[i] = ir_offset(ir, moving->current, ir_integer(ir, I64, moving->bytes));
+    }
+    close_region(ir, count, yielded);
     // LLVM and ptxas would both unroll a loop that is already as long as it should be.
     const char *rolled = "loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>";
-    finish(ir, loop, (Spec){"scf.for", rolled, 3 + loop->count, operands}, 1, next);
+    finish(ir, loop, (Spec){"scf.for", rolled, 3 + count, operands}, count, yielded);
 }
 
 IrControl ir_if(Ir *ir, Val condition, bool sealed) {
@@ -76,5 +101,5 @@ void ir_end_if(Ir *ir, IrControl *branch, const Val *yielded) {
     close_region(ir, branch->count, yielded);
     if (mlirRegionIsNull(branch->regions[1]))
         branch->regions[1] = mlirRegionCreate();
-    finish(ir, branch, (Spec){"scf.if", NULL, 1, branch->operands}, 2, yielded);
+    finish(ir, branch, (Spec){"scf.if", NULL, 1, branch->operands}, branch->count, yielded);
 }

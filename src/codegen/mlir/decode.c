@@ -134,8 +134,51 @@ static Val widen_specials(const Decoding *d, Val magnitudes, Val placed) {
     return ir_add(ir, ir_times(ir, carried, (1 << (15 - top)) - 1), placed);
 }
 
+// Each of the four nibbles of `selector` picks a byte of the table. prmt takes only one constant,
+// and ptxas would load the other before every use, so that one is hidden behind a lane's own zero.
+static Val pick_bytes(Ir *ir, uint64_t table, Val selector) {
+    const char *ptx = arena_printf(ir->arena,
+                                   "{ .reg .b32 below; mov.u32 below, %%lanemask_lt; mov.u32 $0, "
+                                   "%%lanemask_eq; lop3.b32 $0, $0, below, %u, %d; }",
+                                   (uint32_t)table, (LOP_A & LOP_B) | LOP_C);
+    Val low = ir_pure(ir, I32, ir_assembly(ir, ptx, "=r", false, 0, NULL));
+    return ir_permute_by(ir, low, ir_i32(ir, (uint32_t)(table >> 32)), selector);
+}
+
+// One byte of the value of each of four FP4 codes, with the sign bit set.
+static Val look_up(const Decoding *d, Val magnitudes, int byte) {
+    uint64_t table = 0;
+    for (int code = 0; code < 8; code++) {
+        double value = code < 2 ? code / 2.0 : ldexp(2 + code % 2, code / 2 - 2);
+        uint64_t bits = half_bits(d->format, value) | 0x8000;
+        table |= (bits >> 8 * byte & 0xFF) << 8 * code;
+    }
+    return table ? pick_bytes(d->ir, table, magnitudes) : ir_i32(d->ir, 0);
+}
+
+// Four FP4 codes side by side are a selector for prmt, so two pairs share its lookups. A code's
+// sign makes prmt give 0 in place of a positive byte, which tells whose sign bit to clear.
+static Val decode_by_table(const Decoding *d) {
+    Ir *ir = d->ir;
+    Element first = d->fields[0];
+    Val codes = ir_shift(ir, first.value, -(first.shift & 16));
+    Val magnitudes = ir_shift(ir, ir_mask(ir, first.value, 0x77777777), -(first.shift & 16));
+    Val positive = pick_bytes(ir, 0x4040404040404040, codes);
+    Val high = ir_add(ir, ir_times(ir, positive, -2), look_up(d, magnitudes, 1));
+    return ir_permute(ir, look_up(d, magnitudes, 0), high, first.shift & 8 ? 0x7362 : 0x5140);
+}
+
+static bool suits_table(const Decoding *d) {
+    const Element *fields = d->fields;
+    return d->codes->bits == 4 && !d->node->exponent && fields[0].value == fields[1].value &&
+           fields[0].value->most > UINT8_MAX && fields[0].shift % 8 == 0 &&
+           fields[1].shift == fields[0].shift + 4;
+}
+
 static Val decode_floats(const Decoding *d) {
     Ir *ir = d->ir;
+    if (suits_table(d))
+        return decode_by_table(d);
     int bits = d->codes->bits, up = d->format->mantissa_bits - d->codes->mantissa_bits;
     int to_sign = 16 - bits, magnitude = ((1 << (bits - 1)) - 1) << up;
     Val codes = isolated_codes(d), placed;

@@ -34,14 +34,22 @@ Val matrix_descriptor(Emitter *emitter, const Node *operand, Val stage, Coord co
 
     Val thread = emitter->thread;
     emitter->thread = emitter->warp;
-    Val pointer = shared_address(emitter, buffer, &operand->move, stage, coord);
+    Val pointer = shared_address(emitter, buffer, &operand->move, ir_i32(ir, 0), coord);
     emitter->thread = thread;
-    int64_t offset = ir_split_offset(&pointer);
+    int64_t own = ir_split_offset(&pointer) / 16 + (slab_bytes / 16 << 16);
     Val start = ir_shift(
         ir, ir_mask(ir, ir_pure(ir, I32, SPEC("llvm.ptrtoint", NULL, pointer)), ADDRESS_MASK), -4);
-    Val words[] = {ir_plus(ir, start, offset / 16 + (slab_bytes / 16 << 16)),
+    if (buffer->ring)
+        start = ir_add(ir, start, ir_shift(ir, stage, -4));
+    // With tcgen05 comes a uniform 64-bit addition, which makes both words in one instruction.
+    Val words[] = {mark ? start : ir_plus(ir, start, own),
                    ir_i32(ir, ROWS_PER_STRIDE * row_bytes / 16 | mark | mode << 30)};
-    return ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), I64);
+    Val descriptor = ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), I64);
+    if (!mark)
+        return descriptor;
+    // LLVM would fold its own addition into the operand, as if that were an address.
+    const char *ptx = arena_printf(ir->arena, "add.s64 $0, $1, %d;", (int)own);
+    return ir_pure(ir, I64, ir_assembly(ir, ptx, "=l,l", false, VALS(descriptor)));
 }
 
 // Adds what the bits of `position` along `axis` give to a slot's number, as in Buffer.

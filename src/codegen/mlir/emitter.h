@@ -28,11 +28,6 @@ typedef struct WindowState {
     Val start, count;
 } WindowState;
 
-// A channel's next slot, and the parity of its mbarriers' phase.
-typedef struct Cursor {
-    Val slot, phase;
-} Cursor;
-
 // The product that a variable lives with for now and, for a wgmma, its named registers.
 typedef struct Residence {
     const Node *product;
@@ -64,10 +59,10 @@ typedef struct Emitter {
     Duty duty;
     int thread_bits; // of the threads in this role
     Val thread, block, shared;
-    Val warp;        // the thread's number with its lane's bits clear, in a form that ptxas sees as
-                     // uniform
-    Val real;        // false in a block that only makes up its cluster, and so stores nothing
-    Cursor *cursors; // by channel
+    Val warp;     // the thread's number with its lane's bits clear, in a form that ptxas sees as
+                  // uniform
+    Val real;     // false in a block that only makes up its cluster, and so stores nothing
+    Val *cursors; // by channel
     Val tensor_memory;     // the address of the block's allocation
     Residence *residences; // by variable
     Scope *module;
@@ -124,10 +119,15 @@ IrControl if_first_warp(Emitter *emitter); // of the role
 // One thread of the role's first warp.
 Val is_leader(Emitter *emitter);
 Val cluster_rank(Emitter *emitter);
+// ptxas knows that the result is uniform, and nothing else about it.
+Val from_first_lane(Ir *ir, Val value);
 
 // channel.c. Each works on the slot at the channel's cursor.
 void initialize_channels(Emitter *emitter);
+Val channel_slot(Emitter *emitter, const Channel *channel);
 Val channel_barrier(Emitter *emitter, const Channel *channel, bool empty);
+// The "empty" mbarrier of the slot before that.
+Val previous_empty_barrier(Emitter *emitter, const Channel *channel);
 void await_full(Emitter *emitter, const Channel *channel);
 void await_empty(Emitter *emitter, const Channel *channel);
 // For a channel of one slot: until the phase before the cursor has ended, if there was one.

@@ -71,13 +71,6 @@ static MlirType *add_arguments(Emitter *emitter, const Interface *interface, int
     return types;
 }
 
-// ptxas knows that the result is uniform, and nothing else about it.
-static Val from_first_lane(Ir *ir, Val value) {
-    return ir_effect(ir, I32,
-                     SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1), value,
-                          ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
-}
-
 static void emit_body(Emitter *emitter, const Entry *entry) {
     Ir *ir = emitter->ir;
     const GridPlan *grid = emitter->grid;

@@ -155,6 +155,9 @@ Val ir_shift(Ir *ir, Val a, int count) {
         return a;
     if (count < 0 && a->multiplicand && a->factor % ((int64_t)1 << -count) == 0)
         return ir_times(ir, a->multiplicand, a->factor >> -count);
+    if (count < 0 && ir_is_small_sum(a) && a->base->multiplicand &&
+        a->base->factor % ((int64_t)1 << -count) == 0)
+        return ir_plus(ir, ir_shift(ir, a->base, count), a->bits >> -count);
     uint64_t most = count < 0 ? a->most >> -count : a->most << count;
     if (a->is_constant || (most == 0 && count < 0))
         return ir_integer(ir, a->type, (int64_t)most);
@@ -189,10 +192,13 @@ Val ir_bitcast(Ir *ir, Val a, Type type) {
     return a->type == type ? a : ir_pure(ir, type, SPEC("llvm.bitcast", NULL, a));
 }
 
+Val ir_permute_by(Ir *ir, Val low, Val high, Val selector) {
+    return ir_pure(ir, I32,
+                   SPEC("nvvm.prmt", "mode = #nvvm.permute_mode<default>", low, high, selector));
+}
+
 Val ir_permute(Ir *ir, Val low, Val high, int selector) {
-    return ir_pure(
-        ir, I32,
-        SPEC("nvvm.prmt", "mode = #nvvm.permute_mode<default>", low, high, ir_i32(ir, selector)));
+    return ir_permute_by(ir, low, high, ir_i32(ir, selector));
 }
 
 Val ir_lop3(Ir *ir, Val a, Val b, Val c, int table) {

@@ -34,6 +34,7 @@ Val ir_resize(Ir *ir, Val a, Type type, bool is_signed);
 Val ir_bitcast(Ir *ir, Val a, Type type);
 // Each nibble of `selector` picks a byte of the result from the eight of `low` and `high`.
 Val ir_permute(Ir *ir, Val low, Val high, int selector);
+Val ir_permute_by(Ir *ir, Val low, Val high, Val selector);
 // `table` is the function's result for a = 0xF0, b = 0xCC and c = 0xAA.
 Val ir_lop3(Ir *ir, Val a, Val b, Val c, int table);
 Val ir_offset(Ir *ir, Val pointer, Val bytes);

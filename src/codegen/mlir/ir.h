@@ -36,12 +36,22 @@ typedef enum Type {
     TYPE_COUNT
 } Type;
 
+typedef const struct Value *Val;
+
+// A pointer that a loop moves on by the same bytes in each trip.
+typedef struct Induction {
+    Val initial, current;
+    int64_t bytes;
+} Induction;
+
 typedef struct Scope {
     struct Scope *parent;
     int depth;
     MlirBlock block;
     bool sealed; // what is built in it stays in it
     bool closed;
+    Val trip; // the index of a loop that counts from 0, and is to carry its pointers
+    Vec(Induction) inductions;
 } Scope;
 
 typedef struct Value {
@@ -58,8 +68,6 @@ typedef struct Value {
     int64_t factor;
     const struct Value *narrower; // if not NULL, the value is this one with zeros above it
 } Value;
-
-typedef const Value *Val;
 
 typedef struct Memo Memo;
 
@@ -143,6 +151,8 @@ typedef struct IrControl {
 // for (index = begin; index < end; index++), never unrolled. The index is from 0 to `most`.
 IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val *initial);
 void ir_end_for(Ir *ir, IrControl *loop, const Val *next);
+// `pointer` + `bytes` * `trip`, which the loop whose Scope.trip that is then carries.
+Val ir_induction(Ir *ir, Val pointer, Val trip, int64_t bytes);
 IrControl ir_if(Ir *ir, Val condition, bool sealed);
 // May be left out when nothing is yielded.
 void ir_else(Ir *ir, IrControl *branch, int count, const Val *yielded, bool sealed);

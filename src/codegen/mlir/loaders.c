@@ -43,7 +43,7 @@ void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole
         ir_end_if(ir, &first, NULL);
 }
 
-static void release(Emitter *emitter, const Loop *loop, Val condition) {
+static void release(Emitter *emitter, const Loop *loop, Val barrier, Val condition) {
     Ir *ir = emitter->ir;
     bool lanes_read = false, tma_refills = false;
     VEC_FOR (node, &emitter->grid->instances) {
@@ -56,21 +56,14 @@ static void release(Emitter *emitter, const Loop *loop, Val condition) {
         fence_async_proxy(ir);
     if (lanes_read || loop->delegated.count > 0) // or else a wgmma or a barrier has joined them
         synchronize_warp(ir);
-    arrive_for_warp(emitter, channel_barrier(emitter, loop->ring, true), loop->sharing,
-                    loop->sharing > 1, condition);
+    arrive_for_warp(emitter, barrier, loop->sharing, loop->sharing > 1, condition);
 }
 
 void release_current(Emitter *emitter, const Loop *loop) {
-    release(emitter, loop, ir_integer(emitter->ir, I1, 1));
+    release(emitter, loop, channel_barrier(emitter, loop->ring, true),
+            ir_integer(emitter->ir, I1, 1));
 }
 
 void release_previous(Emitter *emitter, const Loop *loop, Val condition) {
-    Ir *ir = emitter->ir;
-    Cursor *cursor = &emitter->cursors[loop->ring->index];
-    Val slot = cursor->slot;
-    Val after =
-        ir_select(ir, ir_compare(ir, EQ, slot, ir_i32(ir, 0)), ir_i32(ir, loop->stages), slot);
-    cursor->slot = ir_plus(ir, after, -1);
-    release(emitter, loop, condition);
-    cursor->slot = slot;
+    release(emitter, loop, previous_empty_barrier(emitter, loop->ring), condition);
 }

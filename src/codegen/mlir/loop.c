@@ -102,7 +102,7 @@ static void emit_computing_step(const Walk *walk, Val step, Val stage, bool whol
 static void emit_shared_step(const Walk *walk, Val step, bool whole) {
     Emitter *emitter = walk->emitter;
     const Loop *loop = walk->loop;
-    Val stage = ir_times(emitter->ir, emitter->cursors[loop->ring->index].slot, loop->stage_bytes);
+    Val stage = ir_times(emitter->ir, channel_slot(emitter, loop->ring), loop->stage_bytes);
     if (emitter->duty == COMPUTING) {
         emit_computing_step(walk, step, stage, whole);
     } else if (emitter->duty == LOADING) {
@@ -158,6 +158,15 @@ static void install(Walk *walk, const IrControl *loop) {
         walk->stages[i] = loop->carried[loop->count - 2 + i];
 }
 
+static void advance_stages(Walk *walk) {
+    Ir *ir = walk->emitter->ir;
+    Val current = walk->stages[0];
+    Val wraps = ir_compare(ir, EQ, current, ir_i32(ir, walk->ahead * walk->loop->stage_bytes));
+    walk->stages[1] = current;
+    walk->stages[0] =
+        ir_select(ir, wraps, ir_i32(ir, 0), ir_plus(ir, current, walk->loop->stage_bytes));
+}
+
 static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
     Ir *ir = walk->emitter->ir;
     collect(walk);
@@ -170,16 +179,34 @@ static void emit_steps(Walk *walk, Val first, Val end, bool whole) {
         emit_shared_step(walk, loop.index, whole);
     else
         emit_step(walk, loop.index, whole);
-    if (walk->ahead > 0) {
-        Val wraps =
-            ir_compare(ir, EQ, walk->stages[0], ir_i32(ir, walk->ahead * walk->loop->stage_bytes));
-        walk->stages[1] = walk->stages[0];
-        walk->stages[0] = ir_select(ir, wraps, ir_i32(ir, 0),
-                                    ir_plus(ir, walk->stages[0], walk->loop->stage_bytes));
-    }
+    if (walk->ahead > 0)
+        advance_stages(walk);
     collect(walk);
     ir_end_for(ir, &loop, walk->carried.values.items);
     install(walk, &loop);
+}
+
+// Whole steps from the first on, in whole turns of the ring. Returns how many steps that took.
+static Val emit_turns(Walk *walk, Val end) {
+    Emitter *emitter = walk->emitter;
+    Ir *ir = emitter->ir;
+    int steps = walk->loop->steps_per_trip;
+    Val turns = ir_udiv(ir, end, ir_i32(ir, steps));
+    int64_t most = ((int64_t)walk->range.steps->most - walk->ahead - 1) / steps - 1;
+    Carried *carried = &walk->carried;
+    carried_collect(emitter, carried);
+    IrControl loop = ir_for(ir, ir_i32(ir, 0), turns, max_i64(most, 0), carried->values.count,
+                            carried->values.items);
+    ir->scope->trip = loop.index;
+    carried_install(emitter, carried, loop.carried);
+    for (int i = 0; i < steps; i++) {
+        emit_step(walk, ir_plus(ir, ir_times(ir, loop.index, steps), i), true);
+        advance_stages(walk);
+    }
+    carried_collect(emitter, carried);
+    ir_end_for(ir, &loop, carried->values.items);
+    carried_install(emitter, carried, loop.carried);
+    return ir_times(ir, turns, steps);
 }
 
 static Val magnitude(Ir *ir, Val a) {
@@ -228,6 +255,8 @@ static Val emit_unmasked(Walk *walk) {
     else
         VEC_FOR (bound, &walk->loop->bounds)
             apply_bound(walk, bound, &first, &end);
+    if (walk->loop->steps_per_trip > 1)
+        return emit_turns(walk, end);
     if (first != zero) {
         first = ir_smax(ir, ir_smin(ir, first, end), zero);
         emit_steps(walk, zero, first, false);

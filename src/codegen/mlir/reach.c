@@ -24,6 +24,24 @@ static Val offset_by(Ir *ir, Val pointer, const Sum *sum) {
     return pointer;
 }
 
+// Where `column` alone changes in a loop, and by whole bytes, the loop carries the pointer. The
+// steps of one trip then differ only in an immediate. Returns NULL elsewhere.
+static Val moving_pointer(Ir *ir, Val pointer, const Sum *sum, Val column, int bits) {
+    Val variable = ir_is_small_sum(column) ? column->base : column;
+    Val trip = variable->multiplicand ? variable->multiplicand : variable;
+    int64_t per_trip = bits * (variable->multiplicand ? variable->factor : 1);
+    int64_t ahead = variable == column ? 0 : column->bits * bits;
+    if (trip != trip->scope->trip || trip->scope != ir->scope || per_trip % 8 || ahead % 8 ||
+        (sum->count && sum->terms[sum->count - 1]->scope == trip->scope))
+        return NULL;
+    pointer = offset_by(ir, pointer, sum);
+    int64_t offset = ir_split_offset(&pointer);
+    if (pointer->scope == trip->scope)
+        return NULL;
+    return ir_offset(ir, ir_induction(ir, pointer, trip, per_trip / 8),
+                     ir_integer(ir, I64, offset + ahead / 8));
+}
+
 static Val wide(Ir *ir, Val index) {
     return ir_resize(ir, index, I64, true);
 }
@@ -110,6 +128,7 @@ static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, R
     int last = place->plane.rank - 1, bits = node->format->bits;
     assert(last < MAX_RANK && (last > 0 || !place->plane.swizzled));
     Sum sum = {0};
+    Val start = emitter->arguments[place->pointer], moving = NULL;
     // Added last, so that all of a thread's runs share one pointer, and the rest takes no
     // registers.
     Val uniform = ir_integer(ir, I64, 0);
@@ -131,12 +150,13 @@ static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, R
         reach->bit = ir_mask(ir, ir_times(ir, column, bits), 7);
     } else if (column) {
         int own = indices->own[last];
-        add_term(&sum, bytes_before(ir, indices->bases[last], bits));
         add_term(&sum, bytes_before(ir, ir_plus(ir, indices->positions[last], -own), bits));
         uniform = ir_plus(ir, uniform, (int64_t)own * bits / 8);
+        moving = moving_pointer(ir, start, &sum, indices->bases[last], bits);
+        if (!moving)
+            add_term(&sum, bytes_before(ir, indices->bases[last], bits));
     }
-    reach->pointer =
-        ir_offset(ir, offset_by(ir, emitter->arguments[place->pointer], &sum), uniform);
+    reach->pointer = ir_offset(ir, moving ? moving : offset_by(ir, start, &sum), uniform);
 }
 
 Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows) {

@@ -16,6 +16,26 @@ Val cluster_rank(Emitter *emitter) {
                       emitter->grid->cluster - 1);
 }
 
+Val from_first_lane(Ir *ir, Val value) {
+    return ir_effect(ir, I32,
+                     SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1), value,
+                          ir_i32(ir, 0), ir_i32(ir, WARP_SIZE - 1)));
+}
+
+// Otherwise ptxas would work out each map's address again in every step.
+static const Val *kept_maps(const Emitter *emitter) {
+    Ir *ir = emitter->ir;
+    Val *maps = ARENA_ARRAY(emitter->arena, Val, emitter->grid->maps.count);
+    for (int i = 0; i < emitter->grid->maps.count; i++) {
+        Val address = ir_pure(ir, I64, SPEC("llvm.ptrtoint", NULL, emitter->maps[i])), words[2];
+        for (int j = 0; j < 2; j++)
+            words[j] = from_first_lane(ir, ir_extract(ir, ir_bitcast(ir, address, I32X2), j, I32));
+        address = ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), I64);
+        maps[i] = ir_pure(ir, POINTER, SPEC("llvm.inttoptr", NULL, address));
+    }
+    return maps;
+}
+
 static Val elect(Ir *ir) {
     return ir_effect(ir, I1, (Spec){"nvvm.elect.sync"});
 }
@@ -94,9 +114,11 @@ static void emit_role(Emitter role, Duty duty, int thread_bits) {
     role.duty = duty;
     role.thread_bits = thread_bits;
     role.thread = ir_mask(ir, role.thread, (1 << thread_bits) - 1);
-    role.cursors = ARENA_ARRAY(role.arena, Cursor, grid->channels.count);
+    role.cursors = ARENA_ARRAY(role.arena, Val, grid->channels.count);
     for (int i = 0; i < grid->channels.count; i++)
-        role.cursors[i] = (Cursor){ir_i32(ir, 0), ir_i32(ir, 0)};
+        role.cursors[i] = ir_i32(ir, 0);
+    if (duty == LOADING)
+        role.maps = kept_maps(&role);
     emit_block(&role);
     if (duty == LOADING)
         await_last_releases(&role);

@@ -141,6 +141,19 @@ static void fetch_field(Emitter *emitter, Tile *tile, Coord coord) {
              (Element){ir_pure(ir, I32, SPEC("llvm.lshr", NULL, word, ir_mask(ir, bit, 7))), 0});
 }
 
+// Two bytes to a word, which is as many as a decoder takes at once.
+static void fetch_by_quad(Emitter *emitter, Tile *tile, Coord coord, Val pointer) {
+    Ir *ir = emitter->ir;
+    Move half = tile->node->move;
+    Coord upper = half.values[--half.value_count];
+    Val selector = ir_plus(ir, ir_times(ir, ir_mask(ir, emitter->thread, 3), 0x11), 0x40);
+    Val words[VECTOR_BYTES / 4];
+    load_words(ir, pointer, VECTOR_BYTES, false, words);
+    for (int i = 0; i < 2; i++)
+        tile_set_words(emitter, tile, i ? coord | upper : coord, &half, tile->node->format->bits,
+                       (Val[]){ir_permute_by(ir, words[2 * i], words[2 * i + 1], selector)});
+}
+
 void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
     Ir *ir = emitter->ir;
     const Buffer *buffer = tile->node->buffer;
@@ -158,6 +171,10 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
         return;
     }
     Val pointer = shared_address(emitter, buffer, move, tile->stage, coord), words[MOST_RUN_WORDS];
+    if (move->kind == MOVE_QUAD) {
+        fetch_by_quad(emitter, tile, coord, pointer);
+        return;
+    }
     if (move->kind == MOVE_VECTOR) {
         load_words(ir, pointer, bytes, false, words);
     } else {

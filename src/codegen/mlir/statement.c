@@ -88,10 +88,8 @@ void carried_collect(Emitter *emitter, Carried *carried) {
             if (shape_holds(&tile->node->shape, coord))
                 VEC_PUSH(emitter->arena, &carried->values, tile_value(emitter, tile, coord));
     }
-    for (int i = 0; i < emitter->grid->channels.count; i++) {
-        VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].slot);
-        VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i].phase);
-    }
+    for (int i = 0; i < emitter->grid->channels.count; i++)
+        VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i]);
 }
 
 void carried_install(Emitter *emitter, const Carried *carried, const Val *values) {
@@ -104,7 +102,7 @@ void carried_install(Emitter *emitter, const Carried *carried, const Val *values
                 tile_set(tile, coord, (Element){*values++, UNPACKED});
     }
     for (int i = 0; i < emitter->grid->channels.count; i++)
-        emitter->cursors[i] = (Cursor){values[2 * i], values[2 * i + 1]};
+        emitter->cursors[i] = values[i];
 }
 
 static void emit_if(Emitter *emitter, Tile *tile) {

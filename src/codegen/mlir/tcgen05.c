@@ -3,7 +3,7 @@
 // and give it back. Otherwise they meet, their leader issues, and they all wait.
 #include "codegen/mlir/emitter.h"
 
-enum { WIDEST_INSTRUCTION = 256, COLUMNS_PER_TILE = 4 };
+enum { COLUMNS_PER_TILE = 4 };
 
 // The formats' numbers in an instruction descriptor. The FP4-only kinds number that format 1.
 static const uint8_t type_codes[FORMAT_COUNT] = {
@@ -29,9 +29,9 @@ static Issue issue_for(Emitter *emitter, const Tile *tile) {
         issue.stages[role] = product->delegated
                                  ? emitter->stage
                                  : operand_stage(emitter->tiles[product_input(node, role)->id]);
-    issue.sums_slot = emitter->cursors[product->sums->index].slot;
+    issue.sums_slot = channel_slot(emitter, product->sums);
     if (product->delegated)
-        issue.scales_slot = emitter->cursors[node->site.region->owner->loop->ring->index].slot;
+        issue.scales_slot = channel_slot(emitter, node->site.region->owner->loop->ring);
     return issue;
 }
 
@@ -104,7 +104,7 @@ static void multiply(const Issue *issue, int row, int column, Coord step, Val ac
     const Instruction *instruction = product->instruction;
     int block =
         instruction->block ? axis_position(product->contracted, step) / instruction->block : 0;
-    int columns = (int)min_i64(issue->n->span - column, WIDEST_INSTRUCTION);
+    int columns = (int)min_i64(issue->n->span - column, MOST_INSTRUCTION_COLUMNS);
     Val operands[7] = {
         tensor_pointer(ir, tensor_address(emitter, &product->columns[TENSOR_SUMS], issue->sums_slot,
                                           row / TMEM_LANES * issue->n->span + column)),
@@ -147,7 +147,7 @@ static void issue_part(const Issue *issue, Coord part) {
         if (tile_depth && position % tile_depth == 0)
             copy_scales(issue, part | step, position / tile_depth);
         for (int row = 0; row < issue->m->span; row += TMEM_LANES)
-            for (int column = 0; column < issue->n->span; column += WIDEST_INSTRUCTION)
+            for (int column = 0; column < issue->n->span; column += MOST_INSTRUCTION_COLUMNS)
                 multiply(issue, row, column, part | step, step ? ir_integer(ir, I1, 1) : continues);
     }
 }
@@ -256,7 +256,7 @@ static void collect_sums(Emitter *emitter, const Node *node, Tile *so_far, Tile 
     }
     await_full(emitter, sums);
     fence_tensor_memory(ir, true);
-    add_tensor_sums(emitter, node, emitter->cursors[sums->index].slot, so_far, scale, part, result);
+    add_tensor_sums(emitter, node, channel_slot(emitter, sums), so_far, scale, part, result);
     fence_tensor_memory(ir, false);
     synchronize_warp(ir);
     arrive_for_warp(emitter, channel_barrier(emitter, sums, true), 1, emitter->grid->paired,

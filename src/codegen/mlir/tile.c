@@ -178,6 +178,12 @@ Val tile_value(Emitter *emitter, Tile *tile, Coord coord) {
     return element_value(emitter->ir, tile_element(emitter, tile, coord), tile->node->format);
 }
 
+// One half of a word in both. An instruction on pairs can read it so for nothing.
+static Val in_both_halves(Ir *ir, Val pair, int half) {
+    Val value = ir_extract(ir, ir_bitcast(ir, pair, I16X2), half, I16);
+    return ir_bitcast(ir, ir_vector(ir, I16X2, 2, (Val[]){value, value}), I32);
+}
+
 Val tile_pair(Emitter *emitter, Tile *tile, Coord low, Coord high) {
     Ir *ir = emitter->ir;
     Coord coords[] = {low & tile->registers, high & tile->registers};
@@ -185,6 +191,11 @@ Val tile_pair(Emitter *emitter, Tile *tile, Coord low, Coord high) {
     for (int i = 0; i < 2; i++)
         fresh &= shape_holds(&tile->node->shape, coords[i]) &&
                  !ir_in_reach(slot(tile, coords[i])->value);
+    Coord neighbour = lowest_bit(tile->registers & shape_core(&tile->node->shape));
+    if (coords[0] == coords[1] && neighbour && node_is_pure(tile->node))
+        return in_both_halves(
+            ir, tile_pair(emitter, tile, coords[0] & ~neighbour, coords[0] | neighbour),
+            (coords[0] & neighbour) != 0);
     if (fresh) {
         Coord passed[] = {coords[0], coords[1]};
         Tile *source = passed_on(emitter, tile, &passed[0]);
