@@ -113,10 +113,14 @@ static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape
         int64_t entries = divided(extent_multiple(builder->lowering->kernel, extent), block);
         place->limit_multiple = gcd_i64(gcd_i64(place->limit_multiple, entries), along->multiple);
     }
+    int bits = place->plane.format->bits;
+    if (dense && along->axis->traffic.by_sectors && !builder->stores && bits >= 16 &&
+        (!last || place->row_multiple * bits % (SECTOR_BYTES * 8) == 0))
+        place->alignment = SECTOR_BYTES;
     // Asking more of a row than its known length gives would keep dense tensors off the fast entry.
     if (extent->kind == EXTENT_CONSTANT && block != BLOCK_WHOLE && !place->plane.swizzled && last)
-        place->alignment = gcd_i64(
-            ceil_div(ceil_div(extent->value, block) * place->plane.format->bits, 8), VECTOR_BYTES);
+        place->alignment =
+            gcd_i64(ceil_div(ceil_div(extent->value, block) * bits, 8), place->alignment);
 }
 
 static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {

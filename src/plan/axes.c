@@ -95,9 +95,40 @@ static void survey_product(Survey *survey, const Op *op) {
     survey->largest_product = max_i64(survey->largest_product, count_elements(&op->type));
 }
 
+// The axis along which an access's values are dense, or NULL.
+static const Axis *dense_axis(const Access *access) {
+    return access->rank && access->plane <= 0 ? plain_index(&access->indices[access->rank - 1]).axis
+                                              : NULL;
+}
+
+static void survey_traffic(const Survey *survey, const Op *op) {
+    const TensorType *type = &op->access.param->type;
+    const Axis *inner = dense_axis(&op->access);
+    Traffic *traffic = inner ? &survey->planner->axes[inner->id].traffic : NULL;
+    int64_t elements = count_elements(&op->type);
+    int bits = type->element->bits;
+    if (!traffic || elements < traffic->elements)
+        return;
+    if (elements > traffic->elements)
+        *traffic = (Traffic){elements, bits, bits};
+    traffic->narrowest = min_i64(traffic->narrowest, bits);
+    traffic->widest = max_i64(traffic->widest, bits);
+    int64_t block = op->kind == OP_QUANTIZE ? type->scales[0].block[type->rank - 1] : 0;
+    if (block > 1 && block <= inner->length && is_power_of_two(block)) {
+        traffic->block = (int)block;
+        traffic->scale_bits = type->scales[0].format->bits;
+    }
+    int64_t multiple = extent_multiple(survey->planner->kernel, type->shape[type->rank - 1]);
+    traffic->ragged |=
+        op->kind == OP_LOAD && type->rank > 1 && multiple * bits % (SECTOR_BYTES * 8) != 0;
+    // That asks more alignment of the fast entry, so it serves only to keep a block in one thread.
+    traffic->by_sectors = target_has(survey->planner->program->target, FEATURE_SECTOR_LOADS) &&
+                          !traffic->ragged && traffic->block * traffic->widest == SECTOR_BYTES * 8;
+}
+
 static void survey_store(Survey *survey, const Access *access) {
-    const Axis *inner = access->rank ? plain_index(&access->indices[access->rank - 1]).axis : NULL;
-    if (!inner || access->plane > 0)
+    const Axis *inner = dense_axis(access);
+    if (!inner)
         return;
     TileAxis *axis = &survey->planner->axes[inner->id];
     int bits = access->param->type.element->bits;
@@ -133,6 +164,8 @@ static void survey_op(void *context, const Op *op) {
                 check_derived(survey, axis->window);
             require(survey, axis, 1, op->kind == OP_REDUCE && !has_axis(&op->type, axis));
             VEC_PUSH(survey->planner->arena, &survey->meetings[axis->id], op);
+            if (op->kind == OP_MATMUL) // no later tile is as large
+                survey->planner->axes[axis->id].traffic = (Traffic){INT64_MAX};
         }
     }
     survey->largest_tile = max_i64(survey->largest_tile, count_elements(&op->type));
@@ -146,6 +179,8 @@ static void survey_op(void *context, const Op *op) {
         survey_product(survey, op);
     if (op->kind == OP_STORE || op->kind == OP_QUANTIZE)
         survey_store(survey, &op->access);
+    if (op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_QUANTIZE)
+        survey_traffic(survey, op);
 }
 
 // An axis and its new name must be padded alike.

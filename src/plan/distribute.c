@@ -4,7 +4,6 @@
 #include "plan/planner.h"
 
 enum {
-    SECTOR_BYTES = 32,
     SLAB_ROW_BYTES = 128,
     // A thread has 255 registers. Past twice that, a tile could only live in spills.
     MOST_HELD_VALUES = 512,
@@ -73,7 +72,8 @@ Runs runs_in(const Node *node, const Layout *layout) {
     const TileAxis *inner = place_inner(place);
     int bits = node->format->bits;
     Coord run = inner ? layout_run(layout, shape_core(&node->shape) & inner->bits) : 0;
-    int longest = min_i64(place->longest_run, VECTOR_BYTES * 8 / slot_bits(node->format));
+    int widest = node->kind == NODE_LOAD ? max_i64(place->alignment, VECTOR_BYTES) : VECTOR_BYTES;
+    int longest = min_i64(place->longest_run, widest * 8 / slot_bits(node->format));
     for (run = low_bits(run, floor_log2(longest));; run ^= highest_bit(run)) {
         int run_bits = bits << bit_count(run), piece = (int)lowest_bit(run_bits) / 8;
         if (piece == 0)
@@ -276,16 +276,44 @@ static Layout layout_within_slab(const Planner *planner, const Node *store) {
     return layout_coalesced(&slab, inner, run, run, planner->grid->thread_bits);
 }
 
+// Lanes that hold copies of the same scales share out their stores, which makes fewer and fuller
+// requests. Returns false if that leaves the layout as it is.
+static bool share_out(const Node *store, Layout *layout) {
+    const TileAxis *inner = place_inner(store->place);
+    if (!store->place->companion || !inner || store->place->guard >= 0)
+        return false;
+    Coord open = shape_core(&store->shape) & inner->bits & ~layout_thread_bits(layout) &
+                 ~runs_in(store, layout).bits;
+    bool changed = false;
+    for (int i = 0; i < LANE_BITS && open; i++) {
+        if (layout->thread[i])
+            continue;
+        layout->thread[i] = lowest_bit(open);
+        open ^= layout->thread[i];
+        changed = true;
+    }
+    return changed;
+}
+
+static Node *picked(Planner *planner, Node *whole, const Layout *layout) {
+    Node *pick = node_new(&planner->graph, NODE_PICK, whole->format, &whole->shape, 1, &whole);
+    pick->span = whole->span;
+    return add_instance(planner, pick, layout);
+}
+
 static Node *instance_of_store(Planner *planner, const Node *store) {
-    Layout layout = layout_for_store(planner, store);
+    Layout layout = layout_for_store(planner, store), held = layout;
     bool by_tma = stores_by_tma(planner, store, &layout);
+    bool picks = !by_tma && share_out(store, &layout);
     if (by_tma)
         layout = layout_within_slab(planner, store);
     Node **inputs = ARENA_ARRAY(planner->arena, Node *, store->input_count);
     for (int i = store->input_count - 1; i >= 0; i--) {
         Node *input = store->inputs[i];
-        inputs[i] = instance_of(planner, input, by_tma && i == 0 ? &input->layout : &layout);
+        inputs[i] = instance_of(planner, input, i > 0 ? &layout : by_tma ? &input->layout : &held);
     }
+    if (picks)
+        inputs[0] = picked(planner, inputs[0], &layout);
     if (by_tma)
         inputs[0] = move_to_store(planner, inputs[0], &layout, store);
     Node *instance = instance_from(planner, store, inputs, &layout);

@@ -25,7 +25,8 @@ enum {
     WARPGROUP_BITS = 7,
     THREAD_BITS = 10,
     MAX_SHAPE_RANK = 2 * MAX_RANK, // both operands of a product together
-    VECTOR_BYTES = 16,             // the widest access
+    VECTOR_BYTES = 16,             // the widest access that every target has
+    SECTOR_BYTES = 32,             // the least that global memory moves
 };
 
 static inline Coord lowest_bit(Coord set) {
@@ -69,6 +70,15 @@ Coord low_bits(Coord set, int count);
 int pack_bits(Coord coord, Coord set);
 Coord spread_bits(int number, Coord set);
 
+// The largest tiles that are loaded and stored along an axis that no product has.
+typedef struct Traffic {
+    int64_t elements;
+    int narrowest, widest; // bits of an element; 0 if there is no such tile
+    int block, scale_bits; // of what is quantized along it, or 0
+    bool ragged;           // some row may not be whole sectors
+    bool by_sectors;       // a thread loads a whole sector at once
+} Traffic;
+
 // An axis, and its place in a coordinate.
 typedef struct TileAxis {
     const Axis *source;
@@ -78,6 +88,7 @@ typedef struct TileAxis {
     Coord core;     // the bits within one repeat
     bool crossed;   // some reduction or contraction runs along it
     int store_bits; // the narrowest element that is stored along it, or 0
+    Traffic traffic;
 } TileAxis;
 
 static inline int axis_position(const TileAxis *axis, Coord coord) {

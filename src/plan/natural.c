@@ -13,13 +13,45 @@ static const TileAxis *last_axis(const Shape *shape) {
     return shape->rank ? shape->axes[shape->rank - 1] : NULL;
 }
 
-// Runs are long enough for the narrowest tensor stored along the axis too, so that what is loaded
-// can be stored without changing threads.
+// The bits above a run that had better number registers than lanes or warps: the rest of a block
+// once lanes have filled a sector with its codes, and then enough blocks to fill one with scales.
+static Coord bits_to_keep(const TileAxis *axis, int run_bits) {
+    const Traffic *traffic = &axis->traffic;
+    if (!traffic->block)
+        return 0;
+    int sector_bits = max_i64(floor_log2(SECTOR_BYTES * 8 / traffic->narrowest), run_bits);
+    Coord in_block = low_bits(axis->core, floor_log2(traffic->block));
+    Coord kept = in_block & ~low_bits(axis->core, sector_bits);
+    Coord in_warp = kept | low_bits(axis->core & ~kept, run_bits + LANE_BITS);
+    int scale_sector_bits = floor_log2(SECTOR_BYTES * 8 / traffic->scale_bits);
+    return kept | (low_bits(axis->core & ~in_block, scale_sector_bits) & ~in_warp);
+}
+
+// A run is one vector of the widest tensor along the axis. Every request of a warp then covers
+// whole sectors, of that tensor and of the narrower ones.
+static Layout layout_for_traffic(const Planner *planner, const Shape *shape, const TileAxis *inner,
+                                 int least_run, int longest_run) {
+    int thread_bits = planner->grid->thread_bits;
+    int bytes = inner->traffic.by_sectors ? SECTOR_BYTES : VECTOR_BYTES;
+    int run = min_i64(bytes * 8 / inner->traffic.widest, longest_run);
+    int run_bits = floor_log2(max_i64(run, least_run));
+    Shape rest = *shape;
+    rest.mask &= ~low_bits(bits_to_keep(inner, run_bits) & shape->mask,
+                           bit_count(shape_core(shape)) - thread_bits - run_bits);
+    return layout_coalesced(&rest, inner, run, least_run, thread_bits);
+}
+
+// Beside a product, runs are long enough for the narrowest tensor stored along the axis too, so
+// that what is loaded can be stored without changing threads.
 static Layout layout_for_memory(const Planner *planner, const Shape *shape, const TileAxis *inner,
                                 int bits, int longest_run) {
     int narrowest = inner && inner->store_bits ? min_i64(bits, inner->store_bits) : bits;
     int run = VECTOR_BYTES * 8 / (is_power_of_two(narrowest) ? narrowest : 8);
     int least_run = max_i64(whole_byte_run(bits), whole_byte_run(narrowest));
+    if (inner && inner->traffic.widest && is_power_of_two(inner->traffic.narrowest) &&
+        shape->mask & lowest_bit(inner->bits))
+        return layout_for_traffic(planner, shape, inner, min_i64(least_run, longest_run),
+                                  longest_run);
     return layout_coalesced(shape, inner ? inner : last_axis(shape), min_i64(run, longest_run),
                             min_i64(least_run, longest_run), planner->grid->thread_bits);
 }

@@ -71,7 +71,7 @@ typedef struct Place {
     int columns;          // input: the last dimension, for a swizzled plane or a store
     int guard;            // input: a store happens only where it is true; or -1
     int longest_run;      // along the last dimension, given where tiles may start
-    int alignment;        // that dense rows have, at most 16
+    int alignment;        // that dense rows have, up to that of the widest access
     int64_t row_multiple; // divides the length of the last dimension
     int limit_multiple;   // divides the count of a tile's live entries along the last dimension
     bool companion;       // the scales or zero points that go with an access to the values
@@ -181,6 +181,7 @@ typedef enum NodeKind {
     NODE_BROADCAST,
     NODE_RENAME,  // the same elements, at the coordinates that `forward` gives
     NODE_RESHAPE, // the same, but an axis is split or merged
+    NODE_PICK,    // the same, but threads that held copies each keep a part
 
     NODE_LOAD,
     NODE_READ,

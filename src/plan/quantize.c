@@ -102,7 +102,8 @@ static Node *reciprocal(const Quantizer *q, Node *divisor) {
 // worth then rounds as a division would. That step cannot take an infinite quotient.
 static Node *quotient(const Quantizer *q, Node *value, Node *divisor, bool may_overflow) {
     Graph *graph = q->graph;
-    Node *inverse = reciprocal(q, divisor), *rough = node_math(graph, MATH_MUL, value, inverse);
+    Node *inverse = reciprocal(q, divisor),
+         *rough = node_math(graph, MATH_MUL_UNFUSED, value, inverse);
     Node *remainder = node_fma(graph, node_math(graph, MATH_NEG, rough, NULL), divisor, value);
     Node *exact = node_fma(graph, remainder, inverse, rough);
     if (!may_overflow)
@@ -203,7 +204,7 @@ void lower_quantize(Lowering *lowering, const Op *op) {
     }
     bool power_of_two = !last->per_tensor && !first->format->mantissa_bits;
     bool fitted = !first->per_tensor && op->operand_count == 1;
-    Node *codes = power_of_two ? node_math(graph, MATH_MUL, value, reciprocal(&q, step))
+    Node *codes = power_of_two ? node_math(graph, MATH_MUL_UNFUSED, value, reciprocal(&q, step))
                                : quotient(&q, value, step, !fitted);
     if (!format_is_float(q.type->element))
         codes = node_math(graph, MATH_ROUND, codes, NULL);

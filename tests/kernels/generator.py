@@ -7,6 +7,7 @@ A seed fixes the program, its target and its inputs. For a long run:
 
 import argparse
 import random
+import re
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,8 @@ SIZE_CODES = {"E6009", "E6010", "E7001"}
 NO_INSTRUCTION = "E6020"
 INSISTENT = ["delivery: tma", "leaf: wgmma", "leaf: tcgen05", "cluster:", "store: stmatrix"]
 MOST_DRAFTS = 8
+# The program is right, but its tile leaves ptxas too few registers to overlap its wgmmas.
+SHORT_OF_REGISTERS = re.compile(r"status 0: ptxas info.*\(C751[12]\)")
 
 
 class Kernel(Writer):
@@ -241,18 +244,19 @@ def generate(kind: str, seed: int, folder: Path) -> tuple[Program, int]:
     return program, drafts
 
 
-def try_seed(kind: str, seed: int, keep: Path) -> tuple[int, bool]:
-    """Returns the count of drafts, and whether the program failed."""
+def try_seed(kind: str, seed: int, keep: Path) -> tuple[int, bool, bool]:
+    """Returns the count of drafts, whether the program failed, and whether it is only slow."""
     with tempfile.TemporaryDirectory() as name:
         folder, file = Path(name), f"{kind}_{seed}.tsr"
         program, drafts = generate(kind, seed, folder)
         fault = program.fault(folder)
-        if fault:
-            print(f"{keep / file}: {fault.splitlines()[0]}", flush=True)
-            if not fault.endswith("hangs"):  # each try would take as long
-                program = shrink(program, lambda each: each.fault(folder))
-            (keep / file).write_text(program.text(file))
-        return drafts, bool(fault)
+        if not fault or SHORT_OF_REGISTERS.match(fault):
+            return drafts, False, bool(fault)
+        print(f"{keep / file}: {fault.splitlines()[0]}", flush=True)
+        if not fault.endswith("hangs"):  # each try would take as long
+            program = shrink(program, lambda each: each.fault(folder))
+        (keep / file).write_text(program.text(file))
+        return drafts, True, False
 
 
 def main() -> int:
@@ -266,8 +270,9 @@ def main() -> int:
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         results = list(pool.map(lambda s: try_seed(arguments.kind, s, arguments.keep), seeds))
-    drafts, failures = (sum(column) for column in zip(*results, strict=True))
-    print(f"{arguments.kind}: {len(seeds)} of {drafts} drafts were kept, and {failures} failed")
+    drafts, failures, slow = (sum(column) for column in zip(*results, strict=True))
+    kept = f"{len(seeds)} of {drafts} drafts were kept"
+    print(f"{arguments.kind}: {kept}, and {failures} failed; ptxas serialized {slow}")
     return 1 if failures else 0
 
 

@@ -245,6 +245,8 @@ Val wrap_integer(Ir *ir, Val value, const Format *format);
 Val emit_math(Emitter *emitter, int math, const Format *format, const Val *operands);
 // NULL if the operation has no form for two 16-bit floats at once.
 const char *paired_math(int math);
+// A multiply or a multiply-add, on two f32 values at once.
+Val emit_math_twice(Ir *ir, int math, const Val *first, const Val *second);
 Val emit_fma(Ir *ir, Val a, Val b, Val c);
 // series.c: an f64 function that PTX has no instruction for.
 Val emit_series(Ir *ir, Math math, Val x);
@@ -281,7 +283,7 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord);
 void emit_relayout(Emitter *emitter, Tile *tile);
 // Writes the registers of the node's input whose bits in the buffer's rounds are `round`.
 void write_buffer(Emitter *emitter, const Tile *tile, Coord round);
-// Plain accesses of 1, 2, 4, 8 or 16 bytes. Fewer than 4 are the low bits of a word.
+// Plain accesses of 1 to 32 bytes. Fewer than 4 are the low bits of a word.
 void load_words(Ir *ir, Val pointer, int bytes, bool invariant, Val *words);
 void store_words(Ir *ir, Val pointer, int bytes, const Val *words);
 

@@ -12,30 +12,35 @@ typedef struct Pieces {
 } Pieces;
 
 static const struct {
-    const char *type, *from_zero, *registers;
-} piece_rows[VECTOR_BYTES + 1] = {
-    [1] = {"u8", "mov.b32 $0, 0;", "$0"},
-    [2] = {"u16", "mov.b32 $0, 0;", "$0"},
-    [4] = {"b32", "mov.b32 $0, 0;", "$0"},
-    [8] = {"v2.b32", "mov.b32 $0, 0; mov.b32 $1, 0;", "{$0, $1}"},
-    [16] = {"v4.b32", "mov.b32 $0, 0; mov.b32 $1, 0; mov.b32 $2, 0; mov.b32 $3, 0;",
-            "{$0, $1, $2, $3}"},
+    const char *type, *registers;
+} piece_rows[SECTOR_BYTES + 1] = {
+    [1] = {"u8", "$0"},
+    [2] = {"u16", "$0"},
+    [4] = {"b32", "$0"},
+    [8] = {"v2.b32", "{$0, $1}"},
+    [16] = {"v4.b32", "{$0, $1, $2, $3}"},
+    [32] = {"v8.b32", "{$0, $1, $2, $3, $4, $5, $6, $7}"},
 };
 
 // MLIR has no predicated load or store, and a branch around each would slow both compilers.
 void load_if(Ir *ir, Val condition, Val pointer, int bytes, bool invariant, Val *words) {
-    static const char *const outputs[] = {NULL, "=r,l,b", "=r,=r,l,b", NULL, "=r,=r,=r,=r,l,b"};
     int count = (bytes + 3) / 4;
     if (ir_is_true(condition)) {
         load_words(ir, pointer, bytes, invariant, words);
         return;
     }
+    Text ptx = {ir->arena}, constraints = {ir->arena};
+    for (int i = 0; i < count; i++) {
+        text_printf(&ptx, "mov.b32 $%d, 0; ", i);
+        text_printf(&constraints, "=r,");
+    }
     int64_t offset = ir_split_offset(&pointer);
-    const char *ptx =
-        arena_printf(ir->arena, "%s @$%d ld.global%s.%s %s, [$%d+%d];", piece_rows[bytes].from_zero,
-                     count + 1, invariant ? ".nc" : "", piece_rows[bytes].type,
-                     piece_rows[bytes].registers, count, (int)offset);
-    ir_effect_many(ir, I32, ir_assembly(ir, ptx, outputs[count], true, VALS(pointer, condition)),
+    text_printf(&ptx, "@$%d ld.global%s.%s %s, [$%d+%d];", count + 1, invariant ? ".nc" : "",
+                piece_rows[bytes].type, piece_rows[bytes].registers, count, (int)offset);
+    text_printf(&constraints, "l,b");
+    ir_effect_many(ir, I32,
+                   ir_assembly(ir, text_string(&ptx), text_string(&constraints), true,
+                               VALS(pointer, condition)),
                    count, words);
 }
 
@@ -92,10 +97,10 @@ static void load_run(Emitter *emitter, const Tile *tile, Coord coord, const Piec
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
     Reach reach = reach_run(emitter, tile, coord, false);
-    Element parts[VECTOR_BYTES];
+    Element parts[SECTOR_BYTES];
     int count = 0, part_bytes = min_i64(pieces->bytes, 4);
     for (int offset = 0; offset < pieces->run_bytes; offset += pieces->bytes) {
-        Val loaded[4];
+        Val loaded[MOST_RUN_WORDS];
         load_if(ir, piece_is_valid(ir, &reach, pieces, offset, node->format->bits),
                 at_offset(ir, &reach, offset), pieces->bytes, !node->place->written, loaded);
         for (int i = 0; i < pieces->bytes / part_bytes; i++)
@@ -190,6 +195,8 @@ static Element load_field(Emitter *emitter, const Tile *tile, Coord coord) {
 void emit_load(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node;
     Pieces pieces = pieces_of(node, true, true);
+    if (pieces.bytes == SECTOR_BYTES)
+        emit_needs_ptx(emitter, 88);
     const Val *words = pieces.bytes ? move_tile(emitter, tile, new_words(emitter, tile)) : NULL;
     FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
         if (!shape_holds(&node->shape, coord))

@@ -133,6 +133,14 @@ const char *paired_math(int math) {
     return rows[math].attributes == contract ? rows[math].real : NULL;
 }
 
+Val emit_math_twice(Ir *ir, int math, const Val *first, const Val *second) {
+    const MathRow *row = &rows[math];
+    Val pairs[3];
+    for (int i = 0; i < row->operand_count; i++)
+        pairs[i] = ir_vector(ir, F32X2, 2, (Val[]){first[i], second[i]});
+    return ir_pure(ir, F32X2, (Spec){row->real, row->attributes, row->operand_count, pairs});
+}
+
 static bool compares(int math) {
     return math >= MATH_EQ && math <= MATH_GE;
 }

@@ -4,12 +4,13 @@
 static const struct {
     Type type;
     const char *attributes[2]; // by whether a load may assume that the memory never changes
-} word_rows[VECTOR_BYTES + 1] = {
+} word_rows[SECTOR_BYTES + 1] = {
     [1] = {I8, {"alignment = 1", "alignment = 1, invariant"}},
     [2] = {I16, {"alignment = 2", "alignment = 2, invariant"}},
     [4] = {I32, {"alignment = 4", "alignment = 4, invariant"}},
     [8] = {I32X2, {"alignment = 8", "alignment = 8, invariant"}},
     [16] = {I32X4, {"alignment = 16", "alignment = 16, invariant"}},
+    [32] = {I32X8, {"alignment = 32", "alignment = 32, invariant"}},
 };
 
 void load_words(Ir *ir, Val pointer, int bytes, bool invariant, Val *words) {

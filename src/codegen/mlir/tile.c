@@ -129,12 +129,27 @@ static bool compute_pair(Emitter *emitter, Tile *tile, const Coord *coords) {
     return true;
 }
 
+// The input's element at this thread's own value of the lanes' bits from `lane_bit` on.
+static Val pick(Emitter *emitter, const Tile *tile, Coord coord, int lane_bit) {
+    Ir *ir = emitter->ir;
+    if (lane_bit == LANE_BITS)
+        return tile_value(emitter, tile->inputs[0], coord);
+    Coord bit = tile->node->layout.thread[lane_bit] & tile->inputs[0]->registers;
+    Val lower = pick(emitter, tile, coord, lane_bit + 1);
+    if (!bit)
+        return lower;
+    Val is_upper = ir_compare(ir, NE, ir_mask(ir, emitter->thread, 1 << lane_bit), ir_i32(ir, 0));
+    return ir_select(ir, is_upper, pick(emitter, tile, coord | bit, lane_bit + 1), lower);
+}
+
 static Val compute_value(Emitter *emitter, const Tile *tile, Coord coord) {
     const Node *node = tile->node;
     if (node->kind == NODE_CONSTANT)
         return emit_constant(emitter->ir, node->format, node->real, node->integer);
     if (node->kind == NODE_POSITION)
         return thread_position(emitter, &node->layout, node->shape.axes[0], coord);
+    if (node->kind == NODE_PICK)
+        return pick(emitter, tile, coord, 0);
     if (node->kind == NODE_CONVERT)
         return emit_convert(emitter, tile_element(emitter, tile->inputs[0], coord),
                             node->inputs[0]->format, node->format);
@@ -145,8 +160,27 @@ static Val compute_value(Emitter *emitter, const Tile *tile, Coord coord) {
     return emit_math(emitter, node->math, node->inputs[node->input_count - 1]->format, operands);
 }
 
+// Only operations that never fuse: a paired multiply and a paired add would stay apart.
+static bool computes_twice(const Emitter *emitter, const Node *node) {
+    return target_has(emitter->target, FEATURE_PAIRED_F32) && node->kind == NODE_MATH &&
+           node->format == FORMAT(F32) &&
+           (node->math == MATH_FMA || node->math == MATH_MUL_UNFUSED);
+}
+
+static void compute_twice(Emitter *emitter, Tile *tile, const Coord *coords) {
+    Val operands[2][3];
+    for (int half = 0; half < 2; half++)
+        for (int i = 0; i < tile->node->input_count; i++)
+            operands[half][i] = tile_value(emitter, tile->inputs[i], coords[half]);
+    Val both = emit_math_twice(emitter->ir, tile->node->math, operands[0], operands[1]);
+    for (int half = 0; half < 2; half++)
+        tile_set(tile, coords[half], (Element){ir_extract(emitter->ir, both, half, F32), UNPACKED});
+}
+
 static void compute(Emitter *emitter, Tile *tile, Coord coord) {
     const Node *node = tile->node;
+    Coord neighbour = lowest_bit(tile->registers & shape_core(&node->shape));
+    const Coord pair[] = {coord & ~neighbour, coord | neighbour};
     Coord source_coord = coord;
     Tile *source = passed_on(emitter, tile, &source_coord);
     if (source) {
@@ -154,8 +188,9 @@ static void compute(Emitter *emitter, Tile *tile, Coord coord) {
     } else if (node->kind == NODE_FETCH) {
         emit_fetch(emitter, tile, coord);
     } else if (node->kind == NODE_DECODE || (narrows_floats(node) && node->format->bits <= 8)) {
-        Coord neighbour = lowest_bit(tile->registers & shape_core(&node->shape));
-        compute_pair(emitter, tile, (Coord[]){coord & ~neighbour, coord | neighbour});
+        compute_pair(emitter, tile, pair);
+    } else if (neighbour && computes_twice(emitter, node)) {
+        compute_twice(emitter, tile, pair);
     } else {
         tile_set(tile, coord, (Element){compute_value(emitter, tile, coord), UNPACKED});
     }
