@@ -5,6 +5,7 @@
 #include "report/report.h"
 #include "syntax/encoding.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,16 +122,13 @@ static Status print_diagnostics(const Request *request, const Diagnostics *diags
     return text.length == 0 || deliver("-", &text) == STATUS_SUCCESS ? status : STATUS_FAULT;
 }
 
-// `check` wants only the diagnostics, so each plan makes room for the next.
 static void plan_kernels(const Request *request, Compilation *compilation, Diagnostics *diags) {
-    bool keeps_plans = request->command->bit != COMMAND_CHECK;
     VEC_FOR (kernel, &compilation->kernels) {
-        Arena scratch = {0};
-        const Plan *plan = plan_kernel(keeps_plans ? request->arena : &scratch,
-                                       compilation->program, *kernel, diags);
-        if (keeps_plans)
-            VEC_PUSH(request->arena, &compilation->plans, plan);
-        arena_free(&scratch);
+        if (request->command->bit == COMMAND_CHECK)
+            plan_check(compilation->program, *kernel, diags);
+        else
+            VEC_PUSH(request->arena, &compilation->plans,
+                     plan_kernel(request->arena, compilation->program, *kernel, diags));
     }
 }
 
@@ -188,7 +186,15 @@ Status compile_one(const Request *request, bool with_plan, Compilation *compilat
                   names.count, suggestion(request->arena, "", &names));
 }
 
+void keep_freed_memory(void) {
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
 Status command_check(Request *request) {
     Compilation compilation;
+    keep_freed_memory();
     return compile(request, true, &compilation);
 }

@@ -222,6 +222,13 @@ static Status check_room(Binder *binder, const Param *param) {
     return STATUS_SUCCESS;
 }
 
+// Zeros in a tensor that is updated in place would hide a load from the wrong position. Integers
+// that a kernel updates tend to be counts, and scaled tensors workspace, so those stay zero.
+static bool is_input(const Param *param) {
+    return !param->is_mut ||
+           (param->is_loaded && format_is_float(param->type.element) && !param->type.scale_count);
+}
+
 static Status bind_rest(Binder *binder, const Param *param) {
     Arena *arena = binder->request->arena;
     const Sources *sources = &binder->sources[param->index];
@@ -235,7 +242,7 @@ static Status bind_rest(Binder *binder, const Param *param) {
     } else if (stays_outline(binder, param)) {
         *tensor = tensor_outline(&param->type, shape);
     } else if (!sources->whole) {
-        *tensor = binder->request->random && !param->is_mut
+        *tensor = binder->request->random && is_input(param)
                       ? tensor_random(arena, &param->type, shape, param->name, binder->seed)
                       : tensor_new(arena, &param->type, shape);
     }

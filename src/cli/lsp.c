@@ -2,19 +2,9 @@
 #include "lsp/lsp.h"
 #include "cli/cli.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
-
-// Each edit frees what the last one built. If that went back to the system, faulting it in again
-// would take as long as checking does.
-static void keep_freed_memory(void) {
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
 
 Status command_lsp(Request *request) {
     LspOptions options = {STDIN_FILENO, STDOUT_FILENO, NULL, TENSORC_VERSION};

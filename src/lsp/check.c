@@ -32,11 +32,10 @@ static void move_to_front(uint64_t *set, uint64_t key) {
     set[0] = key;
 }
 
-// The plan is dropped at once, so that the next one reuses its memory.
 static bool plans_in_silence(const Program *program, const Kernel *kernel, Diagnostics *diags) {
     Arena planning = {0};
     Diagnostics own = {&planning};
-    plan_kernel(&planning, program, kernel, &own);
+    plan_check(program, kernel, &own);
     bool is_silent = own.all.count == 0;
     diag_merge(diags, &own);
     arena_free(&planning);

@@ -130,15 +130,24 @@ static Node *absorb_bias(Graph *graph, Node *decode, Node *scale, const Format *
     return node_math(graph, MATH_MUL, scale, node_real(graph, format, ldexp(1, gap - *exponent)));
 }
 
-static Node *apply_block_scale(Lowering *lowering, const Op *op, Node *values, Via via,
-                               int *exponent) {
+static Node *shrunk(Graph *graph, Node *factor, int exponent) {
+    Node *power = node_real(graph, factor->format, ldexp(1, -exponent));
+    return exponent ? node_math(graph, MATH_MUL, factor, power) : factor;
+}
+
+static Node *apply_block_scale(Lowering *lowering, const Op *op, Node *values, const Format *served,
+                               Via via, int *exponent) {
     Graph *graph = lowering->graph;
     const Scale *scale = scale_with_role(op, PLANE_SCALES);
     const Format *format = values->format;
+    int shrink = serving_exponent(&op->scaled->access.param->type, served);
+    if (shrink && exponent)
+        *exponent = shrink;
     if (scale->inverse || !format_holds(format, scale->format))
         return node_math(graph, MATH_MUL, node_convert(graph, values, FORMAT(F32)),
-                         scale_factor(lowering, op, PLANE_SCALES, via));
+                         shrunk(graph, scale_factor(lowering, op, PLANE_SCALES, via), shrink));
     Node *factor = node_convert(graph, plane_tile(lowering, op, PLANE_SCALES, via), format);
+    factor = shrunk(graph, factor, shrink);
     if (exponent && format == FORMAT(BF16) && values->kind == NODE_DECODE &&
         format_is_float(values->inputs[0]->format))
         factor = absorb_bias(graph, values, factor, scale->format, exponent);
@@ -150,7 +159,7 @@ Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool
     const Scale *scale = &op->scaled->access.param->type.scales[0];
     Node *values = centred(lowering, op, format, via);
     if (scaled)
-        values = apply_block_scale(lowering, op, values, via, exponent);
+        values = apply_block_scale(lowering, op, values, format, via, exponent);
     else if (exponent && values->kind == NODE_DECODE &&
              format_is_integer(values->inputs[0]->format) &&
              values->inputs[0]->format->bits <
@@ -158,7 +167,7 @@ Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool
         *exponent = values->exponent = -ilogb(format_smallest(format)) - ilogb(format->largest);
     values = node_convert(lowering->graph, values, format);
     // Outside the tensor a code reads as 0, which a zero point would turn into a value.
-    return scale->zero_format || scale->zero_offset ? zero_outside(lowering, op, values) : values;
+    return scale_has_zero(scale) ? zero_outside(lowering, op, values) : values;
 }
 
 Node *lower_meaning(Lowering *lowering, const Op *op, const Format *format, Via via) {

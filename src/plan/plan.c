@@ -143,6 +143,18 @@ const Plan *plan_kernel(Arena *arena, const Program *program, const Kernel *kern
     return planned ? plan : NULL;
 }
 
+void plan_check(const Program *program, const Kernel *kernel, Diagnostics *diags) {
+    VEC_FOR (op, &kernel->body) {
+        if ((*op)->kind != OP_GRID)
+            continue;
+        Arena scratch = {0};
+        Plan plan = {&scratch, program, .interface.kernel = kernel};
+        add_arguments(&scratch, &plan.interface);
+        plan_launch(&plan, *op, diags);
+        arena_free(&scratch);
+    }
+}
+
 const Interface *plan_interface(const Plan *plan) {
     return &plan->interface;
 }

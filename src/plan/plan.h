@@ -12,3 +12,5 @@ typedef struct Plan Plan;
 const Plan *plan_kernel(Arena *arena, const Program *program, const Kernel *kernel,
                         Diagnostics *diags);
 const Interface *plan_interface(const Plan *plan);
+// Only the diagnostics. Each grid's plan makes room for the next.
+void plan_check(const Program *program, const Kernel *kernel, Diagnostics *diags);

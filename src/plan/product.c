@@ -25,7 +25,7 @@ static bool is_clean(Lowering *lowering, const Path *path, const TileAxis *k) {
     }
     const Scale *scale = &path->op->scaled->access.param->type.scales[0];
     Node *codes = plane_tile(lowering, path->op, PLANE_VALUES, VIA_DIRECT);
-    return !scale->zero_format && !scale->zero_offset && zero_dead(lowering, codes, k) == codes;
+    return !scale_has_zero(scale) && zero_dead(lowering, codes, k) == codes;
 }
 
 // Codes of less than a byte have no infinity or NaN.

@@ -18,7 +18,7 @@ static const Scale *block_scale(const Path *path) {
 
 static bool has_zero_point(const Path *path) {
     const Scale *scale = path->op->scaled ? &path->op->scaled->access.param->type.scales[0] : NULL;
-    return scale && (scale->zero_format || scale->zero_offset);
+    return scale && scale_has_zero(scale);
 }
 
 // How many neighbours along the contracted axis share a block scale; 0 if it factors out.

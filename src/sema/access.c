@@ -217,6 +217,7 @@ Value place_load(Sema *sema, const Place *place) {
         sema, (Op){OP_LOAD, .span = place->span, .type = place->type, .access = place->access});
     if (place->access.plane == ALL_PLANES && place->access.param->type.scale_count > 0)
         load->scaled = load;
+    ((Param *)place->access.param)->is_loaded = true;
     Value value = tile_value(axes_view(sema, load, &place->seen, place->span), place->span);
     value.clauses = place->tensor.clauses;
     return operand_guard(sema, value, (Nodes){0});

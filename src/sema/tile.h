@@ -67,6 +67,7 @@ typedef struct Param {
     bool is_tensor; // otherwise a scalar of type.element
     bool is_mut;
     TensorType type;
+    bool is_loaded; // somewhere in the kernel
 } Param;
 
 typedef struct Variable {

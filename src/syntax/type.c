@@ -5,6 +5,8 @@
 #include "support/text.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 int64_t extent_value(const Extent *extent, const int64_t *symbols) {
     if (extent->kind == EXTENT_CONSTANT)
@@ -190,4 +192,14 @@ const char *tensor_type_string(Arena *arena, const TensorType *type) {
         text_printf(&text, ", %s", scale_string(arena, type, &type->scales[i]));
     text_printf(&text, ">");
     return text_string(&text);
+}
+
+int serving_exponent(const TensorType *type, const Format *served) {
+    const Scale *scale = &type->scales[0];
+    if (served != FORMAT(F16) || type->scale_count < 2 || scale->format != FORMAT(F8E4M3))
+        return 0;
+    double value = fmax(type->element->largest, -type->element->lowest) + abs(scale->zero_offset) +
+                   (scale->zero_format ? scale->zero_format->largest : 0);
+    double factor = scale->inverse ? 1 / format_smallest(scale->format) : scale->format->largest;
+    return (int)fmax(ceil(log2(value * factor / served->largest)), 0);
 }

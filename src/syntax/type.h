@@ -90,3 +90,7 @@ bool tensor_is_quantized(const TensorType *type);
 // As they are written in source.
 const char *scale_string(Arena *arena, const TensorType *type, const Scale *scale);
 const char *tensor_type_string(Arena *arena, const TensorType *type);
+
+// Under a tensor scale, f8e4m3 block scales use their whole range, so a value times its block's
+// scale may overflow f16. It is then served as 2^-n of that. Returns n, which is mostly 0.
+int serving_exponent(const TensorType *type, const Format *served);

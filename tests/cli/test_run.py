@@ -62,6 +62,16 @@ def test_files_give_the_extents_and_take_the_results(folder, on):
     assert (numbers(entries["result"]) == y).all() and (numbers(entries["x"]) == X).all()
 
 
+def test_random_fills_a_tensor_that_is_updated_in_place(folder):
+    (folder / "k.tsr").write_text(
+        "kernel k<N>(y: mut Tensor<f32, [N]>, z: mut Tensor<f32, [N]>) {\n"
+        "    grid n in N by 32 { y[n] += 0.0; }\n"
+        "}\n"
+    )
+    folder.tensorc("run", "k.tsr", "--random", "--verify", "--out", "y=y.npy", "--out", "z=z.npy")
+    assert np.load(folder / "y.npy").all() and not np.load(folder / "z.npy").any()
+
+
 def test_two_paths_to_one_file_share_it(folder):
     folder.tensorc(*GIVEN, "--out", "x=all.safetensors", "--out", "y=./all.safetensors")
     assert set(read_safetensors(folder / "all.safetensors")[0]) == {"x", "y"}

@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from driver import ROOT, TENSORC
 from mutation import SYNCHRONIZATION, Flow, without
 
@@ -51,8 +50,6 @@ KERNELS = [
     ("w4a4", "sm_120a", ROWS_THEN_PRODUCTS),
 ]
 FOUR_BITS = {"linear", "w4a16", "rmsnorm", "w4a4"}
-# `--random` leaves a `mut` tensor as zeros, which would hide a load from the wrong place in it.
-UPDATED = {"rmsnorm": {"residual": "MN"}}
 
 DROPPED = re.compile(
     SYNCHRONIZATION.pattern
@@ -244,16 +241,6 @@ class Launch:
         return False
 
 
-def input_options(name: str, extents: dict[str, int], folder: Path) -> list[str]:
-    options = ["--random", *(f"--extent={extent}={size}" for extent, size in extents.items())]
-    for tensor, axes in UPDATED.get(name, {}).items():
-        shape = [extents[axis] for axis in axes]
-        source = folder / f"given_{tensor}.npy"
-        np.save(source, np.random.default_rng(0).standard_normal(shape, np.float32))
-        options.append(f"--in={tensor}={source}")
-    return options
-
-
 def save_launches(run: list[str], ptx: str, folder: Path, saves: bool) -> Iterator[Launch]:
     mutant = folder / "kernel.ptx"
     mutant.write_text(ptx)
@@ -285,7 +272,8 @@ class Subject:
         for size in sizes:
             extents = {axis: int(count) for axis, count in re.findall(r"(\w+)=(\d+)", size)}
             own = Path(tempfile.mkdtemp(dir=folder))
-            run = ["run", *options, *input_options(name, extents, own)]
+            given = [f"--extent={extent}={size}" for extent, size in extents.items()]
+            run = ["run", *options, "--random", *given]
             # A case cannot hold the tensor map of an empty tensor.
             self.launches += save_launches(run, self.ptx, own, saves=all(extents.values()))
         self.launches.sort(key=lambda launch: launch.cost)

@@ -76,7 +76,12 @@ static Cell serve_scaled(const Tensor *tensor, const Cell *entries, const Format
         if (tensor->type->scales[0].inverse)
             cell = cell_widen(cell, 0x3p-23, 0);
     }
+    int exponent = scale_is_outside ? 0 : serving_exponent(tensor->type, format);
+    if (exponent)
+        cell = cell_multiply(cell, cell_real(ldexp(1, -exponent)));
     cell = cell_may_round(format, cell_may_round(FORMAT(F32), cell));
+    if (exponent)
+        cell = cell_multiply(cell, cell_real(ldexp(1, exponent)));
     if (scale_is_outside)
         cell = scaled_apply(tensor, PLANE_SCALES, entries, cell);
     return scaled_apply(tensor, PLANE_TENSOR_SCALE, entries, cell);
