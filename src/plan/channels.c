@@ -4,8 +4,6 @@
 
 #include "plan/multiples.h"
 
-enum { LOADER_BESIDE_ONE_GROUP = 160, LOADER_BESIDE_TWO_GROUPS = 88 }; // registers
-
 static Channel *open_channel(Planner *planner, Channel *channel) {
     channel = channel ? channel : ARENA_NEW(planner->arena, Channel);
     *channel = (Channel){planner->grid->channels.count, 1, {1, 1}};
@@ -31,19 +29,10 @@ void open_channels(Planner *planner) {
         product->sums = open_channel(planner, NULL);
         product->sums->arrivals[1] = product->delegated ? computing_warps(grid) << grid->paired : 0;
     }
-    // With two warpgroups every thread may have all registers anyway, and many gain too few.
-    if (grid_threads(grid) <= 2 << WARPGROUP_BITS || grid->thread_bits > WARPGROUP_BITS + 1)
-        grid->loader_registers = 0;
-    // Beside an issuing warp the loaders copy whole operands, and the others have no fragments.
-    else if (grid->issuer && grid->loading_threads > WARP_SIZE)
-        grid->loader_registers = max_i64(grid->loader_registers, grid->thread_bits > WARPGROUP_BITS
-                                                                     ? LOADER_BESIDE_TWO_GROUPS
-                                                                     : LOADER_BESIDE_ONE_GROUP);
 }
 
 // Without a multicast nothing keeps blocks in step, and one could arrive twice in another's phase.
 static void survey_fill(const Planner *planner, Loop *loop) {
-    bool at_wgmma = target_has(planner->program->target, FEATURE_WGMMA);
     bool has_tiles = false, has_threads = false;
     loop->sharing = 1;
     VEC_FOR (item, &loop->fill) {
@@ -54,10 +43,11 @@ static void survey_fill(const Planner *planner, Loop *loop) {
         loop->stores |= !node->place;
         has_tiles |= node->whole_tiles;
         has_threads |= !node->whole_tiles && !node->boxes;
-        loop->fenced |= at_wgmma && !node->boxes && node->buffer->read_by_descriptor;
+        loop->plain_operands |= !node->boxes && node->buffer->read_by_descriptor;
         if (node->boxes && node->boxes->multicast)
             loop->sharing = planner->grid->cluster;
     }
+    loop->fenced = loop->plain_operands && target_has(planner->program->target, FEATURE_WGMMA);
     loop->stores |= loop->fenced;
     loop->only_at_edges = has_tiles && !has_threads;
 }

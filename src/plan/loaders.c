@@ -7,6 +7,8 @@
 
 // What setmaxnreg leaves a loading thread, by how much more than TMA it has to do.
 enum { REGISTERS_FOR_TMA = 40, REGISTERS_FOR_COPIES = 56, REGISTERS_FOR_DECODING = 120 };
+// Beside an issuing warp the loaders copy whole operands, and the others have no fragments.
+enum { REGISTERS_BESIDE_ONE_GROUP = 160, REGISTERS_BESIDE_TWO_GROUPS = 88 };
 
 typedef struct Assigner {
     Planner *planner;
@@ -77,9 +79,11 @@ static bool states_tma(const Planner *planner) {
     return stated;
 }
 
-// Returns the registers that a loader needs.
-static int check_stages(Planner *planner) {
-    int registers = REGISTERS_FOR_TMA;
+static bool is_plain_fill(const Node *node) {
+    return node->kind == NODE_STAGE && node->by_loaders && !node->boxes && !node->whole_tiles;
+}
+
+static void check_stages(Planner *planner) {
     bool any = false, has_tcgen05 = target_has(planner->program->target, FEATURE_TCGEN05);
     VEC_FOR (item, &planner->grid->instances) {
         const Node *node = *item;
@@ -96,19 +100,16 @@ static int check_stages(Planner *planner) {
             continue;
         if (node->by_loaders != (node->buffer->ring != NULL))
             tma_refuse(planner, node->span, "this tile cannot be loaded ahead");
-        if (!node->by_loaders || node->boxes || node->whole_tiles)
+        if (!is_plain_fill(node))
             continue;
         if (!node->place || node->layout.thread[LANE_BITS])
             planner->grid->loading_threads = 1 << WARPGROUP_BITS;
         // Loaders would have to wait for each such copy before wgmma may see it.
         if (node->buffer->read_by_descriptor && !has_tcgen05 && !states_tma(planner))
             tma_refuse(planner, node->span, "an operand of wgmma needs a plain copy");
-        bool bulky = !node->place && bit_count(node_register_bits(node)) > 3;
-        registers = max_i64(registers, bulky ? REGISTERS_FOR_DECODING : REGISTERS_FOR_COPIES);
     }
     if (!any)
         tma_refuse(planner, planner->grid->op->span, "no loop loads a tile that it can copy");
-    return registers;
 }
 
 void assign_loaders(Planner *planner) {
@@ -120,7 +121,7 @@ void assign_loaders(Planner *planner) {
     if (grid->thread_bits == THREAD_BITS)
         tma_refuse(planner, op->span, "32 warps leave no room for those that load");
     grid->loading_threads = WARP_SIZE;
-    grid->loader_registers = check_stages(planner);
+    check_stages(planner);
     Assigner assigner = {planner, ARENA_ARRAY(planner->arena, bool, planner->graph.nodes.count)};
     VEC_FOR (loop, &grid->loops) {
         if ((*loop)->loop->fill.count > 0)
@@ -136,4 +137,23 @@ void assign_loaders(Planner *planner) {
     // Where all blocks have equal work, one block's epilogue can overlap its next tile's loads.
     if (!op->states_persistent)
         grid->persistent = control == 0;
+}
+
+void share_registers(Planner *planner) {
+    GridPlan *grid = planner->grid;
+    // With two warpgroups every thread may have all registers anyway, and many gain too few.
+    if (grid->ambition == PLAN_STRIDED || grid_threads(grid) <= 2 << WARPGROUP_BITS ||
+        grid->thread_bits > WARPGROUP_BITS + 1)
+        return;
+    int registers = REGISTERS_FOR_TMA;
+    if (grid->issuer && grid->loading_threads > WARP_SIZE)
+        registers = grid->thread_bits > WARPGROUP_BITS ? REGISTERS_BESIDE_TWO_GROUPS
+                                                       : REGISTERS_BESIDE_ONE_GROUP;
+    VEC_FOR (item, &grid->instances) {
+        if (!is_plain_fill(*item))
+            continue;
+        bool bulky = !(*item)->place && bit_count(node_register_bits(*item)) > 3;
+        registers = max_i64(registers, bulky ? REGISTERS_FOR_DECODING : REGISTERS_FOR_COPIES);
+    }
+    grid->loader_registers = registers;
 }

@@ -238,7 +238,8 @@ typedef struct Loop {
 
     bool copies, stores; // besides TMA, they fill it by cp.async, or from registers
     bool only_at_edges;  // but only in steps that are not whole
-    bool fenced;         // and wgmma reads that, so they wait for their copies and fence
+    bool plain_operands; // and the tensor cores read that
+    bool fenced;         // by wgmma, so they wait for their copies and fence
     int sharing;         // the blocks that a stage waits for before it is filled again
     // With an issuing thread:
     Nodes delegated;

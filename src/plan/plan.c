@@ -1,9 +1,10 @@
 #include "plan/planner.h"
 
 static void (*const passes[])(Planner *) = {
-    place_axes,      lower_grid,     choose_layouts, distribute,        order_instances,
-    defer_sums,      assign_loaders, keep_resident,  delegate_products, open_channels,
-    allocate_shared, describe_maps,  count_arrivals, place_barriers,    lengthen_trips,
+    place_axes,        lower_grid,     choose_layouts,  distribute,
+    order_instances,   defer_sums,     assign_loaders,  keep_resident,
+    delegate_products, open_channels,  share_registers, allocate_shared,
+    describe_maps,     count_arrivals, place_barriers,  lengthen_trips,
 };
 
 int find_argument(const Interface *interface, ArgumentKind kind, const Param *param, int plane,

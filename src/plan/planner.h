@@ -41,6 +41,8 @@ void keep_resident(Planner *planner);
 void delegate_products(Planner *planner);
 // channels.c: gives each hand-over between roles its mbarriers.
 void open_channels(Planner *planner);
+// loaders.c: settles how many registers the loading warps keep.
+void share_registers(Planner *planner);
 // memory.c: settles each ring's depth, and each buffer's place.
 void allocate_shared(Planner *planner);
 // tma.c: describes the tensor maps.

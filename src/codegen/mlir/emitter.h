@@ -115,6 +115,8 @@ void emit_loop(Emitter *emitter, Tile *tile);
 // roles.c
 // The whole entry, when it has channels.
 void emit_roles(Emitter *emitter);
+// Compares the number, in the block, of the warp's first thread.
+IrControl if_warp(Emitter *emitter, Compare compare, int thread);
 IrControl if_first_warp(Emitter *emitter); // of the role
 // One thread of the role's first warp.
 Val is_leader(Emitter *emitter);

@@ -3,13 +3,9 @@
 // next.
 #include "codegen/mlir/emitter.h"
 
-enum {
-    REGISTERS_PER_SM = 65536,
-    REGISTER_GRAIN = 8,
-    MOST_REGISTERS = 248,
-    ISSUER_REGISTERS = 40,
-    WARPGROUP = 1 << WARPGROUP_BITS
-};
+#include "target/gpu.h"
+
+enum { ISSUER_REGISTERS = 40, WARPGROUP = 1 << WARPGROUP_BITS };
 
 Val cluster_rank(Emitter *emitter) {
     return ir_bounded(emitter->ir, I32, (Spec){"nvvm.read.ptx.sreg.cluster.ctarank"},
@@ -82,11 +78,10 @@ static void reallocate_registers(Emitter *emitter, Duty duty) {
     if (!grid->loader_registers)
         return;
     int threads = grid_threads(grid);
-    int total =
-        REGISTERS_PER_SM / threads / REGISTER_GRAIN * REGISTER_GRAIN * (threads / WARPGROUP);
+    int total = registers_for(threads / WARP_SIZE, 1) * (threads / WARPGROUP);
     int left = total - grid->loader_registers - (issuer_is_apart(grid) ? ISSUER_REGISTERS : 0);
-    int each = left / (loaders_start(grid) / WARPGROUP) / REGISTER_GRAIN * REGISTER_GRAIN;
-    const int counts[] = {(int)min_i64(each, MOST_REGISTERS), grid->loader_registers,
+    int each = (int)min_i64(left / (loaders_start(grid) / WARPGROUP), MOST_REGISTERS);
+    const int counts[] = {each / REGISTER_STEP * REGISTER_STEP, grid->loader_registers,
                           ISSUER_REGISTERS};
     const char *attributes =
         arena_printf(emitter->arena, "regCount = %d : i32, action = #nvvm<action %s>", counts[duty],
@@ -126,7 +121,7 @@ static void emit_role(Emitter role, Duty duty, int thread_bits) {
         await_tma_stores(&role);
 }
 
-static IrControl if_warp(Emitter *emitter, Compare compare, int thread) {
+IrControl if_warp(Emitter *emitter, Compare compare, int thread) {
     Ir *ir = emitter->ir;
     return ir_if(ir, ir_compare(ir, compare, emitter->warp, ir_i32(ir, thread)), true);
 }

@@ -173,7 +173,7 @@ static void publish_sums(Emitter *emitter, const Channel *sums) {
 
 // The fence may follow the wait as well as precede the arrival, and here it holds up no copies.
 static void fence_plain_fills(Emitter *emitter, const Loop *loop) {
-    if (loop->copies || loop->stores)
+    if (loop->plain_operands)
         fence_async_proxy(emitter->ir);
 }
 

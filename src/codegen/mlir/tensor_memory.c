@@ -16,11 +16,6 @@ void fence_tensor_memory(Ir *ir, bool after) {
                                                  : "kind = #nvvm.tcgen05_fence<before>"});
 }
 
-static IrControl if_allocating_warp(Emitter *emitter) {
-    Ir *ir = emitter->ir;
-    return ir_if(ir, ir_compare(ir, EQ, emitter->warp, ir_i32(ir, 0)), true);
-}
-
 static const char *group_attribute(const Emitter *emitter) {
     return arena_printf(emitter->arena, "group = %s", cta_group(emitter));
 }
@@ -29,7 +24,7 @@ void allocate_tensor_memory(Emitter *emitter) {
     Ir *ir = emitter->ir;
     const GridPlan *grid = emitter->grid;
     emit_needs_ptx(emitter, 86);
-    IrControl first = if_allocating_warp(emitter);
+    IrControl first = if_warp(emitter, EQ, 0);
     synchronize_warp(ir);
     ir_effect(ir, VOID,
               SPEC("nvvm.tcgen05.alloc", group_attribute(emitter),
@@ -41,7 +36,7 @@ void allocate_tensor_memory(Emitter *emitter) {
 
 void free_tensor_memory(Emitter *emitter) {
     Ir *ir = emitter->ir;
-    IrControl first = if_allocating_warp(emitter);
+    IrControl first = if_warp(emitter, EQ, 0);
     ir_effect(ir, VOID,
               SPEC("nvvm.tcgen05.dealloc", group_attribute(emitter),
                    tensor_pointer(ir, emitter->tensor_memory),

@@ -114,27 +114,37 @@ void await_tma_stores(Emitter *emitter) {
     ir_effect(emitter->ir, VOID, (Spec){"nvvm.cp.async.bulk.wait_group", "group = 0 : i32, read"});
 }
 
-// TMA clips a row only in whole chunks of 16 bytes, and would overwrite what follows a ragged one.
-// Such a tensor is stored by the threads, from the same buffer.
-void emit_tma_store(Emitter *emitter, Tile *tile) {
+static void store_rounds(Emitter *emitter, const Tile *tile) {
     Ir *ir = emitter->ir;
-    Tile *moved = tile->inputs[0];
-    const Buffer *buffer = moved->node->buffer;
-    Val columns = tile_value(emitter, tile->inputs[tile->node->place->columns], 0);
-    Val ragged = ir_mask(ir, columns, VECTOR_BYTES * 8 / buffer->slot_bits - 1);
-    IrControl branch = ir_if(ir, ir_compare(ir, EQ, ragged, ir_i32(ir, 0)), true);
+    const Buffer *buffer = tile->inputs[0]->node->buffer;
     FOR_SUBSETS (round, buffer->rounds) {
         if (!buffer_holds(buffer, round))
             continue;
         await_tma_stores(emitter);
         emit_barrier(emitter);
-        write_buffer(emitter, moved, round);
+        write_buffer(emitter, tile->inputs[0], round);
         fence_async_proxy(ir);
         emit_barrier(emitter);
         IrControl leader = ir_if(ir, ir_and(ir, is_leader(emitter), emitter->real), false);
         store_round(emitter, tile, buffer, round);
         ir_end_if(ir, &leader, NULL);
     }
+}
+
+// TMA clips a row only in whole chunks of 16 bytes, and would overwrite what follows a ragged one.
+// Such a tensor is stored by the threads, from the same buffer.
+void emit_tma_store(Emitter *emitter, Tile *tile) {
+    Ir *ir = emitter->ir;
+    Tile *moved = tile->inputs[0];
+    const Place *place = tile->node->place;
+    int chunk = VECTOR_BYTES * 8 / moved->node->buffer->slot_bits;
+    if (place->row_multiple % chunk == 0) {
+        store_rounds(emitter, tile);
+        return;
+    }
+    Val ragged = ir_mask(ir, tile_value(emitter, tile->inputs[place->columns], 0), chunk - 1);
+    IrControl branch = ir_if(ir, ir_compare(ir, EQ, ragged, ir_i32(ir, 0)), true);
+    store_rounds(emitter, tile);
     ir_else(ir, &branch, 0, NULL, true);
     emit_barrier(emitter);
     emit_relayout(emitter, moved);
