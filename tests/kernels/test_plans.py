@@ -1,5 +1,7 @@
 """What the planner picks, and the store methods that it is told."""
 
+import re
+
 import pytest
 from program import Program, assembly_fault
 
@@ -58,3 +60,27 @@ def test_unstated_warps_leave_registers_for_decoding(tmp_path, rows, threads):
     program = linear()
     program.source = program.source.replace("M by 64", f"M by {rows}")
     assert launch_of(program, tmp_path)["threads"] == threads
+
+
+CONVERSIONS = {
+    "nvfp4": ("bf16, [N]", "f4e2m1, [N], Scale<f8e4m3, block: 16>", "quantize(x[n] as f32)"),
+    "mxfp8": ("f32, [N]", "f8e4m3, [N], Scale<f8e8m0, block: 32>", "quantize(x[n])"),
+    "block_fp8": ("bf16, [N]", "f8e4m3, [N], Scale<f32, block: 128>", "quantize(x[n] as f32)"),
+    "widening": ("f4e2m1, [N]", "f32, [N]", "x[n] as f32"),
+}
+BITS = {"nvfp4": 16 + 4.5, "mxfp8": 32 + 8.25, "block_fp8": 16 + 8.25, "widening": 4 + 32}
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_120a"])
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_a_conversion_moves_only_whole_sectors(folder, name, target):
+    source, result, value = CONVERSIONS[name]
+    (folder / "k.tsr").write_text(
+        f"kernel k<N>(x: Tensor<{source}>, y: mut Tensor<{result}>) {{\n"
+        f"    grid n in N by 4096 with (warps: 4) {{ y[n] = {value}; }}\n"
+        "}\n"
+    )
+    flags = ["--target", target, "--extent", "N=4096", "--random", "--verify", "--stats"]
+    done = folder.tensorc("run", "k.tsr", *flags)
+    planes = re.findall(r"loaded (\d+), stored (\d+)", done.stdout + done.stderr)
+    assert sum(int(count) for plane in planes for count in plane) == 4096 * BITS[name] / 8

@@ -3,7 +3,7 @@
 // A ring of S stages is filled S - 1 steps ahead. Each step waits for its own stage, meets at one
 // barrier, and refills the stage that the step before it has just left. In the fast entry a loop
 // comes twice: once without masks, for the steps whose own tile and whose refill are both whole,
-// and once with them for the rest.
+// and once with them for the rest. The first may take several steps in a trip.
 #include "codegen/mlir/emitter.h"
 
 #include <stdlib.h>
@@ -192,7 +192,7 @@ static Val emit_turns(Walk *walk, Val end) {
     Ir *ir = emitter->ir;
     int steps = walk->loop->steps_per_trip;
     Val turns = ir_udiv(ir, end, ir_i32(ir, steps));
-    int64_t most = ((int64_t)walk->range.steps->most - walk->ahead - 1) / steps - 1;
+    int64_t most = ((int64_t)walk->range.steps->most - walk->ahead) / steps - 1;
     Carried *carried = &walk->carried;
     carried_collect(emitter, carried);
     IrControl loop = ir_for(ir, ir_i32(ir, 0), turns, max_i64(most, 0), carried->values.count,
@@ -255,7 +255,7 @@ static Val emit_unmasked(Walk *walk) {
     else
         VEC_FOR (bound, &walk->loop->bounds)
             apply_bound(walk, bound, &first, &end);
-    if (walk->loop->steps_per_trip > 1)
+    if (walk->loop->steps_per_trip > 1 && end->most >= (uint64_t)walk->loop->steps_per_trip)
         return emit_turns(walk, end);
     if (first != zero) {
         first = ir_smax(ir, ir_smin(ir, first, end), zero);

@@ -222,7 +222,7 @@ static void spread_copies(Emitter *emitter, int done, int total) {
     if (emitter->copy_scope != emitter->ir->scope)
         return;
     if (emitter->copies_urgent)
-        issue_copies(emitter, 8 * done >= total, 1);
+        issue_copies(emitter, 4 * done >= total, 1);
     else if (emitter->copies.count >= 2 * LEAST_BURST)
         issue_copies(emitter, (4 * done >= total) + (4 * done >= 3 * total), 2);
     else
