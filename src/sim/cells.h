@@ -14,7 +14,7 @@ typedef struct Stamp {
 
 typedef struct Cell {
     Stamp write;
-    uint32_t readers; // the warps that have read since
+    uint32_t readers; // the warps that have read since, or whose write is kept among the reads
     uint32_t copies;  // cp.async in flight, or 1 for an mbarrier
     bool signalled;   // the write completes with the phase of an mbarrier
 } Cell;
@@ -47,6 +47,10 @@ static inline const Instr *instr_of(const Warp *warp, Stamp stamp) {
 
 static inline bool is_atomic(const Instr *instr) {
     return instr->is.combine != COMBINE_NONE;
+}
+
+static inline bool is_plain_read(const Instr *instr) {
+    return instr->destination_count && !is_atomic(instr);
 }
 
 // Any lane can vouch for a matrix read, which the warp finishes as one.

@@ -62,10 +62,9 @@ INLINE bool is_ordered_in_warp(Visit visit, Stamp earlier, uint32_t earlier_lane
 
 // Only mbarriers order some of a warp's lanes with other warps.
 static bool is_ordered_by_lanes(const Warp *warp, Stamp stamp, Stamp earlier) {
-    const Instr *instr = instr_of(warp, earlier);
     Known known = sim_known_warp(warp, stamp.joint ? ALL_LANES : 1U << stamp.thread % LANES,
                                  warp->block->warps[earlier.thread / LANES].id);
-    return clock_covers(known.seen, earlier, instr->destination_count && !is_atomic(instr));
+    return clock_covers(known.seen, earlier, is_plain_read(instr_of(warp, earlier)));
 }
 
 INLINE bool is_ordered(Visit visit, Stamp earlier) {
@@ -103,7 +102,7 @@ static _Noreturn void fail_race(Visit visit, Stamp earlier) {
                           ? arena_printf(&warp->block->arena, "warp %u", other / LANES)
                           : sim_thread_name(&warp->block->arena, warp->block->grid, other);
     const Instr *instr = instr_of(warp, earlier);
-    bool earlier_wrote = !instr->destination_count || is_atomic(instr);
+    bool earlier_wrote = !is_plain_read(instr);
     sim_fail(warp, visit.stamp.thread % LANES,
              "shared-memory race: %s after %s at address %u, with no barrier between\n"
              "  %s %s it at %s, `%s`",
@@ -120,12 +119,18 @@ INLINE void check_readable(Visit visit) {
                  "read of uninitialized shared memory at address %u", address_of(visit));
 }
 
-INLINE void check_readers(Visit visit) {
-    FOR_BITS (reader, visit.cell->readers) {
-        Stamp read = visit.reads[reader * visit.warp->block->shadow->chunk_count];
-        if (!is_ordered(visit, read))
-            fail_race(visit, read);
-    }
+INLINE Stamp *read_by(Visit visit, uint32_t reader) {
+    return &visit.reads[reader * visit.warp->block->shadow->chunk_count];
+}
+
+// Later writes must be ordered after the cell's write too, though another is about to replace it.
+// So it joins the reads, unless a read of its warp already stands for it.
+INLINE void keep_write(Visit visit) {
+    uint32_t writer = visit.cell->write.thread / LANES;
+    Stamp *slot = read_by(visit, writer);
+    if (!(visit.cell->readers >> writer & 1) || !is_plain_read(instr_of(visit.warp, *slot)))
+        *slot = visit.cell->write;
+    visit.cell->readers |= 1U << writer;
 }
 
 INLINE void visit_read(Visit visit) {
@@ -134,7 +139,7 @@ INLINE void visit_read(Visit visit) {
     check_readable(visit);
     if (!follows_write(visit))
         fail_race(visit, cell->write);
-    Stamp *slot = &visit.reads[warp->index * warp->block->shadow->chunk_count];
+    Stamp *slot = read_by(visit, warp->index);
     Stamp stamp = visit.stamp, last = *slot;
     if (cell->readers >> warp->index & 1 && last.time >= warp->neighbours[warp->index].seen.all) {
         if (last.joint && !stamp.joint)
@@ -152,12 +157,19 @@ INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uin
     Cell *cell = visit.cell;
     if (cell->copies && (visit.touch != TOUCH_COPY || memcmp(old, new, size) != 0))
         sim_fail_owned(access_of(visit), visit.cell);
-    bool concurrent = cell->write.time && !follows_write(visit);
-    if (concurrent && memcmp(old, new, size) != 0)
-        fail_race(visit, cell->write);
-    if (!concurrent) {
-        check_readers(visit);
-        cell->readers = 0;
+    if (cell->write.time && !follows_write(visit)) {
+        if (memcmp(old, new, size) != 0)
+            fail_race(visit, cell->write);
+        if (!cell->copies) // or else it is kept when it lands
+            keep_write(visit);
+    } else {
+        FOR_BITS (reader, cell->readers) {
+            Stamp earlier = *read_by(visit, reader);
+            if (is_ordered(visit, earlier))
+                cell->readers ^= 1U << reader;
+            else if (is_plain_read(instr_of(visit.warp, earlier)) || memcmp(old, new, size) != 0)
+                fail_race(visit, earlier);
+        }
     }
     cell->write = visit.stamp;
     cell->signalled = false;
@@ -165,20 +177,18 @@ INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uin
 }
 
 // Later atomics need not be ordered after this one, but must be after the plain accesses before it.
-// So the reads stay, and the plain write joins them.
 INLINE void visit_atomic(Visit visit) {
     Cell *cell = visit.cell;
     check_readable(visit);
-    uint32_t writer = cell->write.thread / LANES;
     bool concurrent = !follows_write(visit);
-    if (!cell->signalled && !is_atomic(instr_of(visit.warp, cell->write))) {
-        if (concurrent)
-            fail_race(visit, cell->write);
-        if (!(cell->readers >> writer & 1))
-            visit.reads[writer * visit.warp->block->shadow->chunk_count] = cell->write;
-        cell->readers |= 1U << writer;
-    }
-    check_readers(visit);
+    bool follows_plain = !cell->signalled && !is_atomic(instr_of(visit.warp, cell->write));
+    if (concurrent && follows_plain)
+        fail_race(visit, cell->write);
+    FOR_BITS (reader, cell->readers)
+        if (!is_ordered(visit, *read_by(visit, reader)))
+            fail_race(visit, *read_by(visit, reader));
+    if (follows_plain)
+        keep_write(visit);
     cell->write = visit.stamp;
     cell->write.joint = concurrent;
     cell->signalled = false;
@@ -205,7 +215,8 @@ INLINE void visit_lane(Warp *warp, Stamp stamp, Touch touch, uint32_t offset, ui
             visit_write(visit, memory + at, data + (at - offset), step);
         } else { // a copy lands
             visit.cell->write = stamp;
-            visit.cell->copies--;
+            if (--visit.cell->copies)
+                keep_write(visit);
         }
     }
     if (data)

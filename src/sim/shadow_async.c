@@ -131,11 +131,16 @@ static void check_write(Access access, const Cell *cell) {
 
 // Working code often leaves the fence out, but a load can then see what the copy writes after it.
 static void check_read(Access access, Stamp read) {
-    check_order(access, read, true);
-    if (!clock_covers(known_of(access, read).fenced, read, true))
+    const Instr *instr = instr_of(access.warp, read);
+    check_order(access, read, is_plain_read(instr));
+    if (clock_covers(known_of(access, read).fenced, read, is_plain_read(instr)))
+        return;
+    if (is_plain_read(instr))
         sim_warn(
             access.warp,
             "the copy overwrites what ordinary loads have read, with no fence.proxy.async between");
+    else
+        report_unfenced(access, instr);
 }
 
 static void check_chunk(Access access) {

@@ -122,6 +122,9 @@ static const Outcome hazards[] = {
     {STORED DRAIN "bar.sync 0; ld.global.u32 %r0, [%out];", ""},
     {WRITE "bar.sync 0;" LOADED, "warns: overwrites ordinary writes"},
     {WRITTEN LOADED, ""},
+    {"st.shared.u32 [%s], 7; fence.proxy.async; setp.eq.u32 %p0, %t, 31;" EXPECT("256")
+         LOAD("[%s]", "0, 0"),
+     "race...after an earlier write"},
     {WRITTEN STORE("0, 0") DRAIN "bar.sync 0;" WRITE, ""},
     {WRITE "bar.sync 0; @%p0 fence.proxy.async;" STORE("0, 0") DRAIN, ""},
     {WRITE "bar.sync 0;" STORE("0, 0"), "no fence.proxy.async after the write at line 2"},

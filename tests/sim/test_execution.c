@@ -46,6 +46,9 @@ static const struct {
     {"add.u32 %r1, %s, %t; st.shared.u8 [%r1], %t; bar.sync 0; ld.shared.u32 %r0, [%s+4];",
      0x07060504, 0x07060504, 0x07060504},
     {"st.shared.u32 [%s], 5; bar.sync 0; ld.shared.u32 %r0, [%s];", 5, 5, 5},
+    {SLOTS "st.shared.u32 [%r1], 5; st.shared.u32 [%r2], 5; st.shared.u32 [%r2], 5; bar.sync 0;"
+           "st.shared.u32 [%r1], %t; ld.shared.u32 %r0, [%r1];",
+     0, 1, 63},
     // One warp hands a value to the other through a named barrier.
     {SLOTS "mov.u32 %r0, 0; setp.lt.u32 %p0, %t, 32; @%p0 bra TAKE; st.shared.u32 [%r1], %t;"
            "bar.arrive 1, 64; bra DONE; TAKE: bar.sync 1, 64; ld.shared.u32 %r0, [%r2]; DONE:",

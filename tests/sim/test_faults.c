@@ -63,6 +63,16 @@ static const char *const faults[][2] = {
      "write after read"},
     {"st.shared.u32 [%s], %t;", "write after write"},
     {"@%p1 st.shared.u32 [%r3], 1; @!%p1 st.shared.u32 [%r1], 2;", "write after write"},
+    // Writing the same bytes must not hide the other threads' writes from the next, different one.
+    {"st.shared.u32 [%r1], 7; st.shared.u32 [%r3], 7; @!%p1 st.shared.u32 [%r3], 8;",
+     "write after write...thread 0 wrote"},
+    {"st.shared.u32 [%s], 7; setp.eq.u32 %p2, %t, 63; @%p2 st.shared.u32 [%s], 8;",
+     "write after write"},
+    {"@%p1 ret; st.shared.u32 [%s], 7; setp.eq.u32 %p2, %t, 63; @%p2 st.shared.u32 [%s], 8;",
+     "write after write...thread 62 wrote"},
+    {"@%p1 ret; cp.async.ca.shared.global [%s], [%in], 4; cp.async.wait_all;"
+     "setp.eq.u32 %p2, %t, 63; @%p2 st.shared.u32 [%s], 8;",
+     "write after write...thread 62 wrote...cp.async"},
     {FILLED "red.shared.add.u32 [%s], 1; setp.eq.u32 %p2, %t, 31; @%p2 ld.shared.u32 %r0, [%s];",
      "read after write"},
     // Thread 0's atomic must not hide its plain store, or its read, from thread 1's.
