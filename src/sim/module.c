@@ -33,7 +33,7 @@ static void parse_target(Parser *parser) {
     for (size_t i = 0; i < COUNT_OF(targets); i++)
         if (word_is(plain, arena_printf(&parser->scratch, "sm_%d", targets[i].sm)))
             module->target = &targets[i];
-    if (!module->target)
+    if (!module->target || module->target->sm < (last == 'f' ? 100 : last == 'a' ? 90 : 0))
         ptx_fail(parser, name.line, "target '%.*s' is not simulated", WORD_ARGS(name.word));
     while (ptx_accept(parser, ","))
         ptx_name(parser);

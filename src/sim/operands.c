@@ -57,9 +57,9 @@ VECTORIZED void sim_write_predicate(Warp *warp, const Operand *operand, uint32_t
 
 uint32_t sim_read_uniform(Warp *warp, const Operand *operand, const char *what) {
     const uint32_t *row = warp->rows[operand->row];
-    uint32_t value = row[__builtin_ctz(warp->active)];
+    uint32_t mask = low_bits(operand->type->bits), value = row[__builtin_ctz(warp->active)] & mask;
     FOR_BITS (lane, warp->active)
-        if (row[lane] != value)
+        if ((row[lane] & mask) != value)
             sim_fail(warp, lane, "%s differs between the lanes of the warp", what);
     return value;
 }

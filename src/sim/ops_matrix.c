@@ -111,8 +111,8 @@ double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code)
 static void unpack_scales(Warp *warp, const Operand *data, const TileScales *scales, int halves,
                           double *values) {
     char name = halves == 2 ? 'a' : 'b';
-    int byte = (uint16_t)sim_read_uniform(warp, &data[1], "a byte-id");
-    int thread = (uint16_t)sim_read_uniform(warp, &data[2], "a thread-id");
+    int byte = (int)sim_read_uniform(warp, &data[1], "a byte-id");
+    int thread = (int)sim_read_uniform(warp, &data[2], "a thread-id");
     if (byte >= MAX_SCALES || byte % scales->count)
         sim_fail(warp, -1, "byte-id-%c is %d, which .scale_vec::%dX does not allow", name, byte,
                  scales->count);
@@ -208,17 +208,22 @@ static const char *check_groups(const Instr *instr, int sums, int a, int b) {
     return fits ? NULL : "a fragment has the wrong number of registers";
 }
 
-static const char *check_mma(const Instr *instr) {
-    int b = instr->is.depth / PLACES / per_register(input_type(instr, 0));
+// A form takes its modifiers in any order, but these two name A's layout and then B's.
+static const char *check_row_col(const Instr *instr, int sums, int a, int b) {
     if (!memmem(instr->text, instr->text_length, ".row.col", strlen(".row.col")))
         return "the layouts must be .row.col";
+    return check_groups(instr, sums, a, b);
+}
+
+static const char *check_mma(const Instr *instr) {
+    int b = instr->is.depth / PLACES / per_register(input_type(instr, 0));
     if (instr->is.types[4] && (instr->group_sizes[5] != 2 || instr->group_sizes[7] != 2))
         return "a scale selector must be {byte-id, thread-id}";
-    return check_groups(instr, 4 / per_register(instr->is.types[0]), 2 * b, b);
+    return check_row_col(instr, 4 / per_register(instr->is.types[0]), 2 * b, b);
 }
 
 static const char *check_mma_doubles(const Instr *instr) {
-    return check_groups(instr, 2, 1, 1);
+    return check_row_col(instr, 2, 1, 1);
 }
 
 // An f16 operand of wmma takes twice the registers that it needs.

@@ -109,6 +109,8 @@ static void update(Warp *warp, const Instr *instr) {
     Request request;
     uint8_t *places[LANES];
     start_access(&request, warp, instr);
+    if (instr->is.vector > 1)
+        sim_request_require_spaces(warp, &request, 1 << SPACE_GLOBAL);
     uint32_t shared_lanes = sim_request_locate_atomic(warp, &request, places);
     uint64_t olds[MAX_VECTOR_LENGTH][LANES] = {0}, first[LANES], given[LANES];
     for (int i = 0; i < instr->is.vector; i++) {
@@ -204,12 +206,13 @@ static void wait_for_all(Warp *warp, const Instr *instr) {
 #define ACCESS SCOPE " " EVICTION " [L2::cache_hint] "
 #define LOAD ACCESS "[weak|volatile|relaxed|acquire] [nc] [ca|cg|cs|lu|cv] " PREFETCH
 #define STORE ACCESS "[weak|volatile|relaxed|release] [wb|cg|cs|wt]"
-#define ATOMIC " [global|" SHARED "] [relaxed|acquire|release|acq_rel] " SCOPE
+#define ORDER " [relaxed|acquire|release|acq_rel] " SCOPE
+#define ANYWHERE " [global|" SHARED "]"
 
 // clang-format off
-#define ATOMIC_FORMS(operation, types, ...)                                                        \
-    {"atom", operation ATOMIC, types, "D0 m S0", update, .check = check_width, __VA_ARGS__},       \
-    {"red", operation ATOMIC, types, "m S0", update, .check = check_width, __VA_ARGS__}
+#define ATOMIC_FORMS(words, types, ...)                                                            \
+    {"atom", words ORDER, types, "D0 m S0", update, .check = check_width, __VA_ARGS__},            \
+    {"red", words ORDER, types, "m S0", update, .check = check_width, __VA_ARGS__}
 // clang-format on
 
 const Form ptx_memory_forms[] = {
@@ -224,16 +227,16 @@ const Form ptx_memory_forms[] = {
      .check = check_width},
     {"cvta", "global|local|param|const|shared::cluster|" SHARED, "u64", "d0 s0", to_generic},
     {"cvta", "to global|local|param|const|shared::cluster|" SHARED, "u64", "d0 s0", from_generic},
-    ATOMIC_FORMS("and|or|xor", "b32|b64"),
-    ATOMIC_FORMS("add", "u32|s32|u64|f32|f64"),
-    ATOMIC_FORMS("min|max", "u32|s32|u64|s64"),
-    ATOMIC_FORMS("inc|dec", "u32"),
-    ATOMIC_FORMS("add noftz", "f16|f16x2"),
-    ATOMIC_FORMS("add noftz", "bf16|bf16x2", .sm = 90),
-    ATOMIC_FORMS("add v2|v4", "f32", .sm = 90),
-    ATOMIC_FORMS("add noftz v2|v4|v8", "f16|f16x2|bf16|bf16x2", .sm = 90),
-    {"atom", "exch" ATOMIC, "b32|b64", "d0 m s0", update},
-    {"atom", "cas" ATOMIC, "b16|b32|b64", "d0 m s0 s0", update},
+    ATOMIC_FORMS("and|or|xor" ANYWHERE, "b32|b64"),
+    ATOMIC_FORMS("add" ANYWHERE, "u32|s32|u64|f32|f64"),
+    ATOMIC_FORMS("min|max" ANYWHERE, "u32|s32|u64|s64"),
+    ATOMIC_FORMS("inc|dec" ANYWHERE, "u32"),
+    ATOMIC_FORMS("add noftz" ANYWHERE, "f16|f16x2"),
+    ATOMIC_FORMS("add noftz" ANYWHERE, "bf16|bf16x2", .sm = 90),
+    ATOMIC_FORMS("add v2|v4 [global]", "f32", .sm = 90),
+    ATOMIC_FORMS("add noftz v2|v4|v8 [global]", "f16|f16x2|bf16|bf16x2", .sm = 90),
+    {"atom", "exch" ANYWHERE ORDER, "b32|b64", "d0 m s0", update},
+    {"atom", "cas" ANYWHERE ORDER, "b16|b32|b64", "d0 m s0 s0", update},
     {"cp.async", "ca " SHARED " global " PREFETCH, "", "m m i so?", start_copy, .variant = 4,
      .check = check_copy},
     {"cp.async", "cg " SHARED " global " PREFETCH, "", "m m i so?", start_copy, .variant = 16,

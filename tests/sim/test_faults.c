@@ -127,6 +127,18 @@ static void kernels_fail(void **state) {
     }
 }
 
+static void vector_atomics_reach_only_global_memory(void **state) {
+    (void)state;
+    static const Outcome outcomes[] = {
+        {"red.add.v2.f32 [%out], {%t, %t};", ""},
+        {"red.add.v2.f32 [%rd0], {%t, %t};", "cannot reach shared memory"},
+        {"red.shared.add.v2.f32 [%s], {%t, %t};", "no form has these modifiers"},
+    };
+    trial = (Trial){NULL, "sm_90"};
+    check_outcomes(&trial, "st.shared.b64 [%s], 0; bar.sync 0; cvta.shared.u64 %rd0, smem;",
+                   outcomes, COUNT_OF(outcomes));
+}
+
 static void unpromised_behaviour_warns_once(void **state) {
     (void)state;
     static const char *const warnings[][2] = {
@@ -200,7 +212,9 @@ static void launches_are_checked(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(kernels_fail), TEST(unpromised_behaviour_warns_once),
+    const struct CMUnitTest tests[] = {TEST(kernels_fail),
+                                       TEST(vector_atomics_reach_only_global_memory),
+                                       TEST(unpromised_behaviour_warns_once),
                                        TEST(the_first_failing_block_is_reported),
                                        TEST(a_block_does_not_inherit_shared_memory),
                                        TEST(launches_are_checked)};

@@ -185,6 +185,9 @@ static void mistakes_are_named(void **state) {
         {NV4 SCALES("2, 0", "0, 0"), "byte-id-a is 2, which .scale_vec::4X"},
         {MX8 SCALES("0, 2", "0, 0"), "thread-id-a is 2"},
         {MX8 SCALES("0, 0", "0, 4"), "thread-id-b is 4"},
+        // The other half of the word that %h0 comes from is no part of it.
+        {"shl.b32 %r21, %t, 16; mov.b32 {%h0, _}, %r21;" MX8 SCALES("%h0, %h0", "0, 0"), ""},
+        {"cvt.u16.u32 %h0, %t;" MX8 SCALES("%h0, 0", "0, 0"), "a byte-id differs"},
         {MX8 SCALES("0", "0, 0"), "{byte-id, thread-id}"},
         {MMA "m16n8k64.kind::mxf4nvf4.block_scale.scale_vec::2X.f32.e2m1.e2m1.f32.ue4m3" SCALES(
              "0, 0", "0, 0"),
