@@ -85,10 +85,12 @@ static int32_t starting_registers(const Kernel *kernel) {
 static const char *check_memory(Arena *arena, Grid *grid) {
     const Kernel *kernel = grid->kernel;
     int64_t shared = (int64_t)kernel->static_shared_bytes + grid->launch->dynamic_shared_bytes;
-    if (shared > grid->module->target->shared_bytes)
-        return arena_printf(arena, "a block needs %lld bytes of shared memory, and %s has %u",
-                            (long long)shared, grid->module->target_name,
-                            grid->module->target->shared_bytes);
+    uint32_t limit = grid->launch->shared_limit;
+    limit = limit ? limit : grid->module->target->shared_bytes;
+    if (shared > limit)
+        return arena_printf(
+            arena, "a block needs %lld bytes of shared memory, and %s has %u", (long long)shared,
+            grid->launch->shared_limit ? "the device" : grid->module->target_name, limit);
     grid->shared_bytes = shared;
     grid->registers = starting_registers(kernel);
     int64_t thread_bytes = (int64_t)kernel->row_count * 4 + kernel->local_bytes;

@@ -121,6 +121,7 @@ typedef struct SimLaunch {
     uint32_t step_limit; // warp instructions per cluster; 0 or anything larger is SIM_MAX_STEPS
     uint32_t cluster[3]; // blocks in a cluster; zeros leave it to .reqnctapercluster
     SimOptions options;
+    uint32_t shared_limit; // the device's bytes for a block; 0 for those of the module's .target
 } SimLaunch;
 
 // Totals over the launch. A request is one warp's execution of one memory instruction.

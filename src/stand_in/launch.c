@@ -9,7 +9,6 @@
 enum {
     RESERVED_SHARED_BYTES = 1024, // for each block
     MAX_RESIDENT_BLOCKS = 2,      // on a multiprocessor
-    MAX_PARAM_BYTES = 32764,
     MAX_CLUSTER = 8,
     FIRST_WITH_CLUSTERS = 90,
     MAP_ALIGNMENT = 64,
@@ -146,6 +145,7 @@ static CudaResult simulate(const Work *work) {
         return CUDA_OK;
     Arena scratch = {0};
     SimLaunch launch = work->launch;
+    launch.shared_limit = context->device->limits->shared_bytes_per_block;
     memory_lend(&scratch, &launch);
     SimResult result = sim_launch(&scratch, work->function->module, &launch);
     if (*result.printed) {
@@ -168,8 +168,6 @@ CudaResult cuLaunchKernelEx(const CudaLaunch *shape, CudaFunction function, void
     const Kernel *kernel = function->kernel;
     REQUIRE(!extra, values ? INVALID_VALUE : NOT_SUPPORTED,
             "the parameters must come in `kernelParams` alone");
-    REQUIRE(kernel->param_bytes <= MAX_PARAM_BYTES, INVALID_VALUE,
-            "the parameters take more than %d bytes", MAX_PARAM_BYTES);
     for (int i = 0; i < kernel->params.count; i++)
         REQUIRE(values && values[i], INVALID_VALUE, "parameter %d is null", i);
     Arena scratch = {0};

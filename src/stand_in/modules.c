@@ -27,14 +27,22 @@ typedef struct ImageHeader {
     uint32_t compressed_bytes;
 } ImageHeader;
 
-// The number in the PTX's .target if this device runs it, or 0.
-static int runnable_target(const char *ptx) {
-    const char *at = strstr(ptx, ".target");
-    char *suffix = NULL;
-    at = at ? strstr(at, "sm_") : NULL;
-    int wanted = at ? (int)strtol(at + strlen("sm_"), &suffix, 10) : 0;
+// The number in a target such as "sm_90a" if this device runs it, or 0.
+static int runnable_target(const char *name) {
+    char *suffix;
+    int wanted = (int)strtol(name + strlen("sm_"), &suffix, 10);
     int capability = context_current()->device->capability;
-    return wanted && (*suffix == 'a' ? wanted == capability : wanted <= capability) ? wanted : 0;
+    bool is_in_reach = *suffix == 'a'   ? capability == wanted
+                       : *suffix == 'f' ? capability / 10 == wanted / 10
+                                        : true;
+    return wanted <= capability && is_in_reach ? wanted : 0;
+}
+
+// A fatbin's images are chosen from unparsed, since some may be for targets that are not simulated.
+static int runnable_image(const char *ptx) {
+    const char *directive = strstr(ptx, ".target");
+    const char *name = directive ? strstr(directive, "sm_") : NULL;
+    return name ? runnable_target(name) : 0;
 }
 
 static CudaResult pick_from_fatbin(Arena *arena, const char *fatbin, const char **ptx) {
@@ -53,7 +61,7 @@ static CudaResult pick_from_fatbin(Arena *arena, const char *fatbin, const char 
         if (image.kind != IMAGE_PTX || image.compressed_bytes)
             continue;
         const char *text = arena_strndup(arena, start + image.header_bytes, image.body_bytes);
-        int target = runnable_target(text);
+        int target = runnable_image(text);
         if (target > best) {
             best = target;
             *ptx = text;
@@ -86,8 +94,9 @@ static CudaResult load(CudaModule loaded, const char *image) {
             UNSUPPORTED_PTX_VERSION, "this driver reads PTX up to %s", newest);
     loaded->module = sim_load(arena, "module", ptx, strlen(ptx), &error);
     REQUIRE(loaded->module, INVALID_PTX, "%s", error);
-    REQUIRE(runnable_target(ptx), INVALID_PTX, "the PTX is for %s, and the device is sm_%d",
-            sim_target(loaded->module), context_current()->device->capability);
+    REQUIRE(runnable_target(sim_target(loaded->module)), INVALID_PTX,
+            "the PTX is for %s, and the device is sm_%d", sim_target(loaded->module),
+            context_current()->device->capability);
     VEC_FOR (kernel, &loaded->module->kernels) {
         CudaFunction function = OBJECT_NEW(OBJECT_FUNCTION, struct CUfunc_st, loaded);
         unsigned taken = (*kernel)->static_shared_bytes;

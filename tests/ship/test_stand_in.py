@@ -61,7 +61,7 @@ def test_each_device_has_its_own_limits(device, capability, kib):
     assert "opted in to only 49152" in launch(function, to, shared=49153)
     assert "INVALID_VALUE" in attempt("cuFuncSetAttribute", function, 8, kib * 1024 + 1)
     cu("cuFuncSetAttribute", function, 8, kib * 1024)
-    assert launch(function, to, shared=49153) == "SUCCESS"
+    assert launch(function, to, shared=kib * 1024) == "SUCCESS"
     assert download(to, 1, np.int32) == 7
 
 
@@ -90,6 +90,8 @@ def test_launch_limits(device, shape, error):
     [
         ("sm_80", PTX.replace("TARGET", "sm_86"), "INVALID_PTX: the PTX is for sm_86"),
         ("sm_100a", PTX.replace("TARGET", "sm_90a"), "INVALID_PTX: the PTX is for sm_90a"),
+        ("sm_120a", PTX.replace("TARGET", "sm_100f"), "INVALID_PTX: the PTX is for sm_100f"),
+        ("sm_80", "// .target sm_80\n" + PTX.replace("TARGET", "sm_86"), "the PTX is for sm_86"),
         ("sm_80", "", "INVALID_PTX"),
         ("sm_80", "\x7fELF", "cannot run a cubin"),
         ("sm_80", "\x50\xed\x55\xba\1\0\x10\0\x18" + "\0" * 31, "the fatbin is damaged"),
@@ -98,6 +100,13 @@ def test_launch_limits(device, shape, error):
 def test_code_that_cannot_run(device, image, message):
     use(device)
     assert message in attempt("cuModuleLoadData", out(), image.encode("latin-1"))
+
+
+def test_a_family_target_runs_on_later_members():
+    use("sm_121")
+    to = upload([0])
+    assert launch(function_of("sm_120f")[1], to) == "SUCCESS"
+    assert download(to, 1, np.int32) == 7
 
 
 def test_handles_belong_to_a_context_and_go_stale():
