@@ -7,10 +7,10 @@
 enum { MAX_WORDS = 16 };
 
 static const Form *const families[] = {
-    ptx_integer_forms,       ptx_bit_forms,       ptx_float_forms,     ptx_convert_forms,
-    ptx_memory_forms,        ptx_sync_forms,      ptx_matrix_forms,    ptx_mbarrier_forms,
-    ptx_bulk_forms,          ptx_cluster_forms,   ptx_warpgroup_forms, ptx_wgmma_forms,
-    ptx_tensor_memory_forms, ptx_tensor_mma_forms};
+    ptx_integer_forms,  ptx_bit_forms,           ptx_float_forms,     ptx_convert_forms,
+    ptx_memory_forms,   ptx_sync_forms,          ptx_mma_forms,       ptx_matrix_forms,
+    ptx_mbarrier_forms, ptx_bulk_forms,          ptx_cluster_forms,   ptx_warpgroup_forms,
+    ptx_wgmma_forms,    ptx_tensor_memory_forms, ptx_tensor_mma_forms};
 
 #define SETS(field) offsetof(Modifiers, field)
 

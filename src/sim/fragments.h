@@ -4,6 +4,17 @@
 #include "sim/machine.h"
 #include "sim/tensor_core.h"
 
+enum { GROUPS = 8, PLACES = 4 }; // lane l is in group l / 4, at place l % 4
+
+static inline int per_register(const PtxType *type) {
+    return 32 / type->bits;
+}
+
+// An f16 operand of wmma takes twice the registers that it needs.
+static inline int wmma_operand_registers(const PtxType *type, int depth) {
+    return type->format == &ptx_f16 ? 8 : depth / 2 / per_register(type);
+}
+
 // Unpacks A (two halves of eight rows) or B (one) into `matrix`, as [k][half][group].
 void sim_unpack_operand(const Warp *warp, const Operand *registers, const PtxType *type, int depth,
                         int halves, float *matrix);
@@ -15,3 +26,5 @@ void sim_pack_sums(const MatrixTile *tile, bool saturate, Row *rows);
 double sim_decode_scale(Warp *warp, int lane, const PtxType *type, uint8_t code);
 // Fails if a word of FP6 or FP4 elements, one to a byte, has other bits set.
 void sim_check_padding(Warp *warp, int lane, const PtxType *type, uint32_t word);
+void sim_check_fragment_padding(Warp *warp, const Operand *registers, int count,
+                                const PtxType *type);
