@@ -1,5 +1,5 @@
 // Barriers: which warps wait, when they go on, and which earlier accesses that orders for them.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 // An aligned barrier promises that all the block's threads execute this very instruction.
 static bool is_aligned(const Instr *instr) {

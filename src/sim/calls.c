@@ -1,6 +1,7 @@
 // The two functions that the driver supplies, vprintf and __assertfail. The .param variables that
 // carry their arguments live in local memory, and a call's operands are their addresses there.
 #include "sim/memory.h"
+#include "sim/operands.h"
 #include "sim/parser.h"
 
 #include <stdio.h>

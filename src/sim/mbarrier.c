@@ -1,6 +1,7 @@
 // mbarriers. Arrivals gather horizons, and a successful wait hands out those of the completed
 // phases. A copy counts its bytes when it is issued, unless a seeded schedule holds it back.
 #include "sim/memory.h"
+#include "sim/operands.h"
 
 enum { MBARRIER_BYTES = 8, MAX_COUNT = (1 << 20) - 1 };
 // After this many failed waits in a row, the warp's other lanes get to run.

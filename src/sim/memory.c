@@ -2,6 +2,7 @@
 #include "sim/memory.h"
 
 #include "sim/footprint.h"
+#include "sim/operands.h"
 
 enum { BANK_BYTES = 4, BANK_COUNT = 32 };
 

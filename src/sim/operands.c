@@ -1,5 +1,5 @@
 // Moves a whole warp's operands between register rows and plain arrays.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 VECTORIZED void sim_read_lanes(const Warp *warp, const Operand *operand,
                                uint64_t *restrict values) {
@@ -101,4 +101,32 @@ VECTORIZED void sim_round_floats(const Instr *instr, const PtxType *type, int pa
     }
     sim_encode_lanes(type->format, values, instr->is.rounding, flags & FLAG_SATFINITE,
                      part ? type->bits / 2 : 0, bits);
+}
+
+uint64_t sim_combine_integers(Combine how, uint64_t old, uint64_t given, bool is_signed) {
+    switch (how) {
+    case COMBINE_AND:
+        return old & given;
+    case COMBINE_OR:
+        return old | given;
+    case COMBINE_XOR:
+        return old ^ given;
+    case COMBINE_ADD:
+        return old + given;
+    case COMBINE_MIN:
+        return integer_less(old, given, is_signed) ? old : given;
+    case COMBINE_MAX:
+        return integer_less(old, given, is_signed) ? given : old;
+    case COMBINE_INC:
+        return old >= given ? 0 : old + 1;
+    case COMBINE_DEC:
+        return old == 0 || old > given ? given : old - 1;
+    default:
+        return given;
+    }
+}
+
+void sim_do_nothing(Warp *warp, const Instr *instr) {
+    (void)warp;
+    (void)instr;
 }

@@ -1,5 +1,5 @@
 // Moves, logic, shifts and bit fields.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 static void move(Warp *warp, const Instr *instr) {
     memmove(operand_row(warp, instr, 0), operand_row(warp, instr, 1),

@@ -1,6 +1,7 @@
 // Bulk copies between global and shared memory: plain ranges, and the boxes of tensor maps (TMA).
 // Either is a list of rows, which lie one after another in shared memory before the swizzle.
 #include "sim/memory.h"
+#include "sim/operands.h"
 #include "sim/tensor_map.h"
 
 #include "support/checked.h"
@@ -283,11 +284,6 @@ const char *sim_check_pending_groups(const Instr *instr) {
                                                                : "0 to 63 groups may stay pending";
 }
 
-static void do_nothing(Warp *warp, const Instr *instr) {
-    (void)warp;
-    (void)instr;
-}
-
 #define TENSOR "1d|2d|3d|4d|5d [tile] "
 #define GROUP "cta_group::1|cta_group::2 "
 #define HINT " [L2::cache_hint]"
@@ -311,8 +307,8 @@ const Form ptx_bulk_forms[] = {
     {"cp.async.bulk.commit_group", "", "", "", commit_stores, 90},
     {"cp.async.bulk.wait_group", "[read]", "", "i", wait_for_stores, 90,
      .check = sim_check_pending_groups},
-    {"cp.async.bulk.prefetch", "L2 global" HINT, "", "m su sq?", do_nothing, 90},
-    {"cp.async.bulk.prefetch.tensor", TENSOR "L2 global" HINT, "", "t sq?", do_nothing, 90},
-    {"prefetch", "[const|param] tensormap", "", "m", do_nothing, 90},
+    {"cp.async.bulk.prefetch", "L2 global" HINT, "", "m su sq?", sim_do_nothing, 90},
+    {"cp.async.bulk.prefetch.tensor", TENSOR "L2 global" HINT, "", "t sq?", sim_do_nothing, 90},
+    {"prefetch", "[const|param] tensormap", "", "m", sim_do_nothing, 90},
     {0},
 };

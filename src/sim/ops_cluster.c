@@ -1,5 +1,6 @@
 // What lets the blocks of a cluster work together: their barrier, and addresses in one another.
 #include "sim/memory.h"
+#include "sim/operands.h"
 
 static void finish_wait(Warp *warp) {
     warp->waits_for = WAITS_FOR_NOTHING;

@@ -1,5 +1,5 @@
 // cvt: between integers, between floating-point formats, and from each to the other.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 static uint64_t largest_integer(const PtxType *type) {
     return low_bits(type->bits - (type->kind == KIND_SIGNED));

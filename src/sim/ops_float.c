@@ -1,7 +1,7 @@
 // Floating-point arithmetic. Operands are widened to double, and the result is rounded to its
 // type. For types of 32 bits or fewer, rounding twice like this changes no sum, product, quotient
 // or root; only fma needs care. Approximate instructions give the rounded true value.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 #include <fenv.h>
 

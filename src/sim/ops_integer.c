@@ -1,5 +1,5 @@
 // Integer arithmetic, comparison and selection. The commonest forms work on 32-bit words directly.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 static uint64_t multiply_high(uint64_t a, uint64_t b, uint64_t bits, bool is_signed) {
     if (bits < 64)

@@ -1,6 +1,7 @@
 // The instructions that move the fragments of mma.sync and wmma.
 #include "sim/fragments.h"
 #include "sim/memory.h"
+#include "sim/operands.h"
 
 enum { ROW_BYTES = 16 };
 

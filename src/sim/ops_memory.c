@@ -1,5 +1,6 @@
 // Loads, stores, atomics, address conversion and asynchronous copies.
 #include "sim/memory.h"
+#include "sim/operands.h"
 
 enum { MAX_COPIES_IN_FLIGHT = 8192 }; // instructions per warp
 
@@ -75,29 +76,6 @@ static uint64_t combine_floats(const Instr *instr, uint64_t old, uint64_t given,
         result |= float_encode(*type->format, sum, ROUND_EVEN, false) << shift;
     }
     return result;
-}
-
-uint64_t sim_combine_integers(Combine how, uint64_t old, uint64_t given, bool is_signed) {
-    switch (how) {
-    case COMBINE_AND:
-        return old & given;
-    case COMBINE_OR:
-        return old | given;
-    case COMBINE_XOR:
-        return old ^ given;
-    case COMBINE_ADD:
-        return old + given;
-    case COMBINE_MIN:
-        return integer_less(old, given, is_signed) ? old : given;
-    case COMBINE_MAX:
-        return integer_less(old, given, is_signed) ? given : old;
-    case COMBINE_INC:
-        return old >= given ? 0 : old + 1;
-    case COMBINE_DEC:
-        return old == 0 || old > given ? given : old - 1;
-    default:
-        return given;
-    }
 }
 
 // atom and red. No other block runs meanwhile, so plain reads and writes serve.

@@ -1,6 +1,7 @@
 // mma.sync and wmma.mma.
 // The ISA leaves wmma's fragments unspecified. Here they are those of two mma tiles side by side.
 #include "sim/fragments.h"
+#include "sim/operands.h"
 
 // An f16 wmma names only its accumulators' types.
 static const PtxType *input_type(const Instr *instr, int which) {

@@ -1,15 +1,9 @@
 // Control flow, barriers, and the exchanges between the lanes of a warp.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 static void trap(Warp *warp, const Instr *instr) {
     (void)instr;
     sim_fail(warp, __builtin_ctz(warp->active), "the kernel executed a trap");
-}
-
-// Hints change no result.
-static void do_nothing(Warp *warp, const Instr *instr) {
-    (void)warp;
-    (void)instr;
 }
 
 // A fence orders nothing by itself. It settles what a later relaxed arrival releases.
@@ -171,10 +165,10 @@ const Form ptx_sync_forms[] = {
     {"fence", "[sc|acq_rel|release] cta|cluster|gpu|sys", "", "", fence, 90},
     {"fence.mbarrier_init", "release cluster", "", "", fence_mbarrier_init, 90},
     {"fence.proxy.async", "[shared::cta|shared::cluster]", "", "", fence_proxy, 90},
-    {"fence.proxy.async", "global", "", "", do_nothing, 90},
+    {"fence.proxy.async", "global", "", "", sim_do_nothing, 90},
     {"elect.sync", "", "", "Pu su", elect, 90, FLOW_MEMBERS},
-    {"nanosleep", "", "u32", "s0", do_nothing},
-    {"prefetch", "[global|local] L1|L2|L2::evict_last|L2::evict_normal", "", "m", do_nothing},
+    {"nanosleep", "", "u32", "s0", sim_do_nothing},
+    {"prefetch", "[global|local] L1|L2|L2::evict_last|L2::evict_normal", "", "m", sim_do_nothing},
     BARRIER_FORMS("bar", "[cta]"),
     BARRIER_FORMS("barrier", "[cta] [aligned]"),
     {"bar.warp.sync", "", "", "su", sync_warp, 0, FLOW_MEMBERS},

@@ -3,6 +3,7 @@
 // columns. The product is computed at once, and is out of reach until the wait for its commit.
 #include "sim/fragments.h"
 #include "sim/memory.h"
+#include "sim/operands.h"
 #include "sim/tensor_memory.h"
 
 enum { OPERAND_D, OPERAND_A, OPERAND_B, OPERAND_DESCRIPTOR, OPERAND_EXTRA };

@@ -2,6 +2,7 @@
 #include "sim/tensor_memory.h"
 
 #include "sim/memory.h"
+#include "sim/operands.h"
 
 enum { UNIT_COUNT = TENSOR_COLUMNS / ALLOCATION_UNIT, MAX_REGISTERS = 128 };
 

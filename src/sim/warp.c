@@ -1,7 +1,7 @@
 // Runs one warp. Lanes that branch apart form paths. The path that is earliest in the code runs
 // first, and paths that reach the same instruction merge. A path that comes to a collective
 // instruction without all the lanes it needs parks there until they arrive.
-#include "sim/machine.h"
+#include "sim/operands.h"
 
 // A warp yields after this many branches, so that one which spins does not starve the others.
 enum { BRANCHES_PER_TURN = 4096 };

@@ -3,6 +3,7 @@
 // The product is computed when the fourth warp arrives, and is out of reach until the wait.
 #include "sim/fragments.h"
 #include "sim/memory.h"
+#include "sim/operands.h"
 #include "sim/shared_matrix.h"
 
 enum { A_REGISTERS = 4, SLAB_CHUNKS = 16 };
