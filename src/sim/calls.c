@@ -102,7 +102,7 @@ static Operand parse_argument(Parser *parser) {
     Symbol *symbol = ptx_lookup(parser, parser->scope, name.word);
     if (!symbol || !symbol->is_argument)
         ptx_fail(parser, name.line, "'%.*s' is not a .param of the call", WORD_ARGS(name.word));
-    return (Operand){ptx_type("u64", 3), ptx_address_of(parser, symbol, 0), true};
+    return (Operand){type_named("u64"), ptx_address_of(parser, symbol, 0), true};
 }
 
 // Parses `(result), name, (arguments)`. The result, if any, becomes the last operand.

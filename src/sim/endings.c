@@ -81,8 +81,7 @@ void sim_check_block_exit(Warp *last) {
     warn_of_late_commits(last);
     for (int i = 0; i < cluster->mbarrier_count; i++) {
         const Mbarrier *mbarrier = &cluster->mbarriers[i];
-        if (mbarrier->owner == block && mbarrier->copy &&
-            mbarrier->copied >= horizon_phase(block->exited, i).seen)
+        if (mbarrier->owner == block && copy_may_land(mbarrier, horizon_phase(block->exited, i)))
             sim_fail(last, -1, "the block exits while the copy at %s has not been waited for",
                      sim_line(last, mbarrier->copy));
     }

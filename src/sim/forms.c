@@ -184,7 +184,7 @@ static bool split_suffix(const Form *form, Word opcode, Suffix *suffix) {
     split(&rest, '.');
     for (suffix->count = 0; rest.length && suffix->count < MAX_WORDS; suffix->count++) {
         Word word = suffix->words[suffix->count] = split(&rest, '.');
-        suffix->types[suffix->count] = ptx_type(word.text, word.length);
+        suffix->types[suffix->count] = ptx_find_type(word.text, word.length);
     }
     return rest.length == 0;
 }

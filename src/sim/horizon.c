@@ -49,14 +49,14 @@ static void reach(Horizon *horizon, int mbarrier_count) {
         horizon->of_mbarrier[horizon->mbarrier_count++] = (KnownPhase){0};
 }
 
-void sim_horizon_join_phases(Horizon *into, const Horizon *other) {
+static void join_phases(Horizon *into, const Horizon *other) {
     reach(into, other->mbarrier_count);
     for (int i = 0; i < other->mbarrier_count; i++)
         into->of_mbarrier[i] = later_phase(into->of_mbarrier[i], other->of_mbarrier[i]);
 }
 
 void sim_horizon_join(Horizon *into, const Horizon *other) {
-    sim_horizon_join_phases(into, other);
+    join_phases(into, other);
     for (int i = 0; i < into->warp_count; i++)
         join_known(&into->of_warp[i], &other->of_warp[i]);
 }
@@ -89,9 +89,9 @@ void sim_release(Warp *warp, uint32_t lanes, Horizon *into) {
 }
 
 void sim_release_phases(Warp *warp, uint32_t lanes, Horizon *into) {
-    sim_horizon_join_phases(into, warp->horizon);
+    join_phases(into, warp->horizon);
     if (lanes & warp->partial_lanes)
-        sim_horizon_join_phases(into, warp->partial);
+        join_phases(into, warp->partial);
 }
 
 void sim_release_waits(Warp *warp, uint32_t lanes, Horizon *into) {

@@ -51,7 +51,6 @@ typedef struct Horizon {
 Horizon *sim_horizon_create(Cluster *cluster);
 void sim_horizon_clear(Horizon *horizon);
 void sim_horizon_join(Horizon *into, const Horizon *other);
-void sim_horizon_join_phases(Horizon *into, const Horizon *other);
 void sim_horizon_note_phase(Horizon *horizon, int mbarrier, uint32_t time);
 void sim_clock_advance(Clock *clock, uint32_t lanes, uint32_t time);
 

@@ -97,10 +97,6 @@ uint64_t ptx_literal_bits(Literal literal, const PtxType *type) {
     return is_f64 ? bits_of(value) : float_encode(ptx_f32, value, ROUND_EVEN, false);
 }
 
-static const PtxType *type_named(const char *name) {
-    return ptx_type(name, strlen(name));
-}
-
 static bool names_predicate(Parser *parser, const Term *term) {
     const Symbol *symbol = term->named ? ptx_lookup(parser, parser->scope, term->name.word) : NULL;
     return symbol && symbol->bits == 1;

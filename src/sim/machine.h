@@ -84,6 +84,10 @@ typedef struct Mbarrier {
     Event commit;                            // the last tcgen05.commit that arrives on it
 } Mbarrier;
 
+static inline bool copy_may_land(const Mbarrier *mbarrier, KnownPhase known) {
+    return mbarrier->copy && mbarrier->copied >= known.seen;
+}
+
 // A later commit tells that this one's operations are complete, but not that it has arrived.
 static inline bool commit_may_arrive(const Mbarrier *mbarrier, KnownPhase known) {
     return mbarrier->commit.instr && mbarrier->commit.time >= known.seen;

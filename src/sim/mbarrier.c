@@ -113,12 +113,12 @@ static void invalidate(Warp *warp, const Instr *instr) {
     for (uint32_t rest = warp->active, lanes; rest;) {
         Mbarrier *mbarrier = next_mbarrier(warp, instr, &rest, &lanes);
         sim_hurry_completions(mbarrier->owner, mbarrier);
-        if (mbarrier->copy &&
-            mbarrier->copied >= sim_known_phase(warp, lanes, mbarrier->number).seen)
+        KnownPhase known = sim_known_phase(warp, lanes, mbarrier->number);
+        if (copy_may_land(mbarrier, known))
             sim_fail(warp, __builtin_ctz(lanes),
                      "%s is invalidated while the copy at %s has not been waited for",
                      name_of(warp, mbarrier), sim_line(warp, mbarrier->copy));
-        if (commit_may_arrive(mbarrier, sim_known_phase(warp, lanes, mbarrier->number)))
+        if (commit_may_arrive(mbarrier, known))
             sim_warn(warp, "a tcgen05.commit may still arrive on the mbarrier");
         mbarrier->expected = 0;
         touch_bytes(warp, __builtin_ctz(lanes), mbarrier, TOUCH_LAND);

@@ -50,8 +50,9 @@ static void parse_header(Parser *parser) {
 
 static const PtxType *parse_type(Parser *parser) {
     Word word = parser->token.word;
-    const PtxType *type =
-        parser->token.kind == TOKEN_DIRECTIVE ? ptx_type(word.text + 1, word.length - 1) : NULL;
+    const PtxType *type = parser->token.kind == TOKEN_DIRECTIVE
+                              ? ptx_find_type(word.text + 1, word.length - 1)
+                              : NULL;
     if (!type || (type->bits < 8 && type->kind != KIND_PREDICATE))
         ptx_expected(parser, "a type");
     ptx_advance(parser);

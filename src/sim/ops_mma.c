@@ -5,7 +5,7 @@
 
 // An f16 wmma names only its accumulators' types.
 static const PtxType *input_type(const Instr *instr, int which) {
-    const PtxType *type = instr->is.types[2] ? instr->is.types[1 + which] : ptx_type("f16", 3);
+    const PtxType *type = instr->is.types[2] ? instr->is.types[1 + which] : type_named("f16");
     bool fills_bytes = type->kind == KIND_FLOAT && type->bits == 4 && instr->is.depth == 32;
     return fills_bytes ? &ptx_e2m1_in_byte : type;
 }

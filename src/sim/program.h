@@ -11,7 +11,7 @@
 typedef struct Warp Warp;
 typedef struct Instr Instr;
 
-enum { PC_BITS = 20, MAX_INSTRUCTIONS = 1 << PC_BITS, MAX_OPERAND_GROUPS = 8 };
+enum { MAX_INSTRUCTIONS = 1 << 20, MAX_OPERAND_GROUPS = 8 };
 
 // Where generic addressing sees the other state spaces. Buffers lie below.
 #define WINDOW_BITS 32

@@ -21,10 +21,6 @@ static const struct {
     [MMA_MXF4NVF4] = {64, 0x78fe6fb0, {[1] = "e2m1"}},
 };
 
-static const PtxType *named(const char *name) {
-    return name ? ptx_type(name, strlen(name)) : NULL;
-}
-
 static bool is_narrow(const PtxType *type) {
     return type->kind == KIND_FLOAT && format_bits(*type->format) < 8;
 }
@@ -34,7 +30,7 @@ static const char *check_types(const MmaShape *shape, MmaKind kind) {
         return "the kind has no such type of A, B or D";
     if (kind == MMA_F16 && shape->types[0] != shape->types[1])
         return "f16 and bf16 cannot be mixed";
-    if (shape->types[0] == named("bf16") && shape->sum_type->bits == 16)
+    if (shape->types[0] == type_named("bf16") && shape->sum_type->bits == 16)
         return "bf16 needs an f32 accumulator";
     for (int i = 0; i < 2; i++) {
         if (shape->transposed[i] && is_narrow(shape->types[i]))
@@ -44,7 +40,7 @@ static const char *check_types(const MmaShape *shape, MmaKind kind) {
         if (shape->scale_count && shape->scale_ids[i] % shape->scale_count)
             return "a scale id must be a multiple of the number of scales";
     }
-    if (shape->scale_type == named("ue4m3") && shape->scale_count != 4)
+    if (shape->scale_type == type_named("ue4m3") && shape->scale_count != 4)
         return "ue4m3 scales need .kind::mxf4nvf4 with blocks of 16";
     return NULL;
 }
@@ -70,9 +66,9 @@ MmaShape sim_decode_mma(Warp *warp, int lane, uint32_t descriptor) {
     MmaKind kind = instr->form->variant;
     uint32_t m = (descriptor >> 24 & 31) << 4, stray = descriptor & ~kinds[kind].fields;
     MmaShape shape = {
-        .types = {named(kinds[kind].inputs[descriptor >> 7 & 7]),
-                  named(kinds[kind].inputs[descriptor >> 10 & 7])},
-        .sum_type = named(kinds[kind].sums[descriptor >> 4 & 3]),
+        .types = {type_named(kinds[kind].inputs[descriptor >> 7 & 7]),
+                  type_named(kinds[kind].inputs[descriptor >> 10 & 7])},
+        .sum_type = type_named(kinds[kind].sums[descriptor >> 4 & 3]),
         .transposed = {descriptor >> 15 & 1, descriptor >> 16 & 1},
         .negated = (descriptor >> 13 ^ descriptor >> 14) & 1,
         .saturated = descriptor >> 3 & 1,
@@ -81,8 +77,8 @@ MmaShape sim_decode_mma(Warp *warp, int lane, uint32_t descriptor) {
         .depth = kinds[kind].depth,
     };
     if (kind >= MMA_MXF8F6F4) {
-        shape.sum_type = named("f32");
-        shape.scale_type = named(descriptor >> 23 & 1 ? "ue8m0" : "ue4m3");
+        shape.sum_type = type_named("f32");
+        shape.scale_type = type_named(descriptor >> 23 & 1 ? "ue8m0" : "ue4m3");
         shape.scale_count = instr->is.scale_count ? instr->is.scale_count : shape.depth / 32;
         shape.scale_ids[0] = (int)(descriptor >> 29 & 3);
         shape.scale_ids[1] = (int)(descriptor >> 4 & 3);

@@ -135,9 +135,8 @@ static void multiply_band(const Product *product, uint32_t row, uint32_t first_l
         read_a_from_tensor(product, first_lane, &tile);
     else
         read_a_from_shared(product, row, &tile);
-    for (int k = 0; shape->negated && k < tile.depth; k++)
-        for (int i = 0; i < TILE_ROWS; i++)
-            tile.a[k][i] = -tile.a[k][i];
+    if (shape->negated)
+        sim_tile_negate(&tile);
     read_scales(product, 0, row, TILE_ROWS, (double *)scales->a);
     for (uint32_t slab = 0; slab < shape->columns / SLAB_LINES; slab++) {
         __auto_type words =

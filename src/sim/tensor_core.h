@@ -25,6 +25,13 @@ typedef struct TileScales {
     int count;
 } TileScales;
 
+// Flips the sign of the product.
+INLINE void sim_tile_negate(MatrixTile *tile) {
+    for (int k = 0; k < tile->depth; k++)
+        for (int row = 0; row < TILE_ROWS; row++)
+            tile->a[k][row] = -tile->a[k][row];
+}
+
 // Adds the product of `a` and `b` to `sums`, rounding as `model` says. Integer sums are exact.
 void sim_tile_multiply(MatrixTile *tile, DotModel model);
 // The same, faster, for f32 sums. Returns false, with nothing done, if an element is very large,

@@ -60,7 +60,7 @@ static const PtxType types[] = {
 
 const PtxType ptx_e2m1_in_byte = {"e2m1", 8, KIND_FLOAT, 1, &e2m1_in_byte};
 
-const PtxType *ptx_type(const char *name, size_t length) {
+const PtxType *ptx_find_type(const char *name, size_t length) {
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (strncmp(types[i].name, name, length) == 0 && strlen(types[i].name) == length)
             return &types[i];

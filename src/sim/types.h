@@ -47,7 +47,11 @@ typedef struct PtxType {
 } PtxType;
 
 // Returns NULL if `name` (without its dot) is no type.
-const PtxType *ptx_type(const char *name, size_t length);
+const PtxType *ptx_find_type(const char *name, size_t length);
+
+static inline const PtxType *type_named(const char *name) {
+    return name ? ptx_find_type(name, strlen(name)) : NULL;
+}
 
 extern const FloatFormat ptx_f16, ptx_f32;
 extern const PtxType ptx_e2m1_in_byte; // in bits 5:2, as the f8f6f4 kinds hold it

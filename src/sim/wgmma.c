@@ -66,9 +66,7 @@ static void start_tiles(Warp *first, const Instr *instr, MatrixTile *tiles) {
         else
             sim_unpack_operand(&first[i], a, tile->a_type, tile->depth, 2, (float *)tile->a);
         if (instr->immediates[0] != instr->immediates[1])
-            for (int k = 0; k < tile->depth; k++)
-                for (int row = 0; row < TILE_ROWS; row++)
-                    tile->a[k][row] = -tile->a[k][row];
+            sim_tile_negate(tile);
     }
 }
 

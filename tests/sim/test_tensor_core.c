@@ -10,10 +10,6 @@ static uint32_t draw(void) {
     return random_state >> 32;
 }
 
-static const PtxType *type_named(const char *name) {
-    return ptx_type(name, strlen(name));
-}
-
 static void operands_decode_as_all_other_values_do(void **state) {
     (void)state;
     static const char *const names[] = {"f16",  "bf16", "tf32", "e4m3", "e5m2",
@@ -23,12 +19,12 @@ static void operands_decode_as_all_other_values_do(void **state) {
         for (uint32_t first = 0; first < 1U << format_bits(*type->format); first += LANES) {
             uint32_t words[LANES];
             float values[LANES];
-            FOR_LANES(lane)
-            words[lane] = (first + lane) << type->format->padding;
+            for (int lane = 0; lane < LANES; lane++)
+                words[lane] = (first + lane) << type->format->padding;
             sim_decode_operands(type, words, 0, LANES, values);
-            FOR_LANES(lane)
-            if (bits_of(values[lane]) != bits_of(float_decode(*type->format, words[lane])))
-                fail_msg("%s 0x%x gives %a", type->name, words[lane], values[lane]);
+            for (int lane = 0; lane < LANES; lane++)
+                if (bits_of(values[lane]) != bits_of(float_decode(*type->format, words[lane])))
+                    fail_msg("%s 0x%x gives %a", type->name, words[lane], values[lane]);
         }
     }
 }
