@@ -114,6 +114,24 @@ const char *on_registers(const char *lines) {
     return text_string(&text);
 }
 
+uint32_t pick(int matrix, uint32_t row, uint32_t column) {
+    uint32_t hash = ((uint32_t)matrix << 20 | row << 10 | column) * 2654435761U;
+    return (hash ^ hash >> 15) * 2246822519U >> 30;
+}
+
+uint32_t float_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+uint32_t sum_code(const char *type, uint32_t sum) {
+    if (type[0] == 's' || !sum)
+        return sum;
+    uint32_t bits = float_bits((float)sum);
+    return strcmp(type, "f16") == 0 ? (bits >> 13) - ((127 - 15) << 10) : bits;
+}
+
 Csv csv_read(const char *name) {
     const char *path = arena_printf(&test_arena, "%s/%s", SHARED_DIR, name), *error;
     size_t length;

@@ -62,6 +62,12 @@ const char *register_list(int first, int count);
 // Loads %r0 to %r31 from the thread's input row, runs `lines`, and stores them to its output row.
 const char *on_registers(const char *lines);
 
+// From 0 to 3, as if at random, for each element of a matrix that a letter names.
+uint32_t pick(int matrix, uint32_t row, uint32_t column);
+uint32_t float_bits(float value);
+// The bits of a small whole number as an "s32", an "f32" or an "f16".
+uint32_t sum_code(const char *type, uint32_t sum);
+
 // The rows of a CSV file under SHARED_DIR, without its header.
 typedef struct CsvRow {
     const char *fields[12];

@@ -132,6 +132,23 @@ static void blackwell_moves_32_bytes_at_once(void **state) {
     assert_says(trial_run(&trial).error, "misaligned access of 32 bytes", trial.body);
 }
 
+#define TABLE "list: .branchtargets one, two, one; brx.idx %r0, list;"
+#define TARGETS "one: add.u32 %r0, %r0, 10; two: st.global.b32 [%my_out], %r0;"
+
+static void branches_take_an_index(void **state) {
+    (void)state;
+    trial = (Trial){"rem.u32 %r0, %t, 3;" TABLE TARGETS};
+    trial_pass(&trial);
+    for (uint32_t t = 0; t < 32; t++)
+        assert_int_equal(trial.out[t][0], t % 3 == 1 ? 1 : t % 3 + 10);
+    static const Outcome outcomes[] = {
+        {"mov.u32 %r0, %t;" TABLE TARGETS, "the index is 3, and the list has 3 targets"},
+        {"brx.idx %r0, one;" TARGETS, "'one' is not a list of branch targets"},
+        {TABLE "bra list;" TARGETS, "'list' is not a label"},
+    };
+    check_outcomes(&trial, "", outcomes, COUNT_OF(outcomes));
+}
+
 // Lane t addresses `stride * (t / run % period)`.
 static const struct {
     const char *access;
@@ -179,6 +196,7 @@ static void bank_conflicts_are_counted(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(programs_give_their_values), TEST(every_block_and_thread_runs_once),
-        TEST(blackwell_moves_32_bytes_at_once), TEST(bank_conflicts_are_counted)};
+        TEST(blackwell_moves_32_bytes_at_once), TEST(branches_take_an_index),
+        TEST(bank_conflicts_are_counted)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

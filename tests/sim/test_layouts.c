@@ -29,25 +29,9 @@ static const MmaCase mma_cases[] = {
 };
 // clang-format on
 
-static uint32_t element(char matrix, uint32_t row, uint32_t column) {
-    uint32_t hash = (matrix * 4096 + row * 64 + column) * 2654435761U;
-    return (hash ^ hash >> 15) * 2246822519U >> 30;
-}
-
-static bool is_integer(const MmaCase *mma) {
-    return mma->codes[1] == 1;
-}
-
-static uint32_t sum_code(const MmaCase *mma, uint32_t sum) {
-    float value = (float)sum;
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return is_integer(mma) || !sum ? sum : mma->half_sums ? (bits >> 13) - (112 << 10) : bits;
-}
-
 static void check_mma(const MmaCase *mma) {
     Csv csv = csv_read(arena_printf(&test_arena, "layouts/mma_%s.csv", mma->table));
-    const char *sum = is_integer(mma) ? "s32" : mma->half_sums ? "f16" : "f32";
+    const char *sum = mma->codes[1] == 1 ? "s32" : mma->half_sums ? "f16" : "f32";
     int sum_bits = mma->half_sums ? 16 : 32, b_count = mma->depth * mma->bits / 128;
     trial =
         (Trial){on_registers(arena_printf(
@@ -58,22 +42,22 @@ static void check_mma(const MmaCase *mma) {
                 mma->target};
     VEC_FOR (row, &csv) {
         char matrix = row->fields[0][0];
-        uint32_t value = element(matrix, csv_number(row, 3, 10), csv_number(row, 4, 10));
+        uint32_t value = pick(matrix, csv_number(row, 3, 10), csv_number(row, 4, 10));
         uint32_t bit = csv_number(row, 2, 10) * (matrix == 'C' ? sum_bits : mma->bits);
         trial.in[csv_number(row, 1, 10)][4 * (matrix - 'A') + bit / 32] |=
-            (matrix == 'C' ? sum_code(mma, value) : mma->codes[value]) << bit % 32;
+            (matrix == 'C' ? sum_code(sum, value) : mma->codes[value]) << bit % 32;
     }
     assert_int_equal(trial_pass(&trial).tensor_instructions, 1);
     int checked = 0;
     VEC_FOR (row, &csv) {
         if (row->fields[0][0] != 'C')
             continue;
-        uint32_t m = csv_number(row, 3, 10), n = csv_number(row, 4, 10), total = element('C', m, n);
+        uint32_t m = csv_number(row, 3, 10), n = csv_number(row, 4, 10), total = pick('C', m, n);
         for (int k = 0; k < mma->depth; k++)
-            total += element('A', m, k) * element('B', k, n);
+            total += pick('A', m, k) * pick('B', k, n);
         uint32_t bit = csv_number(row, 2, 10) * sum_bits;
         uint32_t got = trial.out[csv_number(row, 1, 10)][12 + bit / 32] >> bit % 32;
-        assert_int_equal(mma->half_sums ? got & 0xffff : got, sum_code(mma, total));
+        assert_int_equal(mma->half_sums ? got & 0xffff : got, sum_code(sum, total));
         checked++;
     }
     assert_int_equal(checked, 128);
@@ -144,10 +128,6 @@ typedef struct SharedTile {
 static const SharedTile shared_tiles[] = {
     {"k_major_8bit", 1}, {"k_major_16bit", 2}, {"mn_major_16bit", 2, true}};
 
-static uint32_t wide_element(char matrix, uint32_t row, uint32_t column) {
-    return element(matrix, row * 5 + column / 64, column % 64);
-}
-
 static uint32_t small_code(uint32_t value, uint32_t size) {
     return mma_cases[size == 1 ? 7 : size == 2 ? 1 : 5].codes[value];
 }
@@ -158,7 +138,7 @@ static void lay_out_tile(const SharedTile *tile, const Csv *chunks, uint32_t swi
         for (uint32_t i = 0; csv_number(row, 0, 10) == swizzle && i < 16 / tile->size; i++) {
             uint32_t mn = csv_number(row, 1, 10) + (tile->mn_major ? i : 0);
             uint32_t k = csv_number(row, 2, 10) + (tile->mn_major ? 0 : i);
-            uint32_t code = small_code(wide_element('B', k, mn), tile->size);
+            uint32_t code = small_code(pick('B', k, mn), tile->size);
             memcpy((uint8_t *)trial.in + csv_number(row, 3, 10) + i * tile->size, &code,
                    tile->size);
         }
@@ -196,7 +176,7 @@ static void check_slice(const SharedTile *tile, const CsvRow *slice, const Csv *
     memset(trial.out, 0, sizeof trial.out);
     VEC_FOR (row, a_table) {
         uint32_t code =
-            small_code(element('A', csv_number(row, 2, 10), csv_number(row, 3, 10)), tile->size);
+            small_code(pick('A', csv_number(row, 2, 10), csv_number(row, 3, 10)), tile->size);
         memcpy((uint8_t *)trial.out[csv_number(row, 0, 10)] + csv_number(row, 1, 10) * tile->size,
                &code, tile->size);
     }
@@ -204,11 +184,11 @@ static void check_slice(const SharedTile *tile, const CsvRow *slice, const Csv *
     VEC_FOR (row, d_table) {
         uint32_t m = csv_number(row, 2, 10), n = csv_number(row, 3, 10), total = 0;
         for (uint32_t i = 0; i < depth; i++)
-            total += (a_is_shared ? wide_element('B', k + i, mn + m) : element('A', m, i)) *
-                     wide_element('B', k + i, mn + n);
+            total += (a_is_shared ? pick('B', k + i, mn + m) : pick('A', m, i)) *
+                     pick('B', k + i, mn + n);
         if (n < columns)
             assert_int_equal(trial.out[csv_number(row, 0, 10)][csv_number(row, 1, 10)],
-                             sum_code(&mma_cases[tile->size == 1 ? 7 : 1], total));
+                             sum_code(tile->size == 1 ? "s32" : "f32", total));
     }
 }
 
@@ -250,14 +230,13 @@ static void tf32_fragments_follow_the_table(void **state) {
     Csv a_table = csv_read("layouts/wgmma_a_m64k8_tf32.csv");
     VEC_FOR (row, &a_table)
         trial.in[csv_number(row, 0, 10)][csv_number(row, 1, 10)] =
-            sum_code(&mma_cases[5], 8 * csv_number(row, 2, 10) + csv_number(row, 3, 10));
+            sum_code("f32", 8 * csv_number(row, 2, 10) + csv_number(row, 3, 10));
     trial_pass(&trial);
     Csv d_table = csv_read("layouts/wgmma_d_m64n64.csv");
     VEC_FOR (row, &d_table)
         if (csv_number(row, 3, 10) < 8)
-            assert_int_equal(
-                trial.out[csv_number(row, 0, 10)][8 + csv_number(row, 1, 10)],
-                sum_code(&mma_cases[5], 8 * csv_number(row, 2, 10) + csv_number(row, 3, 10)));
+            assert_int_equal(trial.out[csv_number(row, 0, 10)][8 + csv_number(row, 1, 10)],
+                             sum_code("f32", 8 * csv_number(row, 2, 10) + csv_number(row, 3, 10)));
 }
 
 // A third dimension steps from slab to slab, so one box is the whole K-major tile.

@@ -18,18 +18,6 @@ static const WmmaCase wmma_cases[] = {
     {"s8", "s32", "s32.s8.s8.s32", 16, 1, 2, {0, 1, 2, 3}},
 };
 
-static uint32_t element(uint32_t matrix, uint32_t row, uint32_t column) {
-    uint32_t hash = (matrix * 4096 + row * 64 + column + 1) * 2654435761U;
-    return (hash ^ hash >> 15) * 2246822519U >> 30;
-}
-
-static uint32_t sum_code(const WmmaCase *wmma, uint32_t sum) {
-    float value = (float)sum;
-    if (wmma->bytes > 1)
-        memcpy(&sum, &value, sizeof sum);
-    return sum;
-}
-
 // A, B and C each take 16 rows of the input. Bit i of `by_column` gives matrix i's layout.
 static const char *wmma_body(const WmmaCase *wmma, int by_column) {
     const char *layouts[3], *sums = register_list(16, 8);
@@ -58,18 +46,18 @@ static void check_wmma(const WmmaCase *wmma, int by_column) {
     for (int i = 0; i < 3 * 256; i++) {
         int matrix = i / 256, line = i / 16 % 16, at = i % 16, bytes = matrix < 2 ? wmma->bytes : 4;
         uint32_t value =
-            by_column >> matrix & 1 ? element(matrix, at, line) : element(matrix, line, at);
-        uint32_t code = matrix < 2 ? wmma->codes[value] : sum_code(wmma, value);
+            by_column >> matrix & 1 ? pick('A' + matrix, at, line) : pick('A' + matrix, line, at);
+        uint32_t code = matrix < 2 ? wmma->codes[value] : sum_code(wmma->sum_type, value);
         memcpy((char *)trial.in[16 * matrix + line] + at * bytes, &code, bytes);
     }
     trial_pass(&trial);
     for (int m = 0; m < 16; m++) {
         for (int n = 0; n < 16; n++) {
-            uint32_t total = element(2, m, n);
+            uint32_t total = pick('C', m, n);
             for (int k = 0; k < wmma->depth; k++)
-                total += element(0, m, k) * element(1, k, n);
+                total += pick('A', m, k) * pick('B', k, n);
             assert_int_equal(by_column & 4 ? trial.out[n][m] : trial.out[m][n],
-                             sum_code(wmma, total));
+                             sum_code(wmma->sum_type, total));
         }
     }
 }

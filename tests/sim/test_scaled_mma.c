@@ -26,17 +26,6 @@ static const Element in_bytes[] = {
 };
 static const Element in_nibbles = {"e2m1", {1, 2, 13, 7}};
 
-static uint32_t pick(char matrix, uint32_t row, uint32_t column) {
-    uint32_t hash = (matrix * 4096 + row * 64 + column) * 2654435761U;
-    return (hash ^ hash >> 15) * 2246822519U >> 30;
-}
-
-static uint32_t float_bits(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 typedef struct Product {
     const char *kind;
     const Element *a, *b;
@@ -47,7 +36,7 @@ typedef struct Product {
 static float scale_value(const Product *product, char matrix, uint32_t mn, uint32_t k) {
     if (!product->scale_count)
         return 1;
-    uint32_t choice = pick((char)(matrix + 8), mn, k * product->scale_count / product->depth);
+    uint32_t choice = pick(matrix + 8, mn, k * product->scale_count / product->depth);
     return product->scale_count == 4 ? 1 + (float)choice / 4 : (float)(1 << choice);
 }
 
@@ -61,7 +50,7 @@ static void place_scales(const Product *product) {
         if (csv_number(row, 0, 10) != product->scale_count ||
             lane % 4 / (2 - side) != product->threads[side])
             continue;
-        uint32_t choice = pick((char)('I' + side), csv_number(row, 4, 10),
+        uint32_t choice = pick('I' + side, csv_number(row, 4, 10),
                                csv_number(row, 5, 10) * product->scale_count / product->depth);
         ((uint8_t *)&trial.in[lane][16 + side])[product->bytes[side] + csv_number(row, 3, 10)] =
             product->scale_count == 4 ? 0x38 + 2 * choice : 127 + choice;

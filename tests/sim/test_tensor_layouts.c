@@ -30,23 +30,11 @@ static const Element *element_named(const char *name) {
     return found;
 }
 
-static uint32_t pick(char matrix, uint32_t line, uint32_t k) {
-    uint32_t hash = (matrix << 20 | line << 10 | k) * 2654435761U;
-    return (hash ^ hash >> 15) * 2246822519U >> 30;
-}
-
 static void put(void *memory, uint32_t bit, const Element *type, uint32_t value) {
     for (uint32_t i = 0; i < type->bits; i++, bit++) {
         uint8_t *byte = (uint8_t *)memory + bit / 8;
         *byte = (*byte & ~(1 << bit % 8)) | (type->codes[value] >> i & 1) << bit % 8;
     }
-}
-
-static uint32_t sum_code(const char *type, uint32_t sum) {
-    float value = (float)sum;
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return type[0] == 's' || !sum ? sum : type[1] == '1' ? (bits >> 13) - (112 << 10) : bits;
 }
 
 static void start_trial(void) {
@@ -145,7 +133,7 @@ static void lay_out_operand(const Product *product, int side) {
             uint32_t chunk = transposed ? k : k / per_chunk * 8 + line % 8;
             uint32_t element = transposed ? line % 8 : k % per_chunk;
             put(trial.in, 8 * (side * B_START + line / 8 * 256 + chunk * 16) + element * type->bits,
-                type, pick((char)('A' + side), line, k));
+                type, pick('A' + side, line, k));
         }
     }
 }
@@ -155,8 +143,7 @@ static void lay_out_scales(const Product *product) {
     for (uint32_t side = 0; side < 2; side++) {
         VEC_FOR (row, &csv) {
             uint32_t column = csv_number(row, 3, 10), tile = side + column / 4;
-            uint32_t power =
-                pick((char)('S' + side), csv_number(row, 0, 10), csv_number(row, 1, 10));
+            uint32_t power = pick('S' + side, csv_number(row, 0, 10), csv_number(row, 1, 10));
             ((uint8_t *)trial.in)[SCALES_START + 512 * tile + 16 * csv_number(row, 2, 10) +
                                   column % 4 * 4 + csv_number(row, 4, 10)] =
                 product->scale_count == 4 ? 0x38 + 8 * power : 127 + power;

@@ -1,4 +1,4 @@
-// Tensor memory's rules of allocation, access and ordering, and what else sm_100a adds.
+// Tensor memory's rules of allocation, access and ordering.
 #include "tensor_kernel.h"
 
 static Trial trial;
@@ -296,35 +296,13 @@ static void pairs_share_an_mma(void **state) {
     check_outcomes(&trial, START("2", "64") CLUSTER_SYNC, outcomes, COUNT_OF(outcomes));
 }
 
-#define TABLE "list: .branchtargets one, two, one; brx.idx %r0, list;"
-#define TARGETS "one: add.u32 %r0, %r0, 10; two: st.global.b32 [%my_out], %r0;"
-
-static void branches_take_an_index(void **state) {
-    (void)state;
-    trial = (Trial){"rem.u32 %r0, %t, 3;" TABLE TARGETS};
-    trial_pass(&trial);
-    for (uint32_t t = 0; t < 32; t++)
-        assert_int_equal(trial.out[t][0], t % 3 == 1 ? 1 : t % 3 + 10);
-    static const Outcome outcomes[] = {
-        {"mov.u32 %r0, %t;" TABLE TARGETS, "the index is 3, and the list has 3 targets"},
-        {"brx.idx %r0, one;" TARGETS, "'one' is not a list of branch targets"},
-        {TABLE "bra list;" TARGETS, "'list' is not a label"},
-    };
-    check_outcomes(&trial, "", outcomes, COUNT_OF(outcomes));
-}
-
 int main(void) {
-    const struct CMUnitTest tests[] = {TEST(allocation_has_rules),
-                                       TEST(operations_need_ordering),
-                                       TEST(descriptors_are_checked),
-                                       TEST(padding_need_not_be_written),
-                                       TEST(options_change_the_sum),
-                                       TEST(halves_pack_and_split),
-                                       TEST(copies_spread_rows_over_lanes),
-                                       TEST(pairs_share_an_mma),
-                                       TEST(branches_take_an_index),
-                                       TEST(loaded_registers_need_no_wait),
-                                       TEST(every_lane_releases_its_transfer),
-                                       TEST(each_commit_needs_its_own_wait)};
+    const struct CMUnitTest tests[] = {
+        TEST(allocation_has_rules),          TEST(operations_need_ordering),
+        TEST(descriptors_are_checked),       TEST(padding_need_not_be_written),
+        TEST(options_change_the_sum),        TEST(halves_pack_and_split),
+        TEST(copies_spread_rows_over_lanes), TEST(pairs_share_an_mma),
+        TEST(loaded_registers_need_no_wait), TEST(every_lane_releases_its_transfer),
+        TEST(each_commit_needs_its_own_wait)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
