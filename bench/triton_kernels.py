@@ -1,6 +1,6 @@
 """Triton kernels that tensorc is compared with, compiled ahead of time without a GPU.
 
-Each build_* function gives a kernel its types, tile and target; compare.py picks among them.
+Each build_* function gives a kernel its types, tile and target; cases.py picks among them.
 
 Unless a kernel says otherwise, a GEMM computes C[M, N] = A[M, K] @ B[N, K].T with every matrix
 dense and row-major, and accumulates in f32. Two 4-bit values share a byte, the first in the low
@@ -10,7 +10,7 @@ The tl.assume calls matter: if a loop might run zero times, ptxas serializes its
 instructions (remark C7515).
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import triton
@@ -45,76 +45,34 @@ def store_tile(c, acc, rows, cols, M, N):
 
 
 @triton.jit
-def gemm(
-    a,
-    b,
-    c,
-    M,
-    N,
-    K,
-    BM: tl.constexpr,
-    BN: tl.constexpr,
-    BK: tl.constexpr,
-    A_IS_KM: tl.constexpr,
-    B_IS_KN: tl.constexpr,
-    RAGGED_K: tl.constexpr,
-):
-    """Plain GEMM through pointers. A_IS_KM and B_IS_KN take an operand stored transposed."""
+def gemm(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Plain GEMM through pointers. BK must divide K."""
     tl.assume(K > 0)
     m0, n0 = tile_origin(M, N, BM, BN)
     rows = m0 + tl.arange(0, BM)
     cols = n0 + tl.arange(0, BN)
     depth = tl.arange(0, BK)
     # Rows and columns past the edge wrap round, which keeps masks out of the loop.
-    if A_IS_KM:
-        a_tile = a + (rows % M)[:, None] + depth[None, :] * M
-        a_step = BK * M
-    else:
-        a_tile = a + (rows % M)[:, None] * K + depth[None, :]
-        a_step = BK
-    if B_IS_KN:
-        b_tile = b + depth[:, None] * N + (cols % N)[None, :]
-        b_step = BK * N
-    else:
-        b_tile = b + depth[:, None] + (cols % N)[None, :] * K
-        b_step = BK
+    a_tile = a + (rows % M)[:, None] * K + depth[None, :]
+    b_tile = b + depth[:, None] + (cols % N)[None, :] * K
     acc = tl.zeros((BM, BN), tl.float32)
-    for k0 in range(0, K, BK):
-        if RAGGED_K:
-            x = tl.load(a_tile, mask=depth[None, :] < K - k0, other=0.0)
-            w = tl.load(b_tile, mask=depth[:, None] < K - k0, other=0.0)
-        else:
-            x = tl.load(a_tile)
-            w = tl.load(b_tile)
-        acc = tl.dot(x, w, acc)
-        a_tile += a_step
-        b_tile += b_step
+    for _ in range(0, K, BK):
+        acc = tl.dot(tl.load(a_tile), tl.load(b_tile), acc)
+        a_tile += BK
+        b_tile += BK
     store_tile(c, acc, rows, cols, M, N)
 
 
 @triton.jit
 def gemm_tma(
-    a,
-    b,
-    c,
-    M,
-    N,
-    K,
-    BM: tl.constexpr,
-    BN: tl.constexpr,
-    BK: tl.constexpr,
-    A_IS_KM: tl.constexpr,
-    B_IS_KN: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
+    a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, SPECIALIZE: tl.constexpr
 ):
     """Plain GEMM through tensor maps made on the host, which handle all three ragged edges."""
     tl.assume(K > 0)
     m0, n0 = tile_origin(M, N, BM, BN)
     acc = tl.zeros((BM, BN), tl.float32)
     for k0 in tl.range(0, K, BK, warp_specialize=SPECIALIZE):
-        x = a.load([k0, m0]).T if A_IS_KM else a.load([m0, k0])
-        w = b.load([k0, n0]) if B_IS_KN else b.load([n0, k0]).T
-        acc = tl.dot(x, w, acc)
+        acc = tl.dot(a.load([m0, k0]), b.load([n0, k0]).T, acc)
     c.store([m0, n0], acc.to(c.dtype))
 
 
@@ -270,22 +228,19 @@ def gemm_scaled_tma(
     BM: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
-    A_FORMAT: tl.constexpr,
-    B_FORMAT: tl.constexpr,
+    FORMAT: tl.constexpr,
     GROUP: tl.constexpr,
-    SPECIALIZE: tl.constexpr,
 ):
     """Block-scaled GEMM, one scale per GROUP elements of K, scales as in load_tiled_scales."""
-    A_BYTES: tl.constexpr = BK // 2 if A_FORMAT == "e2m1" else BK
-    B_BYTES: tl.constexpr = BK // 2 if B_FORMAT == "e2m1" else BK
+    BYTES: tl.constexpr = BK // 2 if FORMAT == "e2m1" else BK
     m0, n0 = tile_origin(M, N, BM, BN)
     acc = tl.zeros((BM, BN), tl.float32)
-    for step in tl.range(tl.cdiv(K, BK), warp_specialize=SPECIALIZE):
-        x = a.load([m0, step * A_BYTES])
-        w = b.load([n0, step * B_BYTES])
+    for step in range(tl.cdiv(K, BK)):
+        x = a.load([m0, step * BYTES])
+        w = b.load([n0, step * BYTES])
         x_scale = load_tiled_scales(a_scale, m0, step, BM, BK // GROUP)
         w_scale = load_tiled_scales(b_scale, n0, step, BN, BK // GROUP)
-        acc = tl.dot_scaled(x, x_scale, A_FORMAT, w.T, w_scale, B_FORMAT, acc)
+        acc = tl.dot_scaled(x, x_scale, FORMAT, w.T, w_scale, FORMAT, acc)
     c.store([m0, n0], acc.to(c.dtype))
 
 
@@ -302,21 +257,19 @@ def gemm_scaled(
     BM: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
-    A_FORMAT: tl.constexpr,
-    B_FORMAT: tl.constexpr,
+    FORMAT: tl.constexpr,
     GROUP: tl.constexpr,
 ):
     """Block-scaled GEMM through pointers, with row-major scales [rows, K/GROUP]."""
-    A_PACK: tl.constexpr = 2 if A_FORMAT == "e2m1" else 1
-    B_PACK: tl.constexpr = 2 if B_FORMAT == "e2m1" else 1
+    BYTES: tl.constexpr = BK // 2 if FORMAT == "e2m1" else BK
     m0, n0 = tile_origin(M, N, BM, BN)
     rows = m0 + tl.arange(0, BM)
     cols = n0 + tl.arange(0, BN)
     steps = K // BK
     a_row = (rows % M * steps)[:, None]
     b_row = (cols % N * steps)[:, None]
-    a_tile = a + a_row * (BK // A_PACK) + tl.arange(0, BK // A_PACK)[None, :]
-    b_tile = b + b_row * (BK // B_PACK) + tl.arange(0, BK // B_PACK)[None, :]
+    a_tile = a + a_row * BYTES + tl.arange(0, BYTES)[None, :]
+    b_tile = b + b_row * BYTES + tl.arange(0, BYTES)[None, :]
     a_scales = a_scale + a_row * (BK // GROUP) + tl.arange(0, BK // GROUP)[None, :]
     b_scales = b_scale + b_row * (BK // GROUP) + tl.arange(0, BK // GROUP)[None, :]
     acc = tl.zeros((BM, BN), tl.float32)
@@ -324,14 +277,14 @@ def gemm_scaled(
         acc = tl.dot_scaled(
             tl.load(a_tile),
             tl.load(a_scales),
-            A_FORMAT,
+            FORMAT,
             tl.load(b_tile).T,
             tl.load(b_scales),
-            B_FORMAT,
+            FORMAT,
             acc,
         )
-        a_tile += BK // A_PACK
-        b_tile += BK // B_PACK
+        a_tile += BYTES
+        b_tile += BYTES
         a_scales += BK // GROUP
         b_scales += BK // GROUP
     store_tile(c, acc, rows, cols, M, N)
@@ -359,12 +312,10 @@ def attention(
     BN: tl.constexpr,
     D: tl.constexpr,
     CAUSAL: tl.constexpr,
-    RAGGED: tl.constexpr,
 ):
     """out = softmax(scale * q @ k.T) @ v on [heads, S, D]; grid (S / BM, heads).
 
-    Whole key tiles take the unmasked loop; the diagonal or the ragged end takes a second one.
-    Without RAGGED, BM and BN must divide S.
+    Whole key tiles take the unmasked loop, and the diagonal a second one. BM and BN must divide S.
     """
     m0 = tl.program_id(0) * BM
     rows = m0 + tl.arange(0, BM)
@@ -374,8 +325,7 @@ def attention(
     kv_at = keys[:, None] * D + tl.arange(0, D)[None, :]
     k += head
     v += head
-    inside = rows[:, None] < S if RAGGED else None
-    queries = tl.load(q + head + q_at, mask=inside, other=0.0 if RAGGED else None)
+    queries = tl.load(q + head + q_at)
     scale *= LOG2_E
     acc = tl.zeros((BM, D), tl.float32)
     peak = tl.full((BM,), float("-inf"), tl.float32)
@@ -384,16 +334,16 @@ def attention(
     for n0 in range(0, whole, BN):
         scores = tl.dot(queries, tl.load(k + n0 * D + kv_at).T)
         acc, peak, total = absorb_keys(acc, peak, total, scores, tl.load(v + n0 * D + kv_at), scale)
-    if CAUSAL or RAGGED:
-        for n0 in tl.range(whole, tl.minimum(m0 + BM, S) if CAUSAL else S, BN, num_stages=1):
+    if CAUSAL:
+        for n0 in tl.range(whole, tl.minimum(m0 + BM, S), BN, num_stages=1):
             present = n0 + keys < S
-            seen = rows[:, None] >= (n0 + keys)[None, :] if CAUSAL else present[None, :]
+            seen = rows[:, None] >= (n0 + keys)[None, :]
             key_tile = tl.load(k + n0 * D + kv_at, mask=present[:, None], other=0.0)
             values = tl.load(v + n0 * D + kv_at, mask=present[:, None], other=0.0)
             scores = tl.where(seen, tl.dot(queries, key_tile.T), float("-inf"))
             acc, peak, total = absorb_keys(acc, peak, total, scores, values, scale)
     result = acc * (1.0 / total)[:, None]
-    tl.store(out + head + q_at, result.to(out.dtype.element_ty), mask=inside)
+    tl.store(out + head + q_at, result.to(out.dtype.element_ty))
 
 
 @triton.jit
@@ -488,14 +438,13 @@ class Build:
     """`types` lists the run-time arguments that are not i32. Pointers and integers are declared
     divisible by 16, as Triton's JIT would on seeing such values, except those in `unaligned`."""
 
-    name: str
     arch: int
     kernel: triton.JITFunction
     types: dict[str, str]
     constants: dict[str, Any]
     warps: int
     stages: int
-    unaligned: frozenset[str] = field(default_factory=frozenset)
+    unaligned: frozenset[str] = frozenset()
 
     def signature(self) -> dict[str, str]:
         return {
@@ -532,7 +481,6 @@ class ScaledFormat:
 
 SCALED_FORMATS = {
     "mxfp8": ScaledFormat("e4m3", "fp8e4nv", 1, "u8", 32),
-    "mxfp8_e5m2": ScaledFormat("e5m2", "fp8e5", 1, "u8", 32),
     "mxfp4": ScaledFormat("e2m1", "u8", 2, "u8", 32),
     "nvfp4": ScaledFormat("e2m1", "u8", 2, "fp8e4nv", 16),
 }
@@ -540,209 +488,99 @@ SCALED_FORMATS = {
 Tile = tuple[int, int, int]
 
 
-def build_gemm(
-    arch: int,
-    tile: Tile,
-    warps: int,
-    stages: int,
-    *,
-    dtype: str = "fp16",
-    out: str = "fp16",
-    a_is_km: bool = False,
-    b_is_kn: bool = False,
-    ragged_k: bool = False,
-) -> Build:
+def build_gemm(arch: int, tile: Tile, warps: int, stages: int) -> Build:
     bm, bn, bk = tile
-    constants = {
-        "BM": bm,
-        "BN": bn,
-        "BK": bk,
-        "A_IS_KM": a_is_km,
-        "B_IS_KN": b_is_kn,
-        "RAGGED_K": ragged_k,
-    }
-    types = {"a": f"*{dtype}", "b": f"*{dtype}", "c": f"*{out}"}
-    return Build("gemm_f16", arch, gemm, types, constants, warps, stages)
+    types = dict.fromkeys(("a", "b", "c"), "*fp16")
+    return Build(arch, gemm, types, {"BM": bm, "BN": bn, "BK": bk}, warps, stages)
 
 
 def build_gemm_tma(
-    arch: int,
-    tile: Tile,
-    warps: int,
-    stages: int,
-    *,
-    dtype: str = "fp16",
-    out: str = "fp16",
-    a_is_km: bool = False,
-    b_is_kn: bool = False,
-    specialize: bool = False,
+    arch: int, tile: Tile, warps: int, stages: int, *, specialize: bool = False
 ) -> Build:
     bm, bn, bk = tile
-    constants = {
-        "BM": bm,
-        "BN": bn,
-        "BK": bk,
-        "A_IS_KM": a_is_km,
-        "B_IS_KN": b_is_kn,
-        "SPECIALIZE": specialize,
-    }
     types = {
-        "a": tensor_map(dtype, *((bk, bm) if a_is_km else (bm, bk))),
-        "b": tensor_map(dtype, *((bk, bn) if b_is_kn else (bn, bk))),
-        "c": tensor_map(out, bm, bn),
+        "a": tensor_map("fp16", bm, bk),
+        "b": tensor_map("fp16", bn, bk),
+        "c": tensor_map("fp16", bm, bn),
     }
-    name = "gemm_f16_ws" if specialize else "gemm_f16"
-    return Build(name, arch, gemm_tma, types, constants, warps, stages)
+    constants = {"BM": bm, "BN": bn, "BK": bk, "SPECIALIZE": specialize}
+    return Build(arch, gemm_tma, types, constants, warps, stages)
 
 
-def build_fp8_block(
-    arch: int, bm: int, bn: int, warps: int, stages: int, *, out: str = "bf16"
-) -> Build:
-    scales = {"a_scale": "*fp32", "b_scale": "*fp32"}
+def build_fp8_block(arch: int, bm: int, bn: int, warps: int, stages: int) -> Build:
+    types = {"a_scale": "*fp32", "b_scale": "*fp32"}
+    constants = {"BM": bm, "BN": bn}
     if arch < 90:
-        types = {"a": "*fp8e4nv", "b": "*fp8e4nv", "c": f"*{out}", **scales}
-        return Build(
-            "gemm_fp8_block", arch, gemm_fp8_block, types, {"BM": bm, "BN": bn}, warps, stages
-        )
-    types = {
+        types |= {"a": "*fp8e4nv", "b": "*fp8e4nv", "c": "*bf16"}
+        return Build(arch, gemm_fp8_block, types, constants, warps, stages)
+    types |= {
         "a": tensor_map("fp8e4nv", bm, 128),
         "b": tensor_map("fp8e4nv", bn, 128),
-        "c": tensor_map(out, bm, bn),
-        **scales,
+        "c": tensor_map("bf16", bm, bn),
     }
-    return Build(
-        "gemm_fp8_block",
-        arch,
-        gemm_fp8_block_tma,
-        types,
-        {"BM": bm, "BN": bn, "STAGES": stages},
-        warps,
-        stages,
-    )
+    return Build(arch, gemm_fp8_block_tma, types, constants | {"STAGES": stages}, warps, stages)
 
 
-def build_w4a16(
-    arch: int, bm: int, bn: int, warps: int, stages: int, *, out: str = "fp16"
-) -> Build:
-    types = {"a": "*fp16", "w": "*u8", "w_scale": "*fp16", "c": f"*{out}"}
-    return Build(
-        "gemm_w4a16", arch, gemm_w4a16, types, {"BM": bm, "BN": bn}, warps, stages, frozenset({"M"})
-    )
+def build_w4a16(arch: int, bm: int, bn: int, warps: int, stages: int) -> Build:
+    types = {"a": "*fp16", "w": "*u8", "w_scale": "*fp16", "c": "*fp16"}
+    return Build(arch, gemm_w4a16, types, {"BM": bm, "BN": bn}, warps, stages, frozenset({"M"}))
 
 
-def build_bf16_mxfp4(arch: int, tile: Tile, warps: int, stages: int, *, out: str = "bf16") -> Build:
+def build_bf16_mxfp4(arch: int, tile: Tile, warps: int, stages: int) -> Build:
     bm, bn, bk = tile
     types = {
         "a": tensor_map("bf16", bm, bk),
         "w": tensor_map("u8", bn, bk // 2),
         "w_scale": "*u8",
-        "c": tensor_map(out, bm, bn),
+        "c": tensor_map("bf16", bm, bn),
     }
-    return Build(
-        "gemm_bf16_mxfp4",
-        arch,
-        gemm_bf16_mxfp4,
-        types,
-        {"BM": bm, "BN": bn, "BK": bk},
-        warps,
-        stages,
-    )
+    return Build(arch, gemm_bf16_mxfp4, types, {"BM": bm, "BN": bn, "BK": bk}, warps, stages)
 
 
 def build_scaled(
-    arch: int,
-    a_format: str,
-    tile: Tile,
-    warps: int,
-    stages: int,
-    *,
-    b_format: str | None = None,
-    out: str = "bf16",
-    tma: bool = True,
-    specialize: bool = False,
+    arch: int, name: str, tile: Tile, warps: int, stages: int, *, tma: bool = True
 ) -> Build:
     bm, bn, bk = tile
-    a, b = SCALED_FORMATS[a_format], SCALED_FORMATS[b_format or a_format]
-    name = f"gemm_{a_format}" + (f"_{b_format}" if b_format else "")
-    constants = {
-        "BM": bm,
-        "BN": bn,
-        "BK": bk,
-        "A_FORMAT": a.element,
-        "B_FORMAT": b.element,
-        "GROUP": a.group,
-    }
+    both = SCALED_FORMATS[name]
+    constants = {"BM": bm, "BN": bn, "BK": bk, "FORMAT": both.element, "GROUP": both.group}
     if not tma:
-        types = {
-            "a": f"*{a.storage}",
-            "b": f"*{b.storage}",
-            "a_scale": f"*{a.scale}",
-            "b_scale": f"*{b.scale}",
-            "c": f"*{out}",
-        }
-        return Build(name, arch, gemm_scaled, types, constants, warps, stages)
-    atoms = bk // a.group // 4
+        values, scales = f"*{both.storage}", f"*{both.scale}"
+        types = {"a": values, "b": values, "a_scale": scales, "b_scale": scales, "c": "*bf16"}
+        return Build(arch, gemm_scaled, types, constants, warps, stages)
+    atoms = bk // both.group // 4
     types = {
-        "a": tensor_map(a.storage, bm, bk // a.per_byte),
-        "b": tensor_map(b.storage, bn, bk // b.per_byte),
-        "a_scale": tensor_map(a.scale, 1, bm // 128, atoms, 2, 256),
-        "b_scale": tensor_map(b.scale, 1, bn // 128, atoms, 2, 256),
-        "c": tensor_map(out, bm, bn),
+        "a": tensor_map(both.storage, bm, bk // both.per_byte),
+        "b": tensor_map(both.storage, bn, bk // both.per_byte),
+        "a_scale": tensor_map(both.scale, 1, bm // 128, atoms, 2, 256),
+        "b_scale": tensor_map(both.scale, 1, bn // 128, atoms, 2, 256),
+        "c": tensor_map("bf16", bm, bn),
     }
-    return Build(
-        name, arch, gemm_scaled_tma, types, {**constants, "SPECIALIZE": specialize}, warps, stages
-    )
+    return Build(arch, gemm_scaled_tma, types, constants, warps, stages)
 
 
-def build_attention(
-    arch: int,
-    tile: Tile,
-    warps: int,
-    stages: int,
-    *,
-    dtype: str = "fp16",
-    causal: bool = False,
-    ragged: bool = False,
-) -> Build:
+def build_attention(arch: int, tile: Tile, warps: int, stages: int) -> Build:
     bm, bn, d = tile
-    types = {name: f"*{dtype}" for name in ("q", "k", "v", "out")} | {"scale": "fp32"}
-    constants = {"BM": bm, "BN": bn, "D": d, "CAUSAL": causal, "RAGGED": ragged}
-    return Build("attention", arch, attention, types, constants, warps, stages)
+    types = dict.fromkeys(("q", "k", "v", "out"), "*fp16") | {"scale": "fp32"}
+    constants = {"BM": bm, "BN": bn, "D": d, "CAUSAL": False}
+    return Build(arch, attention, types, constants, warps, stages)
 
 
-def build_attention_tma(
-    arch: int, tile: Tile, warps: int, stages: int, *, dtype: str = "fp16"
-) -> Build:
+def build_attention_tma(arch: int, tile: Tile, warps: int, stages: int) -> Build:
     bm, bn, d = tile
-    types = {
-        "q": tensor_map(dtype, bm, d),
-        "k": tensor_map(dtype, bn, d),
-        "v": tensor_map(dtype, bn, d),
-        "out": tensor_map(dtype, bm, d),
-        "scale": "fp32",
-    }
-    return Build(
-        "attention", arch, attention_tma, types, {"BM": bm, "BN": bn, "D": d}, warps, stages
-    )
+    queries, keys = tensor_map("fp16", bm, d), tensor_map("fp16", bn, d)
+    types = {"q": queries, "k": keys, "v": keys, "out": queries, "scale": "fp32"}
+    return Build(arch, attention_tma, types, {"BM": bm, "BN": bn, "D": d}, warps, stages)
 
 
-def build_rmsnorm_fp8(arch: int, bn: int, warps: int, *, dtype: str = "bf16") -> Build:
-    types = {
-        "x": f"*{dtype}",
-        "gain": f"*{dtype}",
-        "out": "*fp8e4nv",
-        "out_scale": "*fp32",
-        "eps": "fp32",
-    }
-    return Build("rmsnorm_fp8", arch, rmsnorm_fp8, types, {"BN": bn}, warps, 1)
+def build_rmsnorm_fp8(arch: int, bn: int, warps: int) -> Build:
+    types = {"x": "*bf16", "gain": "*bf16", "out": "*fp8e4nv", "out_scale": "*fp32", "eps": "fp32"}
+    return Build(arch, rmsnorm_fp8, types, {"BN": bn}, warps, 1)
 
 
-def build_quantize_nvfp4(arch: int, groups: int, warps: int, *, dtype: str = "bf16") -> Build:
-    types = {"x": f"*{dtype}", "out": "*u8", "out_scale": "*fp8e4nv", "tensor_scale": "fp32"}
-    return Build("quantize_nvfp4", arch, quantize_nvfp4, types, {"BG": groups}, warps, 1)
+def build_quantize_nvfp4(arch: int, groups: int, warps: int) -> Build:
+    types = {"x": "*bf16", "out": "*u8", "out_scale": "*fp8e4nv", "tensor_scale": "fp32"}
+    return Build(arch, quantize_nvfp4, types, {"BG": groups}, warps, 1)
 
 
-def build_softmax(arch: int, bn: int, warps: int, *, dtype: str = "fp16") -> Build:
-    return Build(
-        "softmax", arch, softmax, {"x": f"*{dtype}", "out": f"*{dtype}"}, {"BN": bn}, warps, 1
-    )
+def build_softmax(arch: int, bn: int, warps: int) -> Build:
+    return Build(arch, softmax, {"x": "*fp16", "out": "*fp16"}, {"BN": bn}, warps, 1)

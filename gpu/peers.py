@@ -63,8 +63,7 @@ def triton_gemm(M: int, N: int, K: int) -> Work:
     a, b, c = (normal(torch.float16, *shape) for shape in [(M, K), (N, K), (M, N)])
     return triton_work("gemm_tma", (tiles(M, 128) * tiles(N, 256),),
                        mapped(a, 128, 64), mapped(b, 256, 64), mapped(c, 128, 256), M, N, K,
-                       BM=128, BN=256, BK=64, A_IS_KM=False, B_IS_KN=False, SPECIALIZE=False,
-                       num_warps=8, num_stages=3)
+                       BM=128, BN=256, BK=64, SPECIALIZE=False, num_warps=8, num_stages=3)
 
 
 def triton_fp8_block(M: int, N: int, K: int) -> Work:
@@ -93,7 +92,7 @@ def triton_attention(H: int, S: int) -> Work:
 def triton_causal_attention(H: int, S: int) -> Work:
     q, k, v, out = (normal(torch.float16, H, S, 64) for _ in range(4))
     return triton_work("attention", (S // 128, H), q, k, v, out, S, 64**-0.5,
-                       BM=128, BN=64, D=64, CAUSAL=True, RAGGED=False, num_warps=4, num_stages=2)
+                       BM=128, BN=64, D=64, CAUSAL=True, num_warps=4, num_stages=2)
 
 
 def triton_softmax(M: int, N: int) -> Work:
