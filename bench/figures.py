@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sass_stats
 from cases import Case, flags
+from sass import WARP_MMA
 
 
 class BenchError(Exception):
@@ -36,7 +37,7 @@ class Compiled:
     @property
     def steps_per_trip(self) -> int:
         hot = self.stats.hot
-        if not hot.flops_per_warp or not sass_stats.WARP_MMA & set(hot.opcodes):
+        if not hot.flops_per_warp or not WARP_MMA & set(hot.opcodes):
             return 1
         return hot.flops_per_warp * self.case.warps // self.case.step_flops
 

@@ -18,66 +18,29 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-WARP_MMA = {"HMMA", "IMMA", "QMMA", "OMMA", "DMMA", "BMMA"}
-WARPGROUP_MMA = {"HGMMA", "IGMMA", "QGMMA", "BGMMA"}
-TCGEN05_DEPTH = {"UTCHMMA": 16, "UTCIMMA": 32, "UTCQMMA": 32, "UTCOMMA": 64}
+from sass import (
+    TCGEN05_DEPTH,
+    WARPGROUP_MMA,
+    Instruction,
+    natural_loops,
+    parse_function,
+    retry_stubs,
+    successors,
+    without_padding,
+)
 
 # mma.sync opcodes run M, N and K together, so the shapes have to be listed.
-WARP_SHAPES = {
-    f"{m}{n}{k}": (m, n, k) for m in (8, 16) for n in (8,) for k in (4, 8, 16, 32, 64, 128, 256)
-}
+WARP_SHAPES = {f"{m}8{k}": (m, 8, k) for m in (8, 16) for k in (4, 8, 16, 32, 64, 128, 256)}
 
 GLOBAL_LOADS = {"LDG", "LDGSTS", "LD", "UTMALDG", "UBLKCP"}
 SHARED_LOADS = {"LDS", "LDSM"}
 GLOBAL_STORES = {"STG", "ST", "UTMASTG"}
 SHARED_STORES = {"STS", "STSM"}
 LOCAL_ACCESSES = {"LDL", "STL"}
-LONGEST_RETRY_STUB = 8
-
-INSTRUCTION = re.compile(
-    r"\s*/\*([0-9a-f]{4,})\*/\s+\{?\s*(?:@(!?\w+)\s+)?([A-Z][\w.]*)\s*(.*?)\s*[;}]"
-)
 
 
 class StatsError(Exception):
     """A failure to report to the user without a traceback."""
-
-
-@dataclass(frozen=True)
-class Instruction:
-    address: int
-    guard: str | None
-    opcode: str
-    operands: str
-
-    @property
-    def base(self) -> str:
-        return self.opcode.split(".")[0]
-
-    @property
-    def modifiers(self) -> list[str]:
-        return self.opcode.split(".")[1:]
-
-    @property
-    def is_tensor(self) -> bool:
-        # ptxas pads wgmma groups with a form that has no destination and does no arithmetic.
-        if self.base in WARPGROUP_MMA:
-            return not self.operands.startswith("RZ")
-        return self.base in WARP_MMA or self.base in TCGEN05_DEPTH
-
-    @property
-    def falls_through(self) -> bool:
-        if self.base not in ("BRA", "BRX", "BRXU", "JMP", "EXIT", "RET"):
-            return True
-        has_condition = re.match(r"!?U?P\d|~?UR\w+, `", self.operands) is not None
-        return self.guard not in (None, "PT") or has_condition
-
-
-@dataclass
-class Function:
-    name: str
-    code: list[Instruction]
-    labels: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -145,16 +108,6 @@ def split_sections(listing: str) -> dict[str, str]:
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
-def parse_function(name: str, text: str) -> Function:
-    function = Function(name, [], {})
-    for line in text.splitlines():
-        if label := re.match(r"([.\w$]+):", line):
-            function.labels[label[1]] = len(function.code)
-        elif found := INSTRUCTION.match(line):
-            function.code.append(Instruction(int(found[1], 16), found[2], found[3], found[4]))
-    return function
-
-
 def attribute(info: str, name: str, kernel: str) -> int | None:
     """A per-kernel value from the .nv.info section."""
     for entry in info.split("nvinfo : ")[1:]:
@@ -185,67 +138,6 @@ def logged_notes(log: str, kernel: str) -> list[str]:
         if re.search(r"\(C\d+\)|warning|Performance Loss", line)
     ]
     return [note for note in notes if f"'{kernel}'" in note or "function '" not in note]
-
-
-# ---------------------------------------------------------------------------------------------
-# Finding loops
-# ---------------------------------------------------------------------------------------------
-
-
-def successors(function: Function) -> list[list[int]]:
-    graph = []
-    for index, instruction in enumerate(function.code):
-        targets = [index + 1] if instruction.falls_through else []
-        if instruction.base in ("BRA", "BRX", "BRXU", "JMP"):
-            names = re.findall(r"\.L_\w+", instruction.operands)
-            targets += [function.labels[name] for name in names if name in function.labels]
-        graph.append([target for target in targets if target < len(function.code)])
-    return graph
-
-
-def reachable(graph: list[list[int]], starts: list[int], avoid: int | None = None) -> set[int]:
-    seen = set(starts) - {avoid}
-    pending = list(seen)
-    while pending:
-        for node in graph[pending.pop()]:
-            if node != avoid and node not in seen:
-                seen.add(node)
-                pending.append(node)
-    return seen
-
-
-def natural_loops(graph: list[list[int]]) -> list[set[int]]:
-    """Instruction sets of the loops. A jump back from out-of-line code is not a loop, so a
-    branch counts only if every path from the entry to it passes through its target."""
-    live = reachable(graph, [0])
-    predecessors: list[list[int]] = [[] for _ in graph]
-    for node in live:
-        for target in graph[node]:
-            predecessors[target].append(node)
-    loops = []
-    for header, sources in enumerate(predecessors):
-        if len(sources) < 2 and header != 0:
-            continue
-        outside = reachable(graph, [0], avoid=header)
-        latches = [source for source in sources if source not in outside]
-        if latches:
-            loops.append(reachable(predecessors, latches, avoid=header) | {header})
-    return loops
-
-
-def retry_stubs(code: list[Instruction]) -> set[int]:
-    """The short out-of-line spins that run only when a first mbarrier test fails."""
-    stubs: set[int] = set()
-    start = 0
-    for index, instruction in enumerate(code):
-        if instruction.falls_through:
-            continue
-        run = range(start, index + 1)
-        spins = any("TRYWAIT" in code[at].opcode for at in run)
-        if start > 0 and len(run) <= LONGEST_RETRY_STUB and spins:
-            stubs.update(run)
-        start = index + 1
-    return stubs
 
 
 # ---------------------------------------------------------------------------------------------
@@ -346,23 +238,8 @@ def count_region(code: list[Instruction], indices: set[int], scope: str) -> Regi
     )
 
 
-def without_padding(code: list[Instruction]) -> set[int]:
-    """Every instruction but the closing branch-to-self and the NOPs that align the section."""
-    end = len(code)
-    while end > 1 and code[end - 1].base == "NOP":
-        end -= 1
-    if end > 1 and code[end - 1].base == "BRA" and not code[end - 2].falls_through:
-        end -= 1
-    return set(range(end))
-
-
-def hottest_region(function: Function) -> RegionStats:
-    code = function.code
-    loops = [
-        loop
-        for loop in natural_loops(successors(function))
-        if any(code[index].is_tensor for index in loop)
-    ]
+def hottest_region(code: list[Instruction], all_loops: list[set[int]]) -> RegionStats:
+    loops = [loop for loop in all_loops if any(code[index].is_tensor for index in loop)]
     innermost = [loop for loop in loops if not any(other < loop for other in loops)]
     if not innermost:
         return count_region(code, without_padding(code), "whole")
@@ -375,14 +252,9 @@ def hottest_region(function: Function) -> RegionStats:
     )
 
 
-def loading_loop(function: Function) -> RegionStats | None:
+def loading_loop(code: list[Instruction], all_loops: list[set[int]]) -> RegionStats | None:
     """The innermost loop that issues TMA loads, if it leaves the tensor cores to other warps."""
-    code = function.code
-    loops = [
-        loop
-        for loop in natural_loops(successors(function))
-        if any(code[index].base == "UTMALDG" for index in loop)
-    ]
+    loops = [loop for loop in all_loops if any(code[index].base == "UTMALDG" for index in loop)]
     loop = min(loops, key=len, default=None)
     if loop is None or any(code[index].is_tensor for index in loop):
         return None
@@ -403,7 +275,8 @@ def analyse(path: Path, arch: str | None = None) -> list[KernelStats]:
         if not section.startswith(".text.") or "STO_CUDA_ENTRY" not in text:
             continue
         name = section.removeprefix(".text.")
-        function = parse_function(name, text)
+        function = parse_function(text)
+        loops = natural_loops(successors(function))
         shared_section = sections.get(f".nv.shared.{name}", "")
         declared_shared = sum(map(int, re.findall(r"\.zero\s+(\d+)", shared_section)))
         stores, loads, shared = logged_resources(log, name) or (None, None, declared_shared)
@@ -418,8 +291,8 @@ def analyse(path: Path, arch: str | None = None) -> list[KernelStats]:
                 static_shared_bytes=shared,
                 total_instructions=len(without_padding(function.code)),
                 ptxas_notes=logged_notes(log, name),
-                hot=hottest_region(function),
-                loading=loading_loop(function),
+                hot=hottest_region(function.code, loops),
+                loading=loading_loop(function.code, loops),
             )
         )
     if not kernels:
