@@ -1,5 +1,4 @@
 import pytest
-from driver import Folder
 
 SCALE = """\
 const BLOCK = 64;
@@ -23,8 +22,8 @@ kernel linear<M, N, K>(
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(folder):
     """A folder that holds scale.tsr and linear.tsr."""
-    (tmp_path / "scale.tsr").write_text(SCALE)
-    (tmp_path / "linear.tsr").write_text(LINEAR)
-    return Folder(tmp_path)
+    (folder / "scale.tsr").write_text(SCALE)
+    (folder / "linear.tsr").write_text(LINEAR)
+    return folder

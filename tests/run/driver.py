@@ -10,6 +10,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 TENSORC = os.environ.get("TENSORC", str(ROOT / "build" / "tensorc"))
+STAND_IN = Path(os.environ.get("STAND_IN", Path(TENSORC).parent / "stand-in"))
 SHARED = Path(os.environ.get("SHARED_DIR", ROOT.parent / "shared"))
 
 # What a Python needs in its environment to load a sanitized library. Where ctest gave it to this
@@ -32,6 +33,10 @@ class Folder:
 
     def __truediv__(self, name):
         return self.path / name
+
+    def link_examples(self):
+        (self / "examples").symlink_to(ROOT / "examples")
+        return self
 
     def tensorc(self, *arguments, status=0):
         command = [TENSORC, *map(str, arguments)]

@@ -4,15 +4,10 @@ import io
 
 import numpy as np
 import pytest
-from driver import Folder, read_safetensors, to_bf16
+from driver import read_safetensors, to_bf16
 
 FORMATS = {"f8": "f64", "f4": "f32", "f2": "f16", "i1": "i8", "i2": "i16", "i4": "i32"}
 FORMATS |= {"i8": "i64", "u1": "u8", "u2": "u16", "u4": "u32", "u8": "u64", "b1": "bool"}
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 def convert(folder, tensor_type, array, *options):

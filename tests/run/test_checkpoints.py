@@ -6,7 +6,6 @@ import struct
 import numpy as np
 import pytest
 from driver import (
-    Folder,
     entry_of,
     read_safetensors,
     write_raw_safetensors,
@@ -18,11 +17,6 @@ NVFP4 = "f4e2m1, [N, K], Scale<f8e4m3, block: 16>, Scale<f32>"
 MXFP4 = "f4e2m1, [N, K], Scale<f8e8m0, block: 32>"
 INT4 = "u4, [N, K], Scale<f16, block: 32, zero: {}>"
 FP8_ONE, FP8_448 = 0x38, 0x7E
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 def pack_words(fields, axis, order=range(8)):

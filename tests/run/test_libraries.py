@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from driver import SHARED, Folder, numbers, read_safetensors, to_bf16
+from driver import SHARED, numbers, read_safetensors, to_bf16
 
 CHECKPOINTS = SHARED / "checkpoints"
 pytestmark = pytest.mark.skipif(not CHECKPOINTS.is_dir(), reason="no shared checkpoints")
@@ -43,11 +43,6 @@ OTHER_TYPES = [
     ("torchao_mxfp8_roundup_swizzled", MXFP8),
     ("modelopt_mxfp8", MXFP8_SWIZZLED),
 ]
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 def expected_of(name):

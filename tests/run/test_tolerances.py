@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from driver import ROOT, Folder
+from driver import ROOT
 
 MANUAL = (ROOT / "docs" / "numerics.md").read_text()
 (FP8_SUM,) = re.findall(r"```tsr\n(.*?)```", MANUAL, re.DOTALL)
@@ -24,11 +24,6 @@ kernel chain<M>(x: Rows<M>, w: Rows<64>, t: mut Rows<M>, y: mut Rows<M>) {
     step(x, w, t); step(t, w, y); step(y, w, t); step(t, w, y); step(y, w, t); step(t, w, y);
 }
 """
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 @pytest.mark.parametrize("rows", [0, 20])

@@ -1,9 +1,6 @@
 import pytest
-from driver import ROOT, Folder
 
 
 @pytest.fixture
-def folder(tmp_path):
-    """A folder with the examples."""
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    return Folder(tmp_path)
+def folder(folder):
+    return folder.link_examples()

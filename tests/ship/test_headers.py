@@ -5,12 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driver import ROOT, TENSORC, read_safetensors, write_safetensors
+from driver import ROOT, STAND_IN, TENSORC, read_safetensors, write_safetensors
 from toolkit import (
     CHECKING_CC,
     CUDA_HEADER,
     LANGUAGES,
-    STAND_IN,
     TARGETS,
     build_program,
     call,

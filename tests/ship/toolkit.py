@@ -6,9 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from driver import TENSORC
+from driver import STAND_IN
 
-STAND_IN = Path(os.environ.get("STAND_IN", Path(TENSORC).parent / "stand-in"))
 CUDA_HEADER = Path(os.environ.get("CUDA_HEADER", "/usr/local/cuda/include/cuda.h"))
 PTXAS = shutil.which("ptxas", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
 TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a"]

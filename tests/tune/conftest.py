@@ -1,9 +1,4 @@
-import os
-
 import pytest
-from driver import ROOT, Folder
-
-STAND_IN = os.environ.get("STAND_IN", str(ROOT / "build" / "stand-in"))
 
 GEMM = """\
 import std.formats;
@@ -31,13 +26,9 @@ kernel linear<M, N, K>(x: Tensor<bf16, [M, K]>, w: MXFP4<N, K>, y: mut Tensor<f3
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """Its commands find the stand-in, with no device, and never a real driver."""
-    assert os.path.exists(f"{STAND_IN}/libcuda.so.1")
-    monkeypatch.setenv("LD_LIBRARY_PATH", STAND_IN, prepend=os.pathsep)
+def folder(folder, only_the_stand_in, monkeypatch):
+    """Its commands find no device."""
     monkeypatch.setenv("TENSORC_DEVICES", "none")
-    monkeypatch.setenv("TENSORC_STAND_IN_MIB", "64")
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "gemm.tsr").write_text(GEMM)
-    (tmp_path / "linear.tsr").write_text(LINEAR)
-    return Folder(tmp_path)
+    (folder / "gemm.tsr").write_text(GEMM)
+    (folder / "linear.tsr").write_text(LINEAR)
+    return folder.link_examples()
