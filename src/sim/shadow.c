@@ -152,6 +152,24 @@ INLINE void visit_read(Visit visit) {
     cell->readers |= 1U << warp->index;
 }
 
+// Fails unless a write is ordered after the reads, and after the kept writes if it changes their
+// bytes. Returns the warps whose writes are still to be kept.
+INLINE uint32_t check_readers(Visit visit, const uint8_t *old, const uint8_t *new, uint32_t size) {
+    uint32_t unsynced = 0, kept = 0;
+    FOR_BITS (reader, visit.cell->readers)
+        if (read_by(visit, reader)->time >= visit.warp->neighbours[reader].seen.all)
+            unsynced |= 1U << reader;
+    FOR_BITS (reader, unsynced) {
+        Stamp earlier = *read_by(visit, reader);
+        if (is_ordered(visit, earlier))
+            continue;
+        if (is_plain_read(instr_of(visit.warp, earlier)) || memcmp(old, new, size) != 0)
+            fail_race(visit, earlier);
+        kept |= 1U << reader;
+    }
+    return kept;
+}
+
 // Unordered writes of the same bytes do no harm.
 INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uint32_t size) {
     Cell *cell = visit.cell;
@@ -163,13 +181,7 @@ INLINE void visit_write(Visit visit, const uint8_t *old, const uint8_t *new, uin
         if (!cell->copies) // or else it is kept when it lands
             keep_write(visit);
     } else {
-        FOR_BITS (reader, cell->readers) {
-            Stamp earlier = *read_by(visit, reader);
-            if (is_ordered(visit, earlier))
-                cell->readers ^= 1U << reader;
-            else if (is_plain_read(instr_of(visit.warp, earlier)) || memcmp(old, new, size) != 0)
-                fail_race(visit, earlier);
-        }
+        cell->readers = check_readers(visit, old, new, size);
     }
     cell->write = visit.stamp;
     cell->signalled = false;
