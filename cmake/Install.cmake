@@ -27,17 +27,24 @@ function(tensorc_install_licence name)
   endif()
 endfunction()
 
+# To make room for another RPATH later, CMake would pad the build's with empty entries, and each of
+# those has the loader take libraries from the current folder.
+set_target_properties(tensorc tensorc_mlir tensorc_simulator tensorc_stand_in
+                      PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+
 install(TARGETS tensorc_mlir DESTINATION ${home})
 if(TENSORC_BUNDLE)
   tensorc_install_licence(LLVM llvm-22-dev/copyright llvm/LICENSE.TXT)
   if(NOT jansson_LIBRARY MATCHES "\\.a$")
     file(REAL_PATH ${jansson_LIBRARY} jansson)
-    install(FILES ${jansson} DESTINATION ${home} RENAME libjansson.so.4)
+    configure_file(${jansson} ${PROJECT_BINARY_DIR}/libjansson.so.4 COPYONLY)
+    install(FILES ${PROJECT_BINARY_DIR}/libjansson.so.4 DESTINATION ${home})
     set_target_properties(tensorc PROPERTIES INSTALL_RPATH $ORIGIN)
   endif()
   tensorc_install_licence(JANSSON libjansson-dev/copyright jansson/LICENSE)
 else()
-  set_target_properties(tensorc PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  get_filename_component(jansson_folder ${jansson_LIBRARY} DIRECTORY)
+  set_target_properties(tensorc PROPERTIES INSTALL_RPATH ${jansson_folder})
 endif()
 
 set(staged ${PROJECT_BINARY_DIR}/staged)

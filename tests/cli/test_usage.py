@@ -55,6 +55,12 @@ def test_a_missing_file_is_a_fault(folder, command):
     assert "cannot read 'absent.tsr'" in folder.refuses(command, "absent.tsr")
 
 
+def test_libraries_in_the_current_folder_are_not_loaded(folder):
+    for name in ["libc.so.6", "libz.so.1", "libjansson.so.4", "libstdc++.so.6"]:
+        (folder / name).write_text("not a library")
+    assert ".entry" in folder.tensorc("build", "scale.tsr", "-o", "-").stdout
+
+
 def test_check_is_silent_on_success(folder):
     done = folder.tensorc("check", "scale.tsr", "-DBLOCK=32", "--target=sm_89", "--aligned")
     assert done.stdout + done.stderr == ""
