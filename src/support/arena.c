@@ -58,10 +58,13 @@ char *arena_strndup(Arena *arena, const char *text, size_t length) {
 }
 
 char *arena_vprintf(Arena *arena, const char *format, va_list args) {
+    char usual[256];
     va_list again;
     va_copy(again, args);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    size_t size = (size_t)vsnprintf(usual, sizeof usual, format, again) + 1;
     va_end(again);
+    if (size <= sizeof usual)
+        return arena_strndup(arena, usual, size ? size - 1 : 0);
     char *text = arena_alloc(arena, size, 1);
     vsnprintf(text, size, format, args);
     return text;

@@ -9,11 +9,12 @@ from manuals import FILES, header_commands
 WARP_VECTOR = 32 * 16
 ROW = 8192
 # Flags that leave no ragged tile, and the bytes of data that are then loaded and stored.
-# Scales and indices are left out: they are few, and may move in smaller pieces.
+# Scales and indices are left out: they are few, and may move in smaller pieces. So are the codes
+# that a thread makes of its 16 bytes, which CODES counts.
 MEMORY_BOUND = {
     "softmax": (f"M=4 N={ROW}", 2 * 4 * ROW * 2, 4 * ROW * 2),
-    "quantize": (f"M=1 N={ROW}", 3 * ROW * 2, ROW),
-    "rmsnorm": (f"M=1 N={ROW}", 4 * ROW * 2, ROW * 2 + ROW // 2),
+    "quantize": (f"M=1 N={ROW}", 3 * ROW * 2, 0),
+    "rmsnorm": (f"M=1 N={ROW}", 4 * ROW * 2, ROW * 2),
     "rope": ("T=4 H=32", 4 * 32 * 128 * 2, 4 * 32 * 128 * 2),
     "gemv": ("M=16 N=64 K=2048", 16 * 2048 * 2 + 64 * 2048 // 2, 0),
     "paged_attention": ("B=1 H=1 --in length=256", 8 * 128 * 2 + 2 * 256 * 128, 8 * 128 * 2),
@@ -21,6 +22,8 @@ MEMORY_BOUND = {
     "more/cross_entropy": (f"M=1 V={ROW}", 2 * ROW * 2, ROW * 2),
     "more/transpose_fp4": ("M=256 N=256", 256 * 256 // 2, 256 * 256 // 2),
 }
+# Their bytes. The simulator counts each sector that a request touches, so a part-filled one shows.
+CODES = {"quantize": ROW, "rmsnorm": ROW // 2}
 
 
 def total(pattern, report):
@@ -51,6 +54,8 @@ def test_data_moves_sixteen_bytes_at_a_time(folder, name):
     report = folder.tensorc("run", f"examples/{name}.tsr", "--random", "--stats", *flags).stdout
     assert total(r"global loads .* 16: (\d+)", report) * WARP_VECTOR >= loaded, report
     assert total(r"global stores .* 16: (\d+)", report) * WARP_VECTOR >= stored, report
+    if name in CODES:
+        assert total(r"\.values: loaded \d+, stored (\d+)", report) == CODES[name], report
 
 
 def test_the_table_lists_every_example():
