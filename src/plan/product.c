@@ -17,7 +17,7 @@ static Node *operand_values(Lowering *lowering, Path *path, Via via) {
                          via, has_f32_scale ? &path->exponent : NULL);
 }
 
-// Whether a quantized operand is exactly zero at dead positions. It is finite there in any case.
+// Whether a quantized operand is exactly zero at dead positions.
 static bool is_clean(Lowering *lowering, const Path *path, const TileAxis *k) {
     if (!path->op->scaled) {
         Node *values = lower_value(lowering, path->op, VIA_DIRECT);
@@ -28,9 +28,13 @@ static bool is_clean(Lowering *lowering, const Path *path, const TileAxis *k) {
     return !scale_has_zero(scale) && zero_dead(lowering, codes, k) == codes;
 }
 
-// Codes of less than a byte have no infinity or NaN.
+// At dead positions, where scales read as 0 or as tiny: dividing by those overflows. Codes of less
+// than a byte have no infinity or NaN.
 static bool is_finite(const Path *path) {
-    return path->op->scaled || (path->until == UNTIL_MMA && path->served->bits < 8);
+    if (!path->op->scaled)
+        return path->until == UNTIL_MMA && path->served->bits < 8;
+    return path->block_scale != SCALE_IN_VALUES ||
+           !path->op->scaled->access.param->type.scales[0].inverse;
 }
 
 // A dead position adds nothing if one operand is zero there and the other is finite.

@@ -82,6 +82,9 @@ void emit_copy(Emitter *emitter, Tile *tile) {
                 queue_run(emitter, tile, coord, guard);
         return;
     }
+    // An index may still have to be fetched, which takes the whole warp.
+    for (int i = 0; i < node->input_count; i++)
+        tile_compute(emitter, tile->inputs[i]);
     IrControl branch = ir_if(ir, guard, true);
     copy_elements(emitter, tile, unit);
     ir_end_if(ir, &branch, NULL);

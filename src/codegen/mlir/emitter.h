@@ -218,6 +218,8 @@ Tile *tile_new(Emitter *emitter, const Node *node);
 void tile_set(Tile *tile, Coord coord, Element element);
 bool tile_is_zero(Emitter *emitter, Tile *tile);
 Element tile_element(Emitter *emitter, Tile *tile, Coord coord);
+// Computes all of its registers here, and not where each is first used.
+void tile_compute(Emitter *emitter, Tile *tile);
 Val tile_value(Emitter *emitter, Tile *tile, Coord coord);
 // Two 16-bit elements as one word.
 Val tile_pair(Emitter *emitter, Tile *tile, Coord low, Coord high);

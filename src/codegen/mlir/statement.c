@@ -128,8 +128,7 @@ static void emit_write(Emitter *emitter, Tile *tile) {
 
 static void emit_whole_fetch(Emitter *emitter, Tile *tile) {
     if (!tile->node->lazy)
-        FOR_SUBSETS (coord, tile->registers)
-            tile_element(emitter, tile, coord);
+        tile_compute(emitter, tile);
 }
 
 void emit_node(Emitter *emitter, Tile *tile) {

@@ -209,6 +209,11 @@ Element tile_element(Emitter *emitter, Tile *tile, Coord coord) {
     return *slot(tile, coord);
 }
 
+void tile_compute(Emitter *emitter, Tile *tile) {
+    FOR_SUBSETS (coord, tile->registers)
+        tile_element(emitter, tile, coord);
+}
+
 Val tile_value(Emitter *emitter, Tile *tile, Coord coord) {
     return element_value(emitter->ir, tile_element(emitter, tile, coord), tile->node->format);
 }
