@@ -67,14 +67,23 @@ class Case:
         return [source, "--target", self.target, "--aligned", *flags("-D", self.constants)]
 
 
+DECODE = {"M": 16, "N": 64, "K": 1024}
+
+
+def decode_traffic(scale_bytes_per_row: int) -> int:
+    """Of 16-bit activations and results, and 4-bit weights, at the extents of DECODE."""
+    m, n, k = DECODE.values()
+    return 2 * m * (k + n) + n * (k // 2 + scale_bytes_per_row)
+
+
 # fmt: off
 CASES = [
     Case("gemm", "examples/gemm.tsr", "sm_80", "128x256x64, 8, 3",
          Peer.of("gemm", 80, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
          constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),
     Case("w4a16", "bench/kernels/w4a16.tsr", "sm_80", "16x64x128, 4, 4",
-         Peer.of("w4a16", 80, 16, 64, warps=4, stages=4), {"M": 16, "N": 64, "K": 1024},
-         traffic=16 * 1024 * 2 + 64 * (512 + 8 * 2) + 16 * 64 * 2),
+         Peer.of("w4a16", 80, 16, 64, warps=4, stages=4), DECODE,
+         traffic=decode_traffic(8 * 2)),
     Case("fp8_block", "bench/kernels/fp8_block.tsr", "sm_89", "128x128x128, 8, 3",
          Peer.of("fp8_block", 89, 128, 128, warps=8, stages=3), {"M": 128, "N": 128, "K": 512}),
     Case("attention", "bench/kernels/attention.tsr", "sm_80", "128x64x128, 8, 3",
@@ -88,10 +97,12 @@ CASES = [
     Case("quantize_nvfp4", "bench/kernels/quantize_nvfp4.tsr", "sm_100a", "4096, 4, -",
          Peer.of("quantize_nvfp4", 100, 256, warps=4), {"N": 8192},
          traffic=8192 * 2 + 8192 // 2 + 8192 // 16 + 2 * 4),
+    Case("w4a16_plain", "bench/kernels/w4a16.tsr", "sm_80", "16x64x128, 4, 4",
+         None, DECODE, constants={"W": "SymInt4"}, traffic=decode_traffic(8 * 2)),
     Case("nvfp4", "bench/kernels/nvfp4.tsr", "sm_80", "16x64x128, 4, 4",
-         None, {"M": 16, "N": 64, "K": 1024}),
+         None, DECODE, traffic=decode_traffic(64) + 4),
     Case("mxfp4", "bench/kernels/mxfp4.tsr", "sm_80", "16x64x128, 4, 4",
-         None, {"M": 16, "N": 64, "K": 1024}),
+         None, DECODE, traffic=decode_traffic(32)),
     Case("gemm_hopper", "examples/gemm.tsr", "sm_90a", "128x256x64, 8, 3",
          Peer.of("gemm_tma", 90, (128, 256, 64), warps=8, stages=3), {"M": 128, "N": 256, "K": 320},
          constants={"BM": 128, "BN": 256, "BK": 64, "WARPS": 8, "STAGES": 3}),

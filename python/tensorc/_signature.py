@@ -21,13 +21,19 @@ class Plane:
     format: str
     bits: int
     block: tuple[int | None, ...]
-    swizzled: bool
+    layout: str
     is_mut: bool
     tensor_shape: tuple[Value, ...]
 
+    @property
+    def swizzled(self) -> bool:
+        return self.layout == "swizzled"
+
     def entries(self, tensor_shape: list[int]) -> list[int]:
+        """Along each dimension, in the order in which those are stored."""
         blocks = enumerate(self.block)
-        return [ceil_div(tensor_shape[d], block) if block else 1 for d, block in blocks]
+        counts = [ceil_div(tensor_shape[d], block) if block else 1 for d, block in blocks]
+        return [*counts[:-2], counts[-1], counts[-2]] if self.layout == "transposed" else counts
 
     def stored_shape(self, tensor_shape: list[int]) -> list[int]:
         """The array's shape: padded if it is swizzled, and with packed rows counted in bytes."""
@@ -57,7 +63,7 @@ def _parameter(item: dict[str, Any]) -> Parameter:
             plane["format"],
             plane["bits"],
             tuple(plane["block"]),
-            plane["swizzled"],
+            plane["layout"],
             is_mut,
             shape,
         )

@@ -124,8 +124,8 @@ static const char *divided_up(Arena *arena, const char *formula, int64_t divisor
 static void count_dimension(Amount *amount, const Plane *plane, const Extent *extent, int d) {
     Arena *arena = amount->formulas.arena;
     int from_end = plane->rank - 1 - d, bits = from_end ? 8 : plane->format->bits;
-    int64_t block = plane->block[d];
-    int64_t padding = !plane->swizzled || from_end > 1 ? 1 : from_end ? 128 : 4;
+    int64_t block = plane->block[plane_source(plane, d)];
+    int64_t padding = plane->layout != PLANE_SWIZZLED || from_end > 1 ? 1 : from_end ? 128 : 4;
     if (extent->kind == EXTENT_CONSTANT || block == BLOCK_WHOLE) {
         int64_t entries = block == BLOCK_WHOLE ? 1 : ceil_div(extent->value, block);
         amount->number =
@@ -146,7 +146,7 @@ static void count_dimension(Amount *amount, const Plane *plane, const Extent *ex
 static Amount plane_amount(Arena *arena, const TensorType *type, const Plane *plane) {
     Amount amount = {plane->rank ? 1 : ceil_div(plane->format->bits, 8), {arena}};
     for (int d = 0; d < plane->rank; d++)
-        count_dimension(&amount, plane, type->shape[d], d);
+        count_dimension(&amount, plane, type->shape[plane_source(plane, d)], d);
     return amount;
 }
 

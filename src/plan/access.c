@@ -93,6 +93,29 @@ static Along along_blocks(Lowering *lowering, const Index *index, int64_t block)
     return (Along){block_of(graph, positions, block), .multiple = 1, .limit_multiple = 1};
 }
 
+// Whether a tile takes whole runs of an interleaved row, and can be moved just as it is stored.
+static bool takes_whole_runs(const Along *along, const Shape *others) {
+    return along->axis && !along->base->shape.mask && !shape_has(others, along->axis) &&
+           along->multiple % INTERLEAVED_RUN == 0 && along->limit_multiple % INTERLEAVED_RUN == 0 &&
+           1 << bit_count(along->axis->core) >= INTERLEAVED_RUN;
+}
+
+// Any other finds each element for itself: the low three bits of its position turn by one.
+static Along along_interleaved(Lowering *lowering, const Index *index) {
+    Graph *graph = lowering->graph;
+    static const struct {
+        int mask, shift, by;
+    } fields[] = {{6, MATH_SHR, 1}, {1, MATH_SHL, 2}};
+    Node *position = index_positions(lowering, index);
+    Node *stored = node_math(graph, MATH_AND, position, node_i32(graph, -INTERLEAVED_RUN));
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        Node *bits = node_math(graph, MATH_AND, position, node_i32(graph, fields[i].mask));
+        stored = node_math(graph, MATH_OR, stored,
+                           node_math(graph, fields[i].shift, bits, node_i32(graph, fields[i].by)));
+    }
+    return (Along){stored, .multiple = 1, .limit_multiple = 1};
+}
+
 static int add_input(PlaceBuilder *builder, Node *input) {
     VEC_PUSH(builder->lowering->planner->arena, &builder->inputs, input);
     return builder->inputs.count - 1;
@@ -102,10 +125,11 @@ static int add_input(PlaceBuilder *builder, Node *input) {
 static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape *others) {
     Place *place = builder->place;
     int last = place->plane.rank - 1;
-    const Extent *extent = place->param->type.shape[last];
-    int64_t block = place->plane.block[last];
+    const Extent *extent = place->param->type.shape[plane_source(&place->plane, last)];
+    int64_t block = place->plane.block[plane_source(&place->plane, last)];
     bool dense = along->axis && !shape_has(others, along->axis);
-    int64_t longest = place->plane.swizzled ? 4 : VECTOR_BYTES * 8;
+    bool swizzled = place->plane.layout == PLANE_SWIZZLED;
+    int64_t longest = swizzled ? 4 : VECTOR_BYTES * 8;
     place->longest_run = dense ? gcd_i64(along->multiple, longest) : 1;
     place->limit_multiple = along->limit_multiple;
     place->row_multiple = block == 1 ? extent_multiple(builder->lowering->kernel, extent) : 1;
@@ -118,7 +142,7 @@ static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape
         (!last || place->row_multiple * bits % (SECTOR_BYTES * 8) == 0))
         place->alignment = SECTOR_BYTES;
     // Asking more of a row than its known length gives would keep dense tensors off the fast entry.
-    if (extent->kind == EXTENT_CONSTANT && block != BLOCK_WHOLE && !place->plane.swizzled && last)
+    if (extent->kind == EXTENT_CONSTANT && block != BLOCK_WHOLE && !swizzled && last)
         place->alignment =
             gcd_i64(ceil_div(ceil_div(extent->value, block) * bits, 8), place->alignment);
 }
@@ -126,14 +150,19 @@ static void describe_runs(PlaceBuilder *builder, const Along *along, const Shape
 static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     Lowering *lowering = builder->lowering;
     Place *place = builder->place;
-    Index plain = plain_index(&builder->access->indices[dimension]);
+    int source = plane_source(&place->plane, dimension);
+    bool is_last = dimension == place->plane.rank - 1;
+    Index plain = plain_index(&builder->access->indices[source]);
     const Index *index = &plain;
-    const Extent *extent = place->param->type.shape[dimension];
-    int64_t block = place->plane.block[dimension];
+    const Extent *extent = place->param->type.shape[source];
+    int64_t block = place->plane.block[source];
     // An access to one plane counts that plane's entries, not the tensor's positions.
     bool raw = builder->access->plane != ALL_PLANES;
     Along along = along_blocks(lowering, index, raw ? 1 : block);
-    bool inside = raw && block != 1 ? !index->window && !builder->access->indices[dimension].value
+    if (is_last && place->plane.layout == PLANE_INTERLEAVED &&
+        !takes_whole_runs(&along, &builder->shape))
+        along = along_interleaved(lowering, index);
+    bool inside = raw && block != 1 ? !index->window && !builder->access->indices[source].value
                                     : block == BLOCK_WHOLE || index_is_inside(index, extent);
     Subscript *at = &place->at[dimension];
     *at = (Subscript){add_input(builder, along.base),
@@ -146,9 +175,9 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     if (!inside)
         at->extent = add_input(builder, count_blocks(lowering, extent, block));
     builder->shape = shape_union(&builder->shape, &along.base->shape);
-    if (dimension == place->plane.rank - 1) {
+    if (is_last) {
         describe_runs(builder, &along, &builder->shape);
-        if (place->plane.swizzled || builder->stores)
+        if (place->plane.layout == PLANE_SWIZZLED || builder->stores)
             place->columns = add_input(builder, count_blocks(lowering, extent, block));
     }
     int length = along.axis ? along.axis->source->length : 0;
@@ -193,6 +222,16 @@ Node *load_plane(Lowering *lowering, const Op *op, int plane) {
     return finish(&builder, NODE_LOAD);
 }
 
+// The axis whose positions a place counts as they are stored, if that is not their own order.
+static const TileAxis *interleaved_axis(const Place *place) {
+    return place->plane.layout == PLANE_INTERLEAVED ? place_inner(place) : NULL;
+}
+
+Node *in_own_order(Lowering *lowering, const Place *place, Node *tile) {
+    const TileAxis *axis = interleaved_axis(place);
+    return axis ? node_interleave(lowering->graph, tile, axis, false) : tile;
+}
+
 bool load_is_clean(const Node *load, const TileAxis *axis) {
     const Place *place = load->place;
     if ((load->shape.mask & axis->bits) != axis->bits)
@@ -202,10 +241,12 @@ bool load_is_clean(const Node *load, const TileAxis *axis) {
 
 // Writers own whole bytes: nothing is read, changed and written back.
 static void check_whole_bytes(Lowering *lowering, const Op *op, const Place *place) {
-    int run = whole_byte_run(place->plane.format->bits), last = place->plane.rank - 1;
-    if (run == 1 || last < 0)
+    bool interleaved = place->plane.layout == PLANE_INTERLEAVED;
+    int run = interleaved ? INTERLEAVED_RUN : whole_byte_run(place->plane.format->bits);
+    if (run == 1 || place->plane.rank == 0)
         return;
-    assert(last < MAX_RANK);
+    int last = plane_source(&place->plane, place->plane.rank - 1);
+    assert(last >= 0 && last < MAX_RANK);
     Index index = plain_index(&op->access.indices[last]);
     bool whole_row = place->plane.block[last] == 1 &&
                      index_ends_on(lowering->kernel, &index, run, place->param->type.shape[last]);
@@ -216,8 +257,8 @@ static void check_whole_bytes(Lowering *lowering, const Op *op, const Place *pla
                                     place->param->name);
     diag_note(error, "%s is packed: only groups of %d values fill whole bytes",
               place->plane.format->name, run);
-    diag_help(error, "index the last dimension with a window over all of it, `by` a multiple of %d",
-              run);
+    diag_help(error, "index the %s with a window over all of it, `by` a multiple of %d",
+              last == place->plane.rank - 1 ? "last dimension" : "last dimension but one", run);
 }
 
 void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard) {
@@ -225,6 +266,10 @@ void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node 
     builder.stores = true;
     add_input(&builder, value);
     build_place(&builder, plane);
+    const TileAxis *axis = interleaved_axis(builder.place);
+    if (axis)
+        builder.inputs.items[0] = node_interleave(
+            lowering->graph, node_broadcast(lowering->graph, value, &builder.shape), axis, true);
     if (guard)
         builder.place->guard = add_input(&builder, guard);
     builder.place->atomic = op->kind == OP_ATOMIC_ADD;

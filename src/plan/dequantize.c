@@ -14,6 +14,7 @@ const Op *underlying_load(const Op *op) {
     return op->kind == OP_LOAD ? op : NULL;
 }
 
+// As it is stored.
 static Node *plane_of_load(Lowering *lowering, const Op *op, PlaneRole role, Via via) {
     Graph *graph = lowering->graph;
     OpInfo *info = &lowering->ops[op->id];
@@ -46,9 +47,13 @@ Node *values_load(Lowering *lowering, const Op *load) {
 }
 
 static Node *through_views(Lowering *lowering, const Op *op, int role, Via via) {
-    if (op->kind == OP_LOAD)
-        return role == PLANE_INSIDE ? access_inside(lowering, op)
-                                    : plane_of_load(lowering, op, role, via);
+    if (op->kind == OP_LOAD && role == PLANE_INSIDE)
+        return access_inside(lowering, op);
+    if (op->kind == OP_LOAD) {
+        Node *stored = plane_of_load(lowering, op, role, via);
+        const Node *load = stored && stored->kind == NODE_SHARED ? stored->inputs[0] : stored;
+        return stored ? in_own_order(lowering, load->place, stored) : NULL;
+    }
     if (op->kind == OP_TRANSFER && via == VIA_DIRECT)
         via = VIA_SHARED;
     Node *tile = through_views(lowering, op->operands[0], role, via);
@@ -156,14 +161,15 @@ static Node *apply_block_scale(Lowering *lowering, const Op *op, Node *values, c
 
 Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool scaled, Via via,
                     int *exponent) {
-    const Scale *scale = &op->scaled->access.param->type.scales[0];
+    const TensorType *type = &op->scaled->access.param->type;
+    const Scale *scale = &type->scales[0];
     Node *values = centred(lowering, op, format, via);
+    // Two neighbours in one byte decode faster to just above the subnormals.
+    bool share_bytes =
+        format_is_integer(type->element) && type->element->bits < 8 && !tensor_is_repacked(type);
     if (scaled)
         values = apply_block_scale(lowering, op, values, format, via, exponent);
-    else if (exponent && values->kind == NODE_DECODE &&
-             format_is_integer(values->inputs[0]->format) &&
-             values->inputs[0]->format->bits <
-                 8) // these decode faster to just above the subnormals
+    else if (exponent && values->kind == NODE_DECODE && share_bytes)
         *exponent = values->exponent = -ilogb(format_smallest(format)) - ilogb(format->largest);
     values = node_convert(lowering->graph, values, format);
     // Outside the tensor a code reads as 0, which a zero point would turn into a value.

@@ -82,7 +82,7 @@ static json_t *describe_scale_copies(const Node *fetch) {
     const Node *stage = fetch->inputs[0];
     const TileAxis *rows = buffer->axes.axes[0];
     int64_t words = (int64_t)rows->span * buffer_tiles_along_k(buffer);
-    bool plain = stage->place && !stage->place->plane.swizzled;
+    bool plain = stage->place && stage->place->plane.layout != PLANE_SWIZZLED;
     return json_pack("{ss sI sb}", "by",
                      stage->whole_tiles ? "bulk"
                      : stage->place     ? "cp.async"

@@ -58,6 +58,8 @@ Node *reduce_live(Lowering *lowering, int math, Node *value, Coord bits, Node *i
 // access.c. `plane` indexes tensor_planes().
 // A new load of the entries of a plane that an operation's access reaches.
 Node *load_plane(Lowering *lowering, const Op *op, int plane);
+// What a load from `place` brought, with an interleaved plane's values put back in order.
+Node *in_own_order(Lowering *lowering, const Place *place, Node *tile);
 // A store of `value` to those entries, where `guard` is true or NULL.
 void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard);
 // The first position that an index gives; for a gather, every position.

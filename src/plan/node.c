@@ -161,6 +161,17 @@ Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis
     return node;
 }
 
+Node *node_interleave(Graph *graph, Node *value, const TileAxis *axis, bool to_stored) {
+    Node *node = relabelling(graph, NODE_RESHAPE, value, &value->shape);
+    BitMap *storing = to_stored ? node->forward : node->backward;
+    BitMap *loading = to_stored ? node->backward : node->forward;
+    Coord run = low_bits(axis->bits, floor_log2(INTERLEAVED_RUN));
+    pair_bits(storing, loading, value->shape.mask & ~run, value->shape.mask & ~run);
+    pair_bits(storing, loading, lowest_bit(run), highest_bit(run));
+    pair_bits(storing, loading, run ^ lowest_bit(run), run);
+    return node;
+}
+
 Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive) {
     Node *node = node_new(graph, NODE_SCAN, value->format, &value->shape, 1, &value);
     node->math = MATH_ADD;

@@ -180,7 +180,7 @@ typedef enum NodeKind {
     NODE_DECODE,
     NODE_BROADCAST,
     NODE_RENAME,  // the same elements, at the coordinates that `forward` gives
-    NODE_RESHAPE, // the same, but an axis is split or merged
+    NODE_RESHAPE, // the same, but an axis is split, merged or reordered
     NODE_PICK,    // the same, but threads that held copies each keep a part
 
     NODE_LOAD,
@@ -368,6 +368,8 @@ Node *node_rename(Graph *graph, Node *value, const Shape *from, const Shape *to)
 // Splits `whole` into `outer` and `inner`, or merges those, so that the result has `shape`.
 Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis *whole,
                    const TileAxis *outer, const TileAxis *inner);
+// Moves each 8 neighbours along `axis` to where PLANE_INTERLEAVED stores them, or back from there.
+Node *node_interleave(Graph *graph, Node *value, const TileAxis *axis, bool to_stored);
 Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive);
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits);
 // The same, with `identity` in place of the values where `live` is false; that may be NULL.

@@ -25,7 +25,7 @@ static void add_tensor_arguments(Arena *arena, Interface *interface, const Param
         int alignment = max_i64(planes[p].format->bits / 8, 1);
         VEC_PUSH(arena, &interface->arguments,
                  (Argument){ARGUMENT_POINTER, name, param, p, 0, alignment});
-        for (int d = 0; d < planes[p].rank - 1 - planes[p].swizzled; d++)
+        for (int d = 0; d < plane_stride_count(&planes[p]); d++)
             VEC_PUSH(arena, &interface->arguments,
                      (Argument){ARGUMENT_STRIDE, arena_printf(arena, "%s.stride%d", name, d), param,
                                 p, d, alignment});
@@ -145,15 +145,17 @@ const Plan *plan_kernel(Arena *arena, const Program *program, const Kernel *kern
 }
 
 void plan_check(const Program *program, const Kernel *kernel, Diagnostics *diags) {
+    Arena arena = {0};
+    Interface interface = {.kernel = kernel};
+    add_arguments(&arena, &interface);
     VEC_FOR (op, &kernel->body) {
         if ((*op)->kind != OP_GRID)
             continue;
         Arena scratch = {0};
-        Plan plan = {&scratch, program, .interface.kernel = kernel};
-        add_arguments(&scratch, &plan.interface);
-        plan_launch(&plan, *op, diags);
+        plan_launch(&(Plan){&scratch, program, .interface = interface}, *op, diags);
         arena_free(&scratch);
     }
+    arena_free(&arena);
 }
 
 const Interface *plan_interface(const Plan *plan) {

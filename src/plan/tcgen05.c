@@ -83,7 +83,7 @@ Layout scale_tile_layout(const Buffer *buffer, int thread_bits) {
 
 bool loads_whole_tiles(const Node *load, const Buffer *buffer) {
     const Place *place = load->place;
-    if (buffer->arrangement != ARRANGE_SCALE_TILES || !place->plane.swizzled)
+    if (buffer->arrangement != ARRANGE_SCALE_TILES || place->plane.layout != PLANE_SWIZZLED)
         return false;
     const Subscript *row = &place->at[place->plane.rank - 2], *block = row + 1;
     for (int d = 0; d < place->plane.rank; d++)

@@ -47,7 +47,7 @@ const char *tma_obstacle(const Node *access, bool widened) {
     const Place *place = access->place;
     const TileAxis *inner = place_inner(place);
     int bits = access->format->bits;
-    if (place->companion || place->plane.swizzled || place->atomic ||
+    if (place->companion || place->plane.layout == PLANE_SWIZZLED || place->atomic ||
         (!is_power_of_two(bits) && !widened) || (access->kind == NODE_STORE && bits < 8))
         return "it does not copy this format";
     if (widened && !can_space_out(place))

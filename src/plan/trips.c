@@ -29,6 +29,15 @@ static void add_work(Work *work, const Node *node) {
     }
 }
 
+// ptxas fills the registers that such work needs in the loop too, and then spills what must wait.
+static bool has_heavy_epilogue(const GridPlan *grid, const Node *loop, int64_t sums) {
+    Work work = {0};
+    VEC_FOR (item, &grid->instances)
+        if (node_is_pure(*item) && !region_within((*item)->site.region, loop->body))
+            add_work(&work, *item);
+    return work.other_values > sums + sums / 2;
+}
+
 static int steps_per_trip(const GridPlan *grid, const Node *node) {
     const Loop *loop = node->loop;
     Work work = {0};
@@ -41,7 +50,8 @@ static int steps_per_trip(const GridPlan *grid, const Node *node) {
             work.other_values += (int64_t)1 << bit_count(node_register_bits(*item));
     int steps = (int)round_up(LEAST_STEPS, loop->stages);
     int64_t registers = round_up(registers_for(grid_threads(grid) / WARP_SIZE, 1), REGISTER_STEP);
-    bool roomy = work.sums * (work.other_values ? 8 : 2) <= registers;
+    int crowding = work.other_values ? 8 : has_heavy_epilogue(grid, node, work.sums) ? 4 : 2;
+    bool roomy = work.sums * crowding <= registers;
     bool brief = work.multiplies * steps <= MOST_MULTIPLIES &&
                  work.other_values * steps <= MOST_OTHER_VALUES;
     return work.multiplies > 0 && !work.irregular && roomy && brief ? steps : 1;

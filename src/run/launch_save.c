@@ -137,13 +137,7 @@ static Array interval_ends(const Saver *saver, const Placement *placement, bool 
             reference->undecided || (!format_is_float(plane->format) && cell_is_certain(cells[i]));
         ((double *)ends.data)[i] = is_exact ? NAN : upper ? cells[i].high : cells[i].low;
     }
-    if (!placement->swizzled)
-        return ends;
-    Array stored = swizzled_outline(&ends);
-    stored.data = memset(arena_alloc(saver->arena, array_bytes(&stored), 1), 0xFF,
-                         array_bytes(&stored)); // NaN
-    swizzle(&ends, stored.data);
-    return stored;
+    return stored_array(saver->arena, placement->layout, &ends, 0xFF); // NaN
 }
 
 // The value of each code, for the formats that NumPy may lack.

@@ -5,24 +5,19 @@
 
 #include <string.h>
 
-// Row `row` of a placement, as an array of its own.
-static Array host_row(const Placement *placement, int64_t row) {
-    const Array *array = placement->array;
-    Array part = {array->format, array->rank - placement->outer_rank};
-    memcpy(part.shape, array->shape + placement->outer_rank, part.rank * sizeof(int64_t));
-    part.data = row && array->data ? array->data + row * array_bytes(&part) : array->data;
-    return part;
+static Array one_row(const Placement *placement) {
+    const Array *stored = &placement->stored;
+    Array row = {stored->format, stored->rank - placement->outer_rank};
+    memcpy(row.shape, stored->shape + placement->outer_rank, row.rank * sizeof(int64_t));
+    return row;
 }
 
 static uint8_t *new_image(Arena *arena, const Placement *placement) {
     uint8_t *image = memset(arena_alloc(arena, placement->size, 1), PADDING_BYTE, placement->size);
-    for (int64_t row = 0; row < placement->rows; row++) {
-        Array host = host_row(placement, row);
-        if (placement->swizzled)
-            swizzle(&host, image + row * placement->pitch);
-        else
-            memcpy(image + row * placement->pitch, host.data, (size_t)placement->row_bytes);
-    }
+    Array stored = stored_array(arena, placement->layout, placement->array, PADDING_BYTE);
+    for (int64_t row = 0; row < placement->rows; row++)
+        memcpy(image + row * placement->pitch, stored.data + row * placement->row_bytes,
+               (size_t)placement->row_bytes);
     return image;
 }
 
@@ -30,13 +25,15 @@ Placement placement_new(Arena *arena, const Argument *pointer, const Tensor *ten
                         RowLayout layout, int64_t alignment) {
     PlaneRole role = tensor_role(tensor, pointer->plane);
     const Array *array = &tensor->arrays[role];
-    bool swizzled = tensor->planes[role].swizzled;
-    Placement placement = {pointer, role, array, swizzled,
-                           array->rank - (swizzled ? 2 : array->rank > 0)};
-    Array row = host_row(&placement, 0);
-    if (swizzled)
-        row = swizzled_outline(&row);
-    placement.rows = shape_count(array->shape, placement.outer_rank);
+    const Plane *plane = &tensor->planes[role];
+    Placement placement = {pointer,
+                           role,
+                           array,
+                           plane->layout,
+                           stored_outline(plane->layout, array),
+                           plane_stride_count(plane)};
+    Array row = one_row(&placement);
+    placement.rows = shape_count(placement.stored.shape, placement.outer_rank);
     placement.pitch = placement.row_bytes = array_bytes(&row);
     int64_t element_bytes = ceil_div(array->format->bits, 8);
     if (layout == ROWS_ALIGNED)
@@ -48,30 +45,30 @@ Placement placement_new(Arena *arena, const Argument *pointer, const Tensor *ten
     if (placement.rows == 0 || placement.row_bytes == 0)
         return placement;
     placement.size = size_add(size_mul(placement.rows - 1, placement.pitch), placement.row_bytes);
-    bool differs = pointer->param->is_mut || swizzled || placement.pitch != placement.row_bytes;
+    bool differs = pointer->param->is_mut || plane->layout != PLANE_PLAIN ||
+                   placement.pitch != placement.row_bytes;
     placement.image = differs && array->data ? new_image(arena, &placement) : array->data;
     return placement;
 }
 
 int64_t placement_stride(const Placement *placement, int dimension) {
-    return size_mul(placement->pitch, shape_count(placement->array->shape + dimension + 1,
+    return size_mul(placement->pitch, shape_count(placement->stored.shape + dimension + 1,
                                                   placement->outer_rank - dimension - 1));
 }
 
 Slot placement_slot(const Placement *placement, int64_t entry) {
-    Array row = host_row(placement, 0);
+    Array row = one_row(placement);
     int64_t count = array_count(&row);
-    return (Slot){entry / count,
-                  placement->swizzled ? swizzled_index(&row, entry % count) : entry % count};
+    int64_t stored = stored_index(placement->layout, placement->array, entry);
+    return (Slot){stored / count, stored % count};
 }
 
 int64_t placement_entry(const Placement *placement, Slot slot) {
-    Array row = host_row(placement, 0);
-    int64_t count = array_count(&row), place = slot.place;
-    if (placement->swizzled)
-        place = place * row.format->bits < 8 * placement->row_bytes ? unswizzled_index(&row, place)
-                                                                    : -1;
-    return place >= 0 && place < count ? slot.row * count + place : -1;
+    Array row = one_row(placement);
+    int64_t count = array_count(&row);
+    if (slot.place >= count)
+        return -1;
+    return index_of_stored(placement->layout, placement->array, slot.row * count + slot.place);
 }
 
 void placement_undefine(Arena *arena, Placement *placement) {
@@ -86,20 +83,17 @@ void placement_undefine(Arena *arena, Placement *placement) {
 // After copying, the plane is laid out afresh: any difference was not the kernel's to write.
 bool placement_collect(Arena *arena, const Placement *placement, const char **error) {
     const char *name = placement->pointer->name;
-    int unused_bits = (int)(-array_columns(placement->array) * placement->array->format->bits & 7);
+    Array stored = stored_array(arena, placement->layout, placement->array, PADDING_BYTE);
+    int unused_bits = (int)(-array_columns(&stored) * stored.format->bits & 7);
     for (int64_t row = 0; row < placement->rows; row++) {
-        Array host = host_row(placement, row);
-        const uint8_t *bytes = placement->image + row * placement->pitch;
-        if (placement->swizzled) {
-            unswizzle(&host, bytes);
-            continue;
-        }
-        uint8_t *last = &host.data[placement->row_bytes - 1], before = *last;
-        memcpy(host.data, bytes, (size_t)placement->row_bytes);
+        uint8_t *host = stored.data + row * placement->row_bytes;
+        uint8_t *last = &host[placement->row_bytes - 1], before = *last;
+        memcpy(host, placement->image + row * placement->pitch, (size_t)placement->row_bytes);
         if (*last != before && *last >> (8 - unused_bits))
             return FAIL(arena, error, "the kernel set the unused bits that end row %lld of '%s'",
                         (long long)row, name);
     }
+    restore_array(placement->layout, placement->array, stored.data);
     const uint8_t *fresh = new_image(arena, placement);
     for (int64_t at = 0; at < placement->size; at++)
         if (fresh[at] != placement->image[at])

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/interface.h"
+#include "run/stored.h"
 #include "run/tensor.h"
 
 // Padding is filled with this, and must stay so.
@@ -18,8 +19,9 @@ typedef struct Placement {
     const Argument *pointer;
     PlaneRole role;
     const Array *array;
-    bool swizzled;  // each matrix is then a row
-    int outer_rank; // the array's dimensions that count rows
+    PlaneLayout layout;
+    Array stored;   // the array's outline in that layout
+    int outer_rank; // the dimensions of that which count rows
     int64_t rows, row_bytes, pitch;
     int64_t size;     // 0 for an empty plane, whose address is null
     int64_t offset;   // from an address that is as aligned as an allocation's

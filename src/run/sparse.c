@@ -83,7 +83,7 @@ static void fill_row(const SparsePlane *plane, int64_t row, int64_t first, int64
     int bits = placement->array->format->bits;
     int64_t start = first / bits * bits, first_place = start * 8 / bits;
     uint8_t bytes[PAGE_BYTES + 2 * 64];
-    memset(bytes, placement->swizzled ? PADDING_BYTE : 0, sizeof bytes);
+    memset(bytes, placement->layout == PLANE_SWIZZLED ? PADDING_BYTE : 0, sizeof bytes);
     for (int64_t place = first_place; place * bits < end * 8; place++) {
         PlaneEntry entry = {placement->pointer->param, placement->role,
                             placement_entry(placement, (Slot){row, place})};

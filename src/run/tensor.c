@@ -1,9 +1,6 @@
 #include "run/tensor.h"
 
 #include "run/number.h"
-#include "support/checked.h"
-
-enum { SWIZZLE_ROWS = 128, SWIZZLE_COLUMNS = 4 };
 
 Tensor tensor_outline(const TensorType *type, const int64_t *shape) {
     Tensor tensor = {type};
@@ -84,45 +81,4 @@ Array tensor_meanings(Arena *arena, const Tensor *tensor, const Format *format) 
     for (int64_t i = 0; i < count; i++, position_next(position, array.shape, array.rank))
         array_set_code(&array, i, number_encode(format, tensor_meaning(tensor, position)));
     return array;
-}
-
-Array swizzled_outline(const Array *plain) {
-    Array stored = *plain;
-    stored.data = NULL;
-    stored.shape[stored.rank - 1] = round_up(stored.shape[stored.rank - 1], SWIZZLE_COLUMNS);
-    stored.shape[stored.rank - 2] = round_up(stored.shape[stored.rank - 2], SWIZZLE_ROWS);
-    return stored;
-}
-
-// Tiles of 128 rows by 4 columns follow each other in row-major order. Within one, the entries of
-// rows r, r + 32, r + 64 and r + 96 lie together.
-int64_t swizzled_index(const Array *plain, int64_t index) {
-    int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
-    int64_t column = index % columns, row = index / columns % rows, batch = index / columns / rows;
-    int64_t tile_row = batch * ceil_div(rows, SWIZZLE_ROWS) + row / SWIZZLE_ROWS;
-    int64_t tile = tile_row * ceil_div(columns, SWIZZLE_COLUMNS) + column / SWIZZLE_COLUMNS;
-    return tile * SWIZZLE_ROWS * SWIZZLE_COLUMNS + row % 32 * 16 + row % SWIZZLE_ROWS / 32 * 4 +
-           column % SWIZZLE_COLUMNS;
-}
-
-int64_t unswizzled_index(const Array *plain, int64_t stored) {
-    int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
-    int64_t across = ceil_div(columns, SWIZZLE_COLUMNS), down = ceil_div(rows, SWIZZLE_ROWS);
-    int64_t tile = stored / (SWIZZLE_ROWS * SWIZZLE_COLUMNS),
-            at = stored % (SWIZZLE_ROWS * SWIZZLE_COLUMNS);
-    int64_t row = tile / across % down * SWIZZLE_ROWS + at % 16 / 4 * 32 + at / 16;
-    int64_t column = tile % across * SWIZZLE_COLUMNS + at % SWIZZLE_COLUMNS;
-    return row < rows && column < columns ? (tile / across / down * rows + row) * columns + column
-                                          : -1;
-}
-
-void swizzle(const Array *plain, uint8_t *swizzled) {
-    for (int64_t i = 0, count = array_count(plain); i < count; i++)
-        code_write(swizzled, swizzled_index(plain, i), plain->format->bits, array_code(plain, i));
-}
-
-void unswizzle(const Array *plain, const uint8_t *swizzled) {
-    for (int64_t i = 0, count = array_count(plain); i < count; i++)
-        array_set_code(plain, i,
-                       code_read(swizzled, swizzled_index(plain, i), plain->format->bits));
 }

@@ -1,5 +1,5 @@
 // A tensor on the host: one array for each plane of its type. The arrays are always plain; a
-// swizzled plane is rearranged only on its way to a kernel or a file.
+// plane takes its layout only on its way to a kernel or a file.
 #pragma once
 
 #include "run/array.h"
@@ -44,12 +44,3 @@ static inline const Scale *scale_of_role(const TensorType *type, PlaneRole role)
 static inline int zero_offset_of(const TensorType *type) {
     return type->scale_count ? type->scales[0].zero_offset : 0;
 }
-
-// The shape in which a swizzled plane is stored: its last two dimensions padded to 128 and 4.
-Array swizzled_outline(const Array *plain);
-// Where an entry of the plain array is stored, and the reverse, which is -1 for padding.
-int64_t swizzled_index(const Array *plain, int64_t index);
-int64_t unswizzled_index(const Array *plain, int64_t stored);
-// Both copy the entries that the plain array has, and leave the padding alone.
-void swizzle(const Array *plain, uint8_t *swizzled);
-void unswizzle(const Array *plain, const uint8_t *swizzled);

@@ -34,9 +34,9 @@ static const char *check_box(Arena *arena, const TensorMap *map) {
 
 static tsr_view view_of(const Placement *placement) {
     tsr_view view = {placement->address, placement->outer_rank,
-                     .row_entries = array_columns(placement->array), placement->row_bytes};
+                     .row_entries = array_columns(&placement->stored), placement->row_bytes};
     for (int d = 0; d < view.rank; d++) {
-        view.sizes[d] = placement->array->shape[d];
+        view.sizes[d] = placement->stored.shape[d];
         view.strides[d] = placement_stride(placement, d);
     }
     return view;

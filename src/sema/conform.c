@@ -58,7 +58,7 @@ bool type_to_tile(Sema *sema, const Type *type, Span span, TileType *tile) {
 static bool is_same_scale(Sema *sema, const TensorType *a, const TensorType *b, int level) {
     const Scale *x = &a->scales[level], *y = &b->scales[level];
     if (x->format != y->format || x->per_tensor != y->per_tensor || x->inverse != y->inverse ||
-        x->swizzled != y->swizzled || x->zero_format != y->zero_format ||
+        x->layout != y->layout || x->zero_format != y->zero_format ||
         x->zero_offset != y->zero_offset)
         return false;
     for (int d = 0; d < a->rank; d++)
@@ -100,10 +100,10 @@ static void report_mismatch(Sema *sema, Value value, const Type *declared) {
         diag_help(error, "scales come only from loading a scaled tensor");
     else if (want->scale_count == 0)
         diag_help(error, "`as f32` gives what it means, and `.values` gives the stored codes");
-    else if (have->scales[0].swizzled != want->scales[0].swizzled)
+    else if (have->scales[0].layout != want->scales[0].layout)
         diag_note(error, "its scales have the %s layout, and the %s layout is declared",
-                  have->scales[0].swizzled ? "swizzled" : "plain",
-                  want->scales[0].swizzled ? "swizzled" : "plain");
+                  scale_layout_names[have->scales[0].layout],
+                  scale_layout_names[want->scales[0].layout]);
 }
 
 bool check_element(Sema *sema, Value tile, const Type *declared) {

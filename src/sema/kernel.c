@@ -24,7 +24,18 @@ static Value declare_extent(Sema *sema, const Node *node) {
                    .extent = extent_constant(sema, (int64_t)number.integer, node->name)};
 }
 
+// The length of a row, if it must be whole runs of interleaved values.
+static const Extent *repacked_row(const TensorType *type) {
+    return tensor_is_repacked(type) ? type->shape[type->rank - 1] : NULL;
+}
+
 Value declare_tensor(Sema *sema, const Node *node, const Type *type) {
+    const Extent *row = repacked_row(&type->tensor);
+    if (row && row->kind == EXTENT_CONSTANT && row->value % INTERLEAVED_RUN != 0)
+        sema_error(
+            sema, DIAG_BAD_SCALE, node->name_span,
+            "the repacked layout needs rows of a multiple of %d values, and `%s` has %" PRId64,
+            INTERLEAVED_RUN, node->name, row->value);
     Param *param = ARENA_NEW(sema->arena, Param);
     *param = (Param){-1, node->name, node->name_span, true, node->is_mut, type->tensor};
     Value tensor = {VALUE_TENSOR, node->name_span, .param = param, .plane = ALL_PLANES,
@@ -39,6 +50,9 @@ static Param *add_param(Sema *sema, Param parts) {
     Param *param = arena_copy(sema->arena, &parts, sizeof(parts));
     param->index = kernel->params.count;
     VEC_PUSH(sema->arena, &kernel->params, param);
+    const Extent *row = repacked_row(&param->type);
+    if (row && row->kind != EXTENT_CONSTANT)
+        VEC_PUSH(sema->arena, &kernel->facts, (Fact){row, INTERLEAVED_RUN, param->span});
     return param;
 }
 

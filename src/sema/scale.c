@@ -79,17 +79,14 @@ static bool refuse(Sema *sema, const Node *node, const char *message) {
 }
 
 static bool read_layout(Sema *sema, const Node *facet, const TensorType *type, Scale *scale) {
-    static const char *const layouts[] = {"plain", "swizzled"};
-    int layout = read_option_word(sema, facet, layouts, COUNT_OF(layouts));
-    scale->swizzled = layout == 1;
-    if (!scale->swizzled)
-        return layout == 0;
-    if (scale->per_tensor)
-        return refuse(sema, facet, "only a plane of block scales can be swizzled");
-    if (scale->format->bits != 8)
-        return refuse(sema, facet, "the swizzled layout is for 8-bit scales: f8e4m3 or f8e8m0");
-    return type->rank >= 2 ||
-           refuse(sema, facet, "the swizzled layout needs a tensor of at least two dimensions");
+    int layout = read_option_word(sema, facet, scale_layout_names, LAYOUT_COUNT);
+    if (layout < 0)
+        return false;
+    scale->layout = layout;
+    const char *obstacle = scale_layout_obstacle(scale, type->element, type->rank);
+    return !obstacle || refuse(sema, facet,
+                               arena_printf(sema->arena, "the %s layout %s",
+                                            scale_layout_names[layout], obstacle));
 }
 
 static bool names_format(Sema *sema, const Node *node) {

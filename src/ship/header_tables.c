@@ -75,12 +75,15 @@ static Table plane_table(Arena *arena, const Shipment *shipment, const char *con
     Table table = table_new(arena, "tsr_plane_type", "planes");
     VEC_FOR (shipped, &shipment->planes) {
         const Plane *plane = &shipped->plane;
-        int block[MAX_RANK] = {0};
-        for (int d = 0; d < plane->rank; d++)
-            block[d] = (int)plane->block[d];
+        int shape[MAX_RANK] = {0}, block[MAX_RANK] = {0};
+        for (int d = 0; d < plane->rank; d++) {
+            shape[d] = shipped->shape[plane_source(plane, d)];
+            block[d] = (int)plane->block[plane_source(plane, d)];
+        }
         table_add(&table, "\"%s\", %d, %d, %s, %s, %s, %s", names[table.count], plane->format->bits,
-                  plane->rank, truth(plane->swizzled), truth(shipped->pointer->param->is_mut),
-                  list_of(arena, shipped->shape, plane->rank), list_of(arena, block, plane->rank));
+                  plane->rank, truth(plane->layout == PLANE_SWIZZLED),
+                  truth(shipped->pointer->param->is_mut), list_of(arena, shape, plane->rank),
+                  list_of(arena, block, plane->rank));
     }
     return table;
 }

@@ -51,9 +51,9 @@ static json_t *describe_plane(const ShippedPlane *shipped) {
     for (int d = 0; d < plane->rank; d++)
         json_array_append_new(
             block, plane->block[d] == BLOCK_WHOLE ? json_null() : json_integer(plane->block[d]));
-    return json_pack("{ss ss ss si so sb}", "name", shipped->pointer->name, "role", plane->name,
+    return json_pack("{ss ss ss si so ss}", "name", shipped->pointer->name, "role", plane->name,
                      "format", plane->format->name, "bits", plane->format->bits, "block", block,
-                     "swizzled", plane->swizzled);
+                     "layout", plane_layout_name(plane->layout));
 }
 
 static json_t *describe_param(Arena *arena, const Shipment *shipment, const Param *param) {

@@ -11,7 +11,7 @@ static void add_planes(Arena *arena, Shipment *shipment) {
         Plane planes[MAX_PLANES];
         tensor_planes(type, planes);
         ShippedPlane plane = {argument, planes[argument->plane]};
-        plane.stride_count = (int)max_i64(plane.plane.rank - 1 - plane.plane.swizzled, 0);
+        plane.stride_count = plane_stride_count(&plane.plane);
         for (int d = 0; d < type->rank; d++)
             plane.shape[d] = formula_of_dimension(&shipment->formulas, type->shape[d]);
         VEC_PUSH(arena, &shipment->planes, plane);

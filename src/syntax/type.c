@@ -79,12 +79,40 @@ const char *plane_role_name(PlaneRole role) {
     return names[role];
 }
 
+const char *plane_layout_name(PlaneLayout layout) {
+    static const char *const names[] = {"plain", "swizzled", "transposed", "interleaved"};
+    return names[layout];
+}
+
+const char *const scale_layout_names[LAYOUT_COUNT] = {"plain", "swizzled", "transposed",
+                                                      "repacked"};
+
+// By PlaneRole.
+static const PlaneLayout plane_layouts[LAYOUT_COUNT][MAX_PLANES] = {
+    [LAYOUT_SWIZZLED] = {PLANE_PLAIN, PLANE_SWIZZLED, PLANE_PLAIN},
+    [LAYOUT_TRANSPOSED] = {PLANE_PLAIN, PLANE_TRANSPOSED, PLANE_TRANSPOSED},
+    [LAYOUT_REPACKED] = {PLANE_INTERLEAVED, PLANE_TRANSPOSED, PLANE_TRANSPOSED},
+};
+
+const char *scale_layout_obstacle(const Scale *scale, const Format *element, int rank) {
+    if (scale->layout == LAYOUT_PLAIN)
+        return NULL;
+    if (scale->per_tensor)
+        return "is only for a plane of block scales";
+    if (scale->layout == LAYOUT_SWIZZLED && scale->format->bits != 8)
+        return "is for 8-bit scales: f8e4m3 or f8e8m0";
+    if (scale->layout == LAYOUT_REPACKED && element &&
+        (element->bits != 4 || !format_is_integer(element)))
+        return "is for 4-bit integers: u4 or i4";
+    return rank < 2 ? "needs a tensor of at least two dimensions" : NULL;
+}
+
 static Plane plane_of_scale(const TensorType *type, const Scale *scale, PlaneRole role,
                             const Format *format) {
     Plane plane = {role, plane_role_name(role), format, scale->per_tensor ? 0 : type->rank};
     for (int d = 0; d < plane.rank; d++)
         plane.block[d] = scale->block[d];
-    plane.swizzled = role == PLANE_SCALES && scale->swizzled;
+    plane.layout = plane_layouts[scale->layout][role];
     return plane;
 }
 
@@ -96,6 +124,7 @@ int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]) {
     if (type->scale_count == 0)
         return count;
     const Scale *first = &type->scales[0], *last = &type->scales[type->scale_count - 1];
+    planes[0].layout = plane_layouts[first->layout][PLANE_VALUES];
     if (!first->per_tensor)
         planes[count++] = plane_of_scale(type, first, PLANE_SCALES, first->format);
     if (first->zero_format)
@@ -123,8 +152,8 @@ int64_t plane_bytes(const Plane *plane, const int64_t *shape) {
     int64_t bytes = ceil_div(plane->format->bits, 8);
     for (int d = plane->rank - 1; d >= 0; d--) {
         bool is_row = d == plane->rank - 1;
-        int64_t count = plane_dimension(plane, shape, d);
-        if (plane->swizzled && d >= plane->rank - 2)
+        int64_t count = plane_dimension(plane, shape, plane_source(plane, d));
+        if (plane->layout == PLANE_SWIZZLED && d >= plane->rank - 2)
             count = round_up(count, is_row ? 4 : 128);
         bytes = is_row ? ceil_div(size_mul(count, plane->format->bits), 8) : size_mul(bytes, count);
     }
@@ -169,8 +198,8 @@ const char *scale_string(Arena *arena, const TensorType *type, const Scale *scal
     }
     if (scale->inverse)
         text_printf(&text, ", inverse");
-    if (scale->swizzled)
-        text_printf(&text, ", layout: swizzled");
+    if (scale->layout != LAYOUT_PLAIN)
+        text_printf(&text, ", layout: %s", scale_layout_names[scale->layout]);
     if (scale->zero_format)
         text_printf(&text, ", zero: %s", scale->zero_format->name);
     if (scale->zero_format && scale->zero_offset)

@@ -35,12 +35,36 @@ const char *extent_string(Arena *arena, const Extent *extent);
 // A block length that covers its whole dimension.
 enum { BLOCK_WHOLE = 0 };
 
+// How one plane lies in memory.
+typedef enum PlaneLayout {
+    PLANE_PLAIN,       // row-major, and each row starts on a byte
+    PLANE_SWIZZLED,    // the last two dimensions are tiled 128x4
+    PLANE_TRANSPOSED,  // the last two dimensions change places
+    PLANE_INTERLEAVED, // each 8 neighbours in a row are stored even ones first: 0 2 4 6 1 3 5 7
+} PlaneLayout;
+
+enum { INTERLEAVED_RUN = 8 };
+
+const char *plane_layout_name(PlaneLayout layout);
+
+// What `layout:` says, of a scale's planes and of the values under it.
+typedef enum ScaleLayout {
+    LAYOUT_PLAIN,
+    LAYOUT_SWIZZLED,
+    LAYOUT_TRANSPOSED,
+    LAYOUT_REPACKED,
+    LAYOUT_COUNT
+} ScaleLayout;
+
+extern const char *const scale_layout_names[LAYOUT_COUNT];
+
 // The tensor means (value - zero) * scale, or / scale when `inverse`.
 typedef struct Scale {
     const Format *format;
     bool per_tensor;         // no `block:` was given: every entry of `block` is BLOCK_WHOLE
     int64_t block[MAX_RANK]; // for each dimension of the tensor, the positions that share a scale
-    bool inverse, swizzled;
+    bool inverse;
+    ScaleLayout layout;
     // The zero point is `zero_offset`, plus the block's entry in a plane of `zero_format` if any.
     const Format *zero_format;
     int zero_offset;
@@ -64,17 +88,27 @@ typedef enum PlaneRole { PLANE_VALUES, PLANE_SCALES, PLANE_ZEROS, PLANE_TENSOR_S
 // As it is written after a dot: "values", "scales", "zeros" or "tensor_scale".
 const char *plane_role_name(PlaneRole role);
 
-// One array in memory. It is row-major, and each row starts on a byte. Dimension d has
-// ceil(shape[d] / block[d]) entries, or one for BLOCK_WHOLE. A swizzled plane tiles its last two
-// dimensions 128x4.
+// One array in memory. Along the tensor's dimension d it has ceil(shape[d] / block[d]) entries, or
+// one for BLOCK_WHOLE.
 typedef struct Plane {
     PlaneRole role;
     const char *name; // that of its role
     const Format *format;
     int rank; // the tensor's, or 0 for what a whole tensor shares
     int64_t block[MAX_RANK];
-    bool swizzled;
+    PlaneLayout layout;
 } Plane;
+
+// The tensor's dimension that a plane stores in place `stored`, and also the reverse.
+static inline int plane_source(const Plane *plane, int stored) {
+    bool moves = plane->layout == PLANE_TRANSPOSED && stored >= plane->rank - 2;
+    return moves ? 2 * plane->rank - 3 - stored : stored;
+}
+
+// A row has no stride within it, and a swizzled plane's matrix is one row.
+static inline int plane_stride_count(const Plane *plane) {
+    return plane->rank - (plane->layout == PLANE_SWIZZLED ? 2 : plane->rank > 0);
+}
 
 // Fills `planes` in the order of their roles, and returns how many there are.
 int tensor_planes(const TensorType *type, Plane planes[MAX_PLANES]);
@@ -84,6 +118,13 @@ int tensor_plane_index(const TensorType *type, PlaneRole role);
 int64_t plane_dimension(const Plane *plane, const int64_t *shape, int dimension);
 // What the plane occupies when its rows are dense, padding included; SIZE_OVERFLOW if too large.
 int64_t plane_bytes(const Plane *plane, const int64_t *shape);
+
+// Why `scale` cannot have its layout in a tensor of that element and rank; or NULL.
+const char *scale_layout_obstacle(const Scale *scale, const Format *element, int rank);
+
+static inline bool tensor_is_repacked(const TensorType *type) {
+    return type->scale_count > 0 && type->scales[0].layout == LAYOUT_REPACKED;
+}
 
 // Whether it has a storage element or any scale.
 bool tensor_is_quantized(const TensorType *type);

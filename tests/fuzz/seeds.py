@@ -107,8 +107,8 @@ def safetensors(_: Path) -> Seeds:
         yield from (checkpoint(arrays) + bytes(spare) for spare in range(7))  # each type
     torchao = {"w.weight": json.dumps({"_data": {"is_swizzled_scales": True, "block_size": 32}})}
     yield checkpoint("._weight_qdata F8_E4M3 2 32; ._weight_scale F8_E8M0 32 16", torchao)
-    for swizzled, scales in ((False, "2 2 1"), (True, "2 128 4")):
-        scale = {"format": "f8e4m3", "block": [1, 1, 32], "inverse": False, "swizzled": swizzled}
+    for layout, scales in (("plain", "2 2 1"), ("swizzled", "2 128 4"), ("repacked", "2 1 2")):
+        scale = {"format": "f8e4m3", "block": [1, 1, 32], "inverse": False, "layout": layout}
         scale |= {"zero_format": "u8", "zero_offset": 1}
         described = json.dumps({"element": "u4", "shape": [2, 2, 32], "scales": [scale]})
         arrays = f".values U8 2 2 16; .scales F8_E4M3 {scales}; .zeros U8 2 2 1"

@@ -26,7 +26,8 @@ class Blackwell(Pipeline):
             height = self.rng.choice(["1"] * 6 + ["16", "128"])
             sides = listed([length, height] if flipped else [height, length])
             swizzled = scale != "f32" and height == "1" and not flipped and self.chance(0.6)
-            facets = f", Scale<{scale}, block: {sides}{', layout: swizzled' * swizzled}>"
+            layout = "swizzled" if swizzled else self.rng.choice(["plain"] * 3 + ["transposed"])
+            facets = f", Scale<{scale}, block: {sides}, layout: {layout}>"
         elif block:
             return self.narrow(rows, k, element, block, tensor_scale)
         declared = f"Tensor<{element}, {listed(dimensions)}{facets}{', Scale<f32>' * tensor_scale}>"

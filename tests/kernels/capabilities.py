@@ -73,6 +73,7 @@ SCALINGS = [
     Scaling("zero plane + 1", (1, 32), ", zero: ELEMENT + 1"),
     Scaling("swizzled", (1, 32), ", layout: swizzled"),
     Scaling("swizzled across k", (32, 1), ", layout: swizzled"),
+    Scaling("transposed", (1, 32), ", layout: transposed"),
 ]
 
 

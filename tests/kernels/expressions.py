@@ -69,6 +69,7 @@ class Expressions:
         self.rng = rng
         self.most_positions = most_positions
         self.parameters: list[str] = []
+        self.extents: dict[str, int] = {}
         self.scope = Scope()
 
     def chance(self, probability: float) -> bool:
@@ -107,10 +108,18 @@ class Expressions:
             options.append(f"zero: {pick(['1', *planes])}")
         if bits(scale) == 8 and len(dimensions) == 2 and "[" not in options[1] and self.chance(0.3):
             options.append("layout: swizzled")
+        elif len(dimensions) > 1 and self.chance(0.5 if element in ("u4", "i4") else 0.15):
+            options.append(f"layout: {self.turned_layout(element, dimensions[-1])}")
         if not written and self.chance(0.1):
             options.append("inverse")
         second = pick([", Scale<f32>", ", Scale<f32, inverse>"]) if self.chance(0.25) else ""
         return f", Scale<{', '.join(options)}>{second}"
+
+    def turned_layout(self, element: str, columns: str) -> str:
+        if element not in ("u4", "i4") or columns not in self.extents:
+            return "transposed"
+        self.extents[columns] += -self.extents[columns] % 8
+        return "repacked"
 
     def subscripts(self, axes: Axes) -> tuple[list[str], list[str]]:
         """The dimensions and indices of an access, now and then with a gather or a scalar index."""

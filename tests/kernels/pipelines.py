@@ -86,7 +86,8 @@ class Pipeline(Writer):
         family = pick(["plain"] * 4 + ["decoded"] * 3 + ["native"] * 3 + ["computed"])
         if family == "native":
             elements = pick([FP8, FP8, ["i8", "u8"]])
-            block = f", Scale<{pick(['f32', 'f8e8m0'])}, block: {pick([32, 64, 128])}>"
+            block = f", Scale<{pick(['f32', 'f8e8m0'])}, block: {pick([32, 64, 128])}"
+            block += pick([">", ">", ", layout: transposed>"])
             facets = pick(["", ", Scale<f32>", f", Scale<f32, block: {k.dimension}>", block, block])
             facets = facets if self.is_tidy and not self.scope.points and k.is_window else ""
             a, b = (self.native(rows, k, pick(elements), facets) for rows in (m, n))

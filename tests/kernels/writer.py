@@ -10,7 +10,6 @@ class Writer(Expressions):
     def __init__(self, rng: random.Random, most_positions: int) -> None:
         super().__init__(rng, most_positions)
         self.constants: list[str] = []
-        self.extents: dict[str, int] = {}
         self.facts: dict[str, int] = {}  # what an extent is stated to be a multiple of
         self.lines: list[str] = []
         self.indent = 1

@@ -103,6 +103,8 @@ BYTES = {
     "RowInt8": VALUES + 4 * 128,
     "Int4": VALUES // 2 + 2 * 256 + 128,
     "SymInt4": VALUES // 2 + 2 * 256,
+    "RepackedSymInt4": VALUES // 2 + 2 * 256,
+    "RepackedInt4": VALUES // 2 + 2 * 256 + 128,
     "GroupInt4<R, C, 32>": VALUES // 2 + 2 * 1024 + 512,
     "Mine": VALUES + 2 * 512,
     "f8e5m2": VALUES,

@@ -45,6 +45,8 @@ def tensor_of(arrays, name):
         (None, "sm_120a", {"W": "MXFP6"}, {"M": 3, "N": 9, "K": 128}),
         (None, "sm_100a", {"W": "MXFP6"}, {"M": 3, "N": 9, "K": 256}),
         (None, "sm_100a", {"W": SWIZZLED}, {"M": 3, "N": 130, "K": 160}),
+        (None, "sm_80", {"W": "RepackedInt4"}, {"M": 3, "N": 71, "K": 264}),
+        (None, "sm_90a", {"W": "RepackedSymInt4"}, {"M": 3, "N": 64, "K": 384}),
         ("more/transpose_fp4.tsr", "sm_80", {}, {"M": 35, "N": 21}),
     ],
 )

@@ -123,7 +123,11 @@ def test_a_truncated_checkpoint_gives_both_lengths(folder):
 
 @pytest.mark.parametrize(
     "change",
-    [{"zero_offset": -(2**31)}, {"zero_offset": 2**32}, {"zero_format": "f16"}, {"swizzled": True}],
+    [
+        *({"zero_offset": offset} for offset in (-(2**31), 2**32)),
+        {"zero_format": "f16"},
+        *({"layout": layout} for layout in ("swizzled", "diagonal")),
+    ],
     ids=str,
 )
 def test_metadata_must_give_a_type_of_the_language(folder, change):

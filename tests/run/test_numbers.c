@@ -1,6 +1,6 @@
 // Encoding, decoding, packing and swizzling, against the host's own arithmetic and known values.
 #include "run/number.h"
-#include "run/tensor.h"
+#include "run/stored.h"
 
 #include <math.h>
 #include <string.h>
@@ -89,17 +89,46 @@ static void swizzled_scales_lie_in_128_by_4_tiles(void **state) {
     Array plain = array_new(&arena, FORMAT(U16), 3, (int64_t[]){2, 130, 5});
     for (int i = 0; i < 2 * 130 * 5; i++)
         array_set_code(&plain, i, (uint64_t)i + 1);
-    Array stored = swizzled_outline(&plain);
-    stored = array_new(&arena, stored.format, stored.rank, stored.shape);
+    Array stored = stored_array(&arena, PLANE_SWIZZLED, &plain, 0);
     assert_int_equal(array_count(&stored), 2 * 2048);
-    swizzle(&plain, stored.data);
     static const int places[][2] = {
         {3, 3}, {5, 16}, {32 * 5, 4}, {4, 512}, {129 * 5 + 4, 1536 + 16}, {130 * 5, 2048}};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         assert_int_equal(array_code(&stored, places[i][1]), places[i][0] + 1);
     Array again = array_new(&arena, plain.format, plain.rank, plain.shape);
-    unswizzle(&again, stored.data);
+    restore_array(PLANE_SWIZZLED, &again, stored.data);
     assert_memory_equal(again.data, plain.data, (size_t)array_bytes(&plain));
+    arena_free(&arena);
+}
+
+// The codes 0, 1, 2 and so on, in `layout`. Checks the way back too.
+static Array stored_count(Arena *arena, PlaneLayout layout, int rank, const int64_t *shape) {
+    Array plain = array_new(arena, FORMAT(U4), rank, shape);
+    Array again = array_new(arena, FORMAT(U4), rank, shape);
+    for (int i = 0; i < array_count(&plain); i++) {
+        array_set_code(&plain, i, (uint64_t)i);
+        assert_int_equal(index_of_stored(layout, &plain, stored_index(layout, &plain, i)), i);
+    }
+    Array stored = stored_array(arena, layout, &plain, 0xFF);
+    restore_array(layout, &again, stored.data);
+    assert_memory_equal(again.data, plain.data, (size_t)array_bytes(&plain));
+    return stored;
+}
+
+static void transposed_rows_start_on_bytes(void **state) {
+    (void)state;
+    Arena arena = {0};
+    Array stored = stored_count(&arena, PLANE_TRANSPOSED, 3, (int64_t[]){2, 3, 2});
+    assert_int_equal(array_bytes(&stored), 8);
+    assert_memory_equal(stored.data, "\x20\x04\x31\x05\x86\x0a\x97\x0b", 8);
+    arena_free(&arena);
+}
+
+static void interleaved_words_hold_the_even_values_first(void **state) {
+    (void)state;
+    Arena arena = {0};
+    Array stored = stored_count(&arena, PLANE_INTERLEAVED, 2, (int64_t[]){1, 16});
+    assert_memory_equal(stored.data, "\x20\x64\x31\x75\xa8\xec\xb9\xfd", 8);
     arena_free(&arena);
 }
 
@@ -110,6 +139,8 @@ int main(void) {
         cmocka_unit_test(edges_convert_as_documented),
         cmocka_unit_test(narrow_elements_pack_little_endian_in_rows),
         cmocka_unit_test(swizzled_scales_lie_in_128_by_4_tiles),
+        cmocka_unit_test(transposed_rows_start_on_bytes),
+        cmocka_unit_test(interleaved_words_hold_the_even_values_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -278,6 +278,7 @@ kernel planes<E, N, K>(
     }
 }
 """
+REPACKED = PLANES.replace("zero: u4", "zero: u4, layout: repacked")
 
 # On sm_100a, the tensor map of w spaces its values out.
 MIXED = """\
@@ -298,16 +299,17 @@ kernel mixed<M, N, K>(
     ("source", "target", "extents"),
     [
         (PLANES, "sm_80", {"E": 2, "N": 5, "K": 161}),
+        (REPACKED, "sm_80", {"E": 2, "N": 5, "K": 168}),
         (MIXED, "sm_100a", {"M": 5, "K": 256}),
         ("examples/gemv.tsr", "sm_86", {"M": 3, "K": 1280}),
         ("examples/attention.tsr", "sm_90a", {"H": 2, "S": 9}),
         ("examples/swiglu.tsr", "sm_100a", {"M": 5, "K": 256}),
     ],
-    ids=["planes", "mixed", "gemv", "attention", "swiglu"],
+    ids=["planes", "repacked", "mixed", "gemv", "attention", "swiglu"],
 )
 def test_results_are_those_of_tensorc_run(folder, launches, source, target, extents):
     kernel = load(Shipped(folder, source, "--target", target), target)
-    scalars = {"h": 0x3E00, "on": True, "d": 0.25, "i": -3} if source == PLANES else {}
+    scalars = {"h": 0x3E00, "on": True, "d": 0.25, "i": -3} if source in (PLANES, REPACKED) else {}
     options = [f"--extent={name}={value}" for name, value in extents.items()]
     options += ["--in=h=1.5", "--in=on=true", "--in=d=0.25", "--in=i=-3"] * bool(scalars)
     assert ('"data_type": 14' in json.dumps(kernel.manifest)) or source != MIXED

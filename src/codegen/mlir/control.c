@@ -57,13 +57,23 @@ IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val
     return loop;
 }
 
-Val ir_induction(Ir *ir, Val pointer, Val trip, int64_t bytes) {
-    Scope *body = trip->scope;
+static Val move_on(Ir *ir, Induction *moving, int64_t ahead) {
+    moving->latest =
+        ir_offset(ir, moving->latest, ir_times(ir, moving->stride, ahead - moving->latest_ahead));
+    moving->latest_ahead = ahead;
+    return moving->latest;
+}
+
+Val ir_induction(Ir *ir, Val pointer, Val stride, Motion motion) {
+    Scope *body = motion.trip->scope;
     VEC_FOR (known, &body->inductions)
-        if (known->initial == pointer && known->bytes == bytes)
-            return known->current;
+        if (known->origin == pointer && known->stride == stride &&
+            known->first.per_trip == motion.per_trip)
+            return move_on(ir, known, motion.ahead);
+    Val initial = ir_offset(ir, pointer, ir_times(ir, stride, motion.ahead));
     Val current = add_argument(ir, body, pointer->type);
-    VEC_PUSH(ir->arena, &body->inductions, (Induction){pointer, current, bytes});
+    VEC_PUSH(ir->arena, &body->inductions,
+             (Induction){pointer, stride, initial, motion, current, motion.ahead});
     return current;
 }
 
@@ -77,9 +87,9 @@ void ir_end_for(Ir *ir, IrControl *loop, const Val *next) {
         yielded[i] = next[i];
     }
     for (int i = loop->count; i < count; i++) {
-        const Induction *moving = &ir->scope->inductions.items[i - loop->count];
+        Induction *moving = &ir->scope->inductions.items[i - loop->count];
         operands[3 + i] = moving->initial;
-        yielded[i] = ir_offset(ir, moving->current, ir_integer(ir, I64, moving->bytes));
+        yielded[i] = move_on(ir, moving, moving->first.ahead + moving->first.per_trip);
     }
     close_region(ir, count, yielded);
     // LLVM and ptxas would both unroll a loop that is already as long as it should be.

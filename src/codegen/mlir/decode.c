@@ -74,6 +74,8 @@ static Val decode_integers(Decoding *d, Val zeros) {
     Val addend = pair_of(d, addends[0], addends[1]);
     if (zeros)
         addend = pair_math(d, "llvm.fsub", addend, ir_bitcast(ir, zeros, d->type));
+    if (factors[0] == 1 && factors[1] == 1)
+        return pair_math(d, "llvm.fadd", raised, addend);
     return emit_fma(ir, ir_bitcast(ir, raised, d->type), pair_of(d, factors[0], factors[1]),
                     addend);
 }

@@ -88,8 +88,11 @@ void emit_grid(Emitter *emitter, Tile *tile) {
         reorder_in_bands(emitter->ir, grid->band / size, ranges + count - 2, steps + count - 2);
     if (size > 1 && count >= 2)
         steps[count - 2] = step_in_cluster(emitter, tile, count - 2, steps[count - 2]);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        ir_promise(steps[i],
+                   max_i64((int64_t)ranges[i].size->most - 1, 0) / ranges[i].window->length);
         enter_step(emitter, &ranges[i], steps[i], false);
+    }
 }
 
 // What comes before the NODE_GRID is pure, and gives its ranges.

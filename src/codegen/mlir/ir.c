@@ -140,6 +140,11 @@ static Scope *outermost_for(const Ir *ir, Spec spec) {
     return scope;
 }
 
+void ir_promise(Val a, uint64_t most) {
+    if (!a->is_constant && most < a->most)
+        ((Value *)a)->most = most;
+}
+
 Val ir_bounded(Ir *ir, Type type, Spec spec, uint64_t most) {
     uintptr_t words[MOST_KEY_WORDS] = {type};
     assert(spec.count + 2 <= MOST_KEY_WORDS);

@@ -38,10 +38,18 @@ typedef enum Type {
 
 typedef const struct Value *Val;
 
-// A pointer that a loop moves on by the same bytes in each trip.
+// An index that is `per_trip` * `trip` + `ahead`.
+typedef struct Motion {
+    Val trip;
+    int64_t per_trip, ahead;
+} Motion;
+
+// A pointer that a loop carries: `origin` + `stride` * `first`, as each trip begins.
 typedef struct Induction {
-    Val initial, current;
-    int64_t bytes;
+    Val origin, stride, initial;
+    Motion first;
+    Val latest; // the last one asked for, from which the next is one addition away
+    int64_t latest_ahead;
 } Induction;
 
 typedef struct Scope {
@@ -105,6 +113,8 @@ Value *ir_wrap(Ir *ir, MlirValue handle, Type type);
 Val ir_pure(Ir *ir, Type type, Spec spec);
 // The same, for an integer that is known to be at most `most`.
 Val ir_bounded(Ir *ir, Type type, Spec spec, uint64_t most);
+// Says so of an integer that has been built. It must hold wherever that is used.
+void ir_promise(Val a, uint64_t most);
 // Returns NULL for VOID.
 Val ir_effect(Ir *ir, Type type, Spec spec);
 // For an operation that yields `count` values of `type`, in a struct if there are several.
@@ -151,8 +161,8 @@ typedef struct IrControl {
 // for (index = begin; index < end; index++), never unrolled. The index is from 0 to `most`.
 IrControl ir_for(Ir *ir, Val begin, Val end, uint64_t most, int count, const Val *initial);
 void ir_end_for(Ir *ir, IrControl *loop, const Val *next);
-// `pointer` + `bytes` * `trip`, which the loop whose Scope.trip that is then carries.
-Val ir_induction(Ir *ir, Val pointer, Val trip, int64_t bytes);
+// `pointer` + `stride` * `motion`, which the loop with that Scope.trip then carries.
+Val ir_induction(Ir *ir, Val pointer, Val stride, Motion motion);
 IrControl ir_if(Ir *ir, Val condition, bool sealed);
 // May be left out when nothing is yielded.
 void ir_else(Ir *ir, IrControl *branch, int count, const Val *yielded, bool sealed);

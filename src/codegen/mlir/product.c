@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-enum { MOST_REGISTERS = 8, LEAST_BURST = 6 };
+enum { MOST_REGISTERS = 8, LEAST_BURST = 6, FEW_MULTIPLIES = 16 };
 
 typedef struct Multiplier {
     Emitter *emitter;
@@ -249,6 +249,9 @@ void emit_product(Emitter *emitter, Tile *tile) {
 
     Coord outer = product->in_parts ? m.k_steps & ~product->part : m.k_steps;
     int done = 0, total = 1 << bit_count(outer | m.outputs);
+    // Memory sets the pace of a small product, so its copies go first.
+    if (1 << bit_count(m.k_steps | m.outputs) <= FEW_MULTIPLIES)
+        spread_copies(emitter, total, total);
     FOR_SUBSETS (step, outer) {
         FOR_SUBSETS (output, m.outputs) {
             Val sums[MOST_REGISTERS];

@@ -7,7 +7,7 @@
 // The terms of an address. They are added outermost scope first, so that a loop adds only what
 // changes in it.
 typedef struct Sum {
-    Val terms[2 * MAX_RANK + 2];
+    Val terms[2 * MAX_RANK + 3];
     int count;
 } Sum;
 
@@ -24,22 +24,25 @@ static Val offset_by(Ir *ir, Val pointer, const Sum *sum) {
     return pointer;
 }
 
-// Where `column` alone changes in a loop, and by whole bytes, the loop carries the pointer. The
-// steps of one trip then differ only in an immediate. Returns NULL elsewhere.
-static Val moving_pointer(Ir *ir, Val pointer, const Sum *sum, Val column, int bits) {
-    Val variable = ir_is_small_sum(column) ? column->base : column;
+// Its trip is NULL unless the loop at hand moves it evenly, and carries its pointers.
+static Motion motion_of(const Ir *ir, Val index) {
+    Val variable = ir_is_small_sum(index) ? index->base : index;
     Val trip = variable->multiplicand ? variable->multiplicand : variable;
-    int64_t per_trip = bits * (variable->multiplicand ? variable->factor : 1);
-    int64_t ahead = variable == column ? 0 : column->bits * bits;
-    if (trip != trip->scope->trip || trip->scope != ir->scope || per_trip % 8 || ahead % 8 ||
-        (sum->count && sum->terms[sum->count - 1]->scope == trip->scope))
+    if (trip != trip->scope->trip || trip->scope != ir->scope)
+        return (Motion){0};
+    return (Motion){trip, variable->multiplicand ? variable->factor : 1,
+                    variable == index ? 0 : index->bits};
+}
+
+// `pointer` + `sum` + `stride` * `motion`, if the loop changes only the motion; otherwise NULL.
+static Val carried_pointer(Ir *ir, Val pointer, const Sum *sum, Val stride, Motion motion) {
+    if (!motion.trip || (sum->count && sum->terms[sum->count - 1]->scope == motion.trip->scope))
         return NULL;
     pointer = offset_by(ir, pointer, sum);
     int64_t offset = ir_split_offset(&pointer);
-    if (pointer->scope == trip->scope)
+    if (pointer->scope == motion.trip->scope)
         return NULL;
-    return ir_offset(ir, ir_induction(ir, pointer, trip, per_trip / 8),
-                     ir_integer(ir, I64, offset + ahead / 8));
+    return ir_offset(ir, ir_induction(ir, pointer, stride, motion), ir_integer(ir, I64, offset));
 }
 
 static Val wide(Ir *ir, Val index) {
@@ -121,14 +124,35 @@ typedef struct Indices {
     int own[MAX_RANK]; // the part of the position that is the same in every thread
 } Indices;
 
+// `start` + `sum`, and on by `column` elements. Where a loop moves only that, and by whole bytes,
+// the steps of one trip differ in an immediate.
+static Val at_column(Ir *ir, Val start, Sum *sum, Val column, int bits) {
+    Motion motion = motion_of(ir, column);
+    Motion bytes = {motion.trip, motion.per_trip * bits / 8, motion.ahead * bits / 8};
+    bool whole = motion.per_trip * bits % 8 == 0 && motion.ahead * bits % 8 == 0;
+    Val carried = whole ? carried_pointer(ir, start, sum, ir_integer(ir, I64, 1), bytes) : NULL;
+    if (carried)
+        return carried;
+    add_term(sum, bytes_before(ir, column, bits));
+    return offset_by(ir, start, sum);
+}
+
+static Val at_row(Ir *ir, Val start, Sum *sum, Val row, Val stride) {
+    Val carried = carried_pointer(ir, start, sum, stride, motion_of(ir, row));
+    if (carried)
+        return carried;
+    add_term(sum, ir_mul(ir, wide(ir, row), stride));
+    return offset_by(ir, start, sum);
+}
+
 static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, Reach *reach) {
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
     const Place *place = node->place;
-    int last = place->plane.rank - 1, bits = node->format->bits;
-    assert(last < MAX_RANK && (last > 0 || !place->plane.swizzled));
+    int last = place->plane.rank - 1, bits = node->format->bits, moving = -1;
+    bool swizzled = place->plane.layout == PLANE_SWIZZLED;
+    assert(last < MAX_RANK && (last > 0 || !swizzled));
     Sum sum = {0};
-    Val start = emitter->arguments[place->pointer], moving = NULL;
     // Added last, so that all of a thread's runs share one pointer, and the rest takes no
     // registers.
     Val uniform = ir_integer(ir, I64, 0);
@@ -136,12 +160,16 @@ static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, R
         Val stride = emitter->arguments[place->at[d].stride];
         Val base = indices->bases[d],
             position = ir_plus(ir, indices->positions[d], -indices->own[d]);
-        add_term(&sum, ir_mul(ir, wide(ir, base), stride));
+        if (moving < 0 && motion_of(ir, base).trip)
+            moving = d;
+        else
+            add_term(&sum, ir_mul(ir, wide(ir, base), stride));
         add_term(&sum, ir_mul(ir, wide(ir, position), stride));
         uniform = ir_add(ir, uniform, ir_times(ir, stride, indices->own[d]));
     }
     Val column = last >= 0 ? ir_add(ir, indices->bases[last], indices->positions[last]) : NULL;
-    if (place->plane.swizzled) {
+    Val first_column = ir_i32(ir, 0);
+    if (swizzled) {
         add_swizzled(emitter, tile,
                      ir_add(ir, indices->bases[last - 1], indices->positions[last - 1]), column,
                      &sum);
@@ -152,11 +180,17 @@ static void locate(Emitter *emitter, const Tile *tile, const Indices *indices, R
         int own = indices->own[last];
         add_term(&sum, bytes_before(ir, ir_plus(ir, indices->positions[last], -own), bits));
         uniform = ir_plus(ir, uniform, (int64_t)own * bits / 8);
-        moving = moving_pointer(ir, start, &sum, indices->bases[last], bits);
-        if (!moving)
-            add_term(&sum, bytes_before(ir, indices->bases[last], bits));
+        first_column = indices->bases[last];
     }
-    reach->pointer = ir_offset(ir, moving ? moving : offset_by(ir, start, &sum), uniform);
+    Val pointer = emitter->arguments[place->pointer];
+    if (moving >= 0) {
+        add_term(&sum, bytes_before(ir, first_column, bits));
+        pointer = at_row(ir, pointer, &sum, indices->bases[moving],
+                         emitter->arguments[place->at[moving].stride]);
+    } else {
+        pointer = at_column(ir, pointer, &sum, first_column, bits);
+    }
+    reach->pointer = ir_offset(ir, pointer, uniform);
 }
 
 Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_rows) {
@@ -193,6 +227,7 @@ Reach reach_run(Emitter *emitter, const Tile *tile, Coord coord, bool repeat_row
             Val last = ir_shift(ir, ir_plus(ir, live_count(emitter, at->axis), -1), -at->shift);
             Val unclamped = position;
             position = ir_smin(ir, position, last);
+            ir_promise(position, unclamped->most); // some row is live
             indices.own[d] = position == unclamped ? indices.own[d] : 0;
         }
         indices.bases[d] = input_at(emitter, tile, at->base, coord);

@@ -2,6 +2,7 @@
 
 #include "run/document.h"
 #include "run/failure.h"
+#include "run/stored.h"
 
 #include <string.h>
 
@@ -20,23 +21,14 @@ static json_t *describe(Arena *arena, const Tensor *tensor) {
     for (const Scale *scale = type->scales; scale < type->scales + type->scale_count; scale++)
         json_array_append_new(
             scales,
-            json_pack("{s:s, s:o*, s:b, s:b, s:s*, s:i}", "format", scale->format->name, "block",
+            json_pack("{s:s, s:o*, s:b, s:s, s:s*, s:i}", "format", scale->format->name, "block",
                       scale->per_tensor ? NULL : json_of_sizes(scale->block, type->rank), "inverse",
-                      scale->inverse, "swizzled", scale->swizzled, "zero_format",
+                      scale->inverse, "layout", scale_layout_names[scale->layout], "zero_format",
                       scale->zero_format ? scale->zero_format->name : NULL, "zero_offset",
                       scale->zero_offset));
     json_t *description = json_pack("{s:s, s:o, s:o}", "element", type->element->name, "shape",
                                     json_of_sizes(tensor->shape, type->rank), "scales", scales);
     return json_string(document_text(arena, description, JSON_COMPACT));
-}
-
-static Array stored_plane(Arena *arena, const Tensor *tensor, PlaneRole role) {
-    if (!tensor->planes[role].swizzled)
-        return tensor->arrays[role];
-    Array stored = swizzled_outline(&tensor->arrays[role]);
-    stored = array_new(arena, stored.format, stored.rank, stored.shape);
-    swizzle(&tensor->arrays[role], stored.data);
-    return stored;
 }
 
 bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, int count,
@@ -55,7 +47,8 @@ bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, in
                 VEC_PUSH(arena, &arrays,
                          (NamedArray){
                              arena_printf(arena, "%s.%s", named->name, tensor->planes[role].name),
-                             stored_plane(arena, tensor, role)});
+                             stored_array(arena, tensor->planes[role].layout, &tensor->arrays[role],
+                                          0)});
     }
     bool written = safetensors_write(arena, path, arrays.items, arrays.count, metadata, error);
     json_decref(metadata);
@@ -77,21 +70,29 @@ static const Format *parse_format(const char *name) {
     return name ? format_named(name, strlen(name)) : NULL;
 }
 
-static bool parse_scale(json_t *json, int rank, Scale *scale) {
-    const char *format, *zero_format = NULL;
+static ScaleLayout parse_layout(const char *name) {
+    ScaleLayout layout = LAYOUT_PLAIN;
+    while (layout < LAYOUT_COUNT && strcmp(name, scale_layout_names[layout]) != 0)
+        layout++;
+    return layout;
+}
+
+static bool parse_scale(json_t *json, const TensorType *type, Scale *scale) {
+    const char *format, *layout, *zero_format = NULL;
     json_t *block = NULL;
-    int inverse, swizzled;
+    int inverse;
     json_int_t zero;
-    if (json_unpack(json, "{s:s, s?o, s:b, s:b, s?s, s:I}", "format", &format, "block", &block,
-                    "inverse", &inverse, "swizzled", &swizzled, "zero_format", &zero_format,
+    if (json_unpack(json, "{s:s, s?o, s:b, s:s, s?s, s:I}", "format", &format, "block", &block,
+                    "inverse", &inverse, "layout", &layout, "zero_format", &zero_format,
                     "zero_offset", &zero) != 0 ||
         zero < INT16_MIN || zero > UINT16_MAX)
         return false;
-    *scale = (Scale){parse_format(format),      !block,   .inverse = inverse, swizzled,
+    *scale = (Scale){parse_format(format),      !block,   .inverse = inverse, parse_layout(layout),
                      parse_format(zero_format), (int)zero};
     return scale->format && scale->format->can_scale && !zero_format == !scale->zero_format &&
-           (!block || parse_sizes(block, rank, scale->block)) &&
-           (!swizzled || (block && rank >= 2 && scale->format->bits == 8));
+           (!block || parse_sizes(block, type->rank, scale->block)) &&
+           scale->layout != LAYOUT_COUNT &&
+           !scale_layout_obstacle(scale, type->element, type->rank);
 }
 
 // The rest of the program takes only types that the language can write.
@@ -117,9 +118,10 @@ static bool parse_description(json_t *json, TensorType *type, int64_t *shape) {
     *type = (TensorType){parse_format(element), (int)json_array_size(sizes),
                          .scale_count = (int)json_array_size(scales)};
     for (int i = 0; i < type->scale_count; i++)
-        if (!parse_scale(json_array_get(scales, i), type->rank, &type->scales[i]))
+        if (!parse_scale(json_array_get(scales, i), type, &type->scales[i]))
             return false;
     return type->element && parse_sizes(sizes, type->rank, shape) && has_valid_zeros(type) &&
+           (!tensor_is_repacked(type) || shape[type->rank - 1] % INTERLEAVED_RUN == 0) &&
            (type->scale_count < 2 || (!type->scales[0].per_tensor && type->scales[1].per_tensor));
 }
 
@@ -129,17 +131,17 @@ static bool read_plane(Arena *arena, Store *store, const char *name, Tensor *ten
     const char *array_name = arena_printf(arena, "%s.%s", name, tensor->planes[role].name);
     if (!store_read(store, array_name, &stored, error))
         return false;
-    bool swizzled = tensor->planes[role].swizzled;
-    Array wanted = swizzled ? swizzled_outline(array) : *array;
+    PlaneLayout layout = tensor->planes[role].layout;
+    Array wanted = stored_outline(layout, array);
     if (array_bytes(&stored) != array_bytes(&wanted) ||
         (stored.format != wanted.format && stored.format != FORMAT(U8)))
         return FAIL(arena, error, "'%s' is %s %s, but its metadata calls for %s %s", array_name,
                     stored.format->name, shape_string(arena, stored.shape, stored.rank),
                     wanted.format->name, shape_string(arena, wanted.shape, wanted.rank));
     array->data = stored.data;
-    if (swizzled) {
+    if (layout != PLANE_PLAIN) {
         *array = array_new(arena, array->format, array->rank, array->shape);
-        unswizzle(array, stored.data);
+        restore_array(layout, array, stored.data);
     }
     return true;
 }

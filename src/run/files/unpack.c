@@ -3,6 +3,7 @@
 
 #include "run/failure.h"
 #include "run/number.h"
+#include "run/stored.h"
 #include "support/checked.h"
 
 // Where nibble j of an AWQ word belongs is {0, 2, 4, 6, 1, 3, 5, 7}; this is the inverse.
@@ -198,16 +199,17 @@ static bool unswizzle_scales(Layer *layer, const char **error) {
     int64_t group = layer->group ? layer->group : scales->format == FORMAT(F8E8M0) ? 32 : 16;
     plain.format = scales->format;
     plain.shape[plain.rank - 1] = ceil_div(array_columns(values), group);
-    Array stored = swizzled_outline(&plain);
+    Array stored = stored_outline(PLANE_SWIZZLED, &plain);
     bool size_fits = array_count(&stored) == array_count(scales);
     bool looks_plain = array_count(&plain) == array_count(scales) &&
                        array_columns(&plain) == array_columns(scales);
-    if (!layer->is_swizzled && (!size_fits || (looks_plain && !layer->wanted->scales[0].swizzled)))
+    if (!layer->is_swizzled &&
+        (!size_fits || (looks_plain && layer->wanted->scales[0].layout != LAYOUT_SWIZZLED)))
         return true;
     if (!size_fits)
         return unexpected(layer, PLANE_SCALES, "fill whole 128x4 tiles, as it is swizzled", error);
     plain = array_new(layer->arena, plain.format, plain.rank, plain.shape);
-    unswizzle(&plain, scales->data);
+    restore_array(PLANE_SWIZZLED, &plain, scales->data);
     *scales = plain;
     layer->is_swizzled = true;
     return true;
@@ -236,8 +238,8 @@ static bool infer_first_scale(Layer *layer, Scale *scale, const char **error) {
     const Array *values = &layer->parts[PLANE_VALUES], *zeros = &layer->parts[PLANE_ZEROS];
     Array *scales = &layer->parts[PLANE_SCALES];
     const Scale *wanted = layer->wanted->scale_count ? layer->wanted->scales : NULL;
-    *scale = (Scale){scales->format, .swizzled = layer->is_swizzled, .zero_format = zeros->format,
-                     .zero_offset = layer->zero_offset};
+    *scale = (Scale){scales->format, .layout = layer->is_swizzled ? LAYOUT_SWIZZLED : LAYOUT_PLAIN,
+                     .zero_format = zeros->format, .zero_offset = layer->zero_offset};
     if (zeros->format && array_count(zeros) != array_count(scales))
         return unexpected(layer, PLANE_ZEROS, "have an entry for each scale", error);
     if (array_count(scales) == 1 && !layer->parts[PLANE_TENSOR_SCALE].format &&

@@ -53,7 +53,7 @@ typedef struct tsr_plane_type {
     const char *name;
     int bits, rank;
     bool is_swizzled, is_written;
-    int shape[TSR_MAX_STRIDES + 1];     // values: the tensor's dimensions
+    int shape[TSR_MAX_STRIDES + 1];     // values: the tensor's dimensions, as stored
     int64_t block[TSR_MAX_STRIDES + 1]; // positions to an entry; 0 for all of them
 } tsr_plane_type;
 

@@ -14,7 +14,7 @@ static const char KERNEL[] =
     "c: Tensor<f4e2m1, [E, N, K], Scale<f8e8m0, block: 32>>,\n"
     "d: Tensor<f8e4m3, [N, K], Scale<f32, block: [128, 128]>>,\n"
     "e: Tensor<f8e4m3, [N, K], Scale<f8e8m0, block: 32, layout: swizzled>>,\n"
-    "f: Tensor<u4, [N, K], Scale<f16, block: 32, zero: u4>>,\n"
+    "f: Tensor<u4, [N, K], Scale<f16, block: 32, zero: u4, layout: transposed>>,\n"
     "g: Tensor<i8, [N, K], Scale<f32, block: [1, K]>>) {}\n";
 
 static const Kernel *kernel_of_types(void) {
