@@ -115,15 +115,19 @@ def main() -> None:
     parser.add_argument("--tensorc", type=Path, default=ROOT / "build" / "tensorc")
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "pack", metavar="DIR")
     parser.add_argument("--target", default="sm_90a", help="default: sm_90a")
-    parser.add_argument("--only", default="*", metavar="PATTERN", help="kernels such as 'bench/*'")
-    parser.add_argument("--skip", default="", metavar="PATTERN", help="kernels to leave out")
+    parser.add_argument(
+        "--only", default=["*"], nargs="+", metavar="PATTERN", help="kernels such as 'bench/*'"
+    )
     parser.add_argument("--small", action="store_true", help="time at the sizes that are checked")
     options = parser.parse_args()
     options.tensorc, out = options.tensorc.resolve(), options.out.resolve()
-    workloads = [w for w in all_workloads() if fnmatch.fnmatchcase(w.name, options.only)]
-    workloads = [w for w in workloads if not fnmatch.fnmatchcase(w.name, options.skip)]
+    workloads = [
+        workload
+        for workload in all_workloads()
+        if any(fnmatch.fnmatchcase(workload.name, pattern) for pattern in options.only)
+    ]
     if not workloads:
-        parser.error(f"no kernel matches '{options.only}'")
+        parser.error(f"no kernel matches {' or '.join(map(repr, options.only))}")
     if not is_replaceable(out):
         raise PackError(f"{out} is not an earlier pack, so it will not be replaced")
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,8 @@ tensorc_find_library(cmocka cmocka.h)
 set(TENSORC_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared CACHE PATH
     "Outside data (layouts, numerics, ptx-corpus); tests that need it are skipped without it")
 
+option(TENSORC_SAMPLE "Run only a sample of the longest sweeps" OFF)
+
 # Several Pythons may be installed; the tests need one with NumPy and pytest.
 find_program(PYTHON_ON_PATH python3)
 foreach(python ${Python3_EXECUTABLE} /usr/bin/python3 ${PYTHON_ON_PATH})

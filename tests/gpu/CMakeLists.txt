@@ -12,3 +12,4 @@ tensorc_command_test(gpu_pack_full_size test_pack.py -k of_full_size)
 set_property(TEST gpu_commands gpu_pack gpu_pack_full_size APPEND PROPERTY ENVIRONMENT ${environment})
 # It is one of the steps of gpu_pack, at a size that would take the sanitizers minutes.
 set_tests_properties(gpu_pack_full_size PROPERTIES LABELS plain DISABLED ${TENSORC_SANITIZE})
+tensorc_sample_one_in(4 gpu_pack)

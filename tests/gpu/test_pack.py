@@ -14,6 +14,9 @@ from driver import PRELOAD, ROOT, TENSORC
 from kernels import HOPPER, HOPPER_INPUTS, traced
 
 FULL_SIZE = "examples/formats"  # whose 16 million weights cannot be made fewer
+SOURCES = [*ROOT.glob("examples/**/*.tsr"), *ROOT.glob("bench/kernels/*.tsr")]
+NAMES = sorted(str(path.relative_to(ROOT))[:-4].replace("kernels/", "") for path in SOURCES)
+PARTS = 8
 
 
 def python(script, *arguments, status=0, **options):
@@ -87,14 +90,14 @@ def test_the_kernel_of_full_size_is_packed_and_matches(folder):
     assert list(checked_rows(folder, "--only", FULL_SIZE)) == [FULL_SIZE]
 
 
-def test_every_other_kernel_is_packed_and_matches(folder):
-    rows = checked_rows(folder, "--skip", FULL_SIZE)
-    sources = [*ROOT.glob("examples/**/*.tsr"), *ROOT.glob("bench/kernels/*.tsr")]
-    names = {
-        str(path.relative_to(ROOT).with_suffix("")).replace("kernels/", "") for path in sources
-    }
-    assert names - set(rows) == {FULL_SIZE}
-    gemm = rows["examples/gemm"]
+@pytest.mark.parametrize("part", range(PARTS))
+def test_every_other_kernel_is_packed_and_matches(folder, part):
+    names = [name for name in NAMES if name != FULL_SIZE][part::PARTS]
+    assert set(checked_rows(folder, "--only", *names)) == set(names)
+
+
+def test_a_row_says_what_could_not_be_timed(folder):
+    gemm = checked_rows(folder, "--only", "examples/gemm")["examples/gemm"]
     assert float(gemm["simulated kilo-instructions"]) > 0
     assert gemm["cuBLAS us"] == gemm["Triton us"] == "unavailable"
 

@@ -9,3 +9,10 @@ function(tensorc_command_test name file)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
                                           SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endfunction()
+
+# With TENSORC_SAMPLE, these sweeps take a seeded one in `count` of their cases; see conftest.py.
+function(tensorc_sample_one_in count)
+  if(TENSORC_SAMPLE)
+    set_property(TEST ${ARGN} APPEND PROPERTY ENVIRONMENT TENSORC_ONE_IN=${count})
+  endif()
+endfunction()
