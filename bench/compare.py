@@ -17,6 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import check_times
 import sass_stats
 import triton
 from cases import CASES, ROOT, Case, Peer
@@ -35,7 +36,7 @@ class Result:
     ours: Compiled
     theirs: Compiled | None
     simulated: Simulated
-    ms: dict[str, float]  # build, check; and with a peer, warm and fresh
+    ms: dict[str, float]  # build; and with a peer, warm and fresh
     megabytes: dict[str, float]  # build, check
 
 
@@ -71,7 +72,7 @@ def measure(tensorc: Path, case: Case, repeat: int, folder: Path) -> Result:
     ms: dict[str, float] = {}
     # Taking turns lets a busy spell on the machine hit both compilers.
     for turn in range(repeat):
-        times = {name: process_ms(*command) for name, command in commands.items()}
+        times = {"build": process_ms(*commands["build"])}
         if case.peer:
             times["warm"] = triton_ms(case.peer, their_ptx)
         if case.peer and turn < FRESH_REPEATS:
@@ -142,7 +143,6 @@ TIME_COLUMNS: dict[str, Column] = {
     "Peak MB": lambda row: round(row.megabytes["build"]),
     "Warm Triton, ms": triton_time("warm"),
     "Fresh Triton, ms": triton_time("fresh"),
-    "`check`, ms": lambda row: f"{row.ms['check']:.1f}",
     "`check`, peak MB": lambda row: f"{row.megabytes['check']:.1f}",
 }
 
@@ -233,6 +233,8 @@ def main() -> int:
             except (BenchError, sass_stats.StatsError) as error:
                 print(f"{case.name} failed: {error}", file=sys.stderr)
     figures = report(results, arguments.repeat)
+    if not arguments.patterns:
+        figures += "\n\n" + check_times.report(arguments.tensorc)
     print(figures)
     if len(results) < len(cases):
         return 1

@@ -24,6 +24,7 @@ typedef struct PlaceBuilder {
 } PlaceBuilder;
 
 const TileAxis *place_inner(const Place *place) {
+    assert(place->plane.rank >= 0 && place->plane.rank <= MAX_RANK);
     return place->plane.rank ? place->at[place->plane.rank - 1].axis : NULL;
 }
 
@@ -151,6 +152,7 @@ static void add_subscript(PlaceBuilder *builder, int plane, int dimension) {
     Lowering *lowering = builder->lowering;
     Place *place = builder->place;
     int source = plane_source(&place->plane, dimension);
+    assert(source >= 0 && source < MAX_RANK);
     bool is_last = dimension == place->plane.rank - 1;
     Index plain = plain_index(&builder->access->indices[source]);
     const Index *index = &plain;

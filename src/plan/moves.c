@@ -121,7 +121,8 @@ static const char *stage_name(Planner *planner, const Node *value) {
 static void keep_packed(Buffer *buffer, const TileAxis *inner) {
     buffer->packed = true;
     buffer->slot_bits = buffer->widened ? 8 : slot_bits(buffer->format);
-    if (buffer->arrangement != ARRANGE_SCALE_TILES)
+    // Elements that are copied one by one can go wherever the reader wants them.
+    if (inner && buffer->arrangement != ARRANGE_SCALE_TILES)
         buffer_set_chunk(buffer, inner, INT32_MAX);
 }
 

@@ -2,9 +2,15 @@
 
 #include "support/checked.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum { SWIZZLE_ROWS = 128, SWIZZLE_COLUMNS = 4 };
+
+static int64_t matrix_rows(const Array *plain) {
+    assert(plain->rank >= 2 && plain->rank <= ARRAY_MAX_RANK);
+    return plain->shape[plain->rank - 2];
+}
 
 static int64_t same_index(const Array *plain, int64_t index) {
     (void)plain;
@@ -14,7 +20,7 @@ static int64_t same_index(const Array *plain, int64_t index) {
 // Tiles of 128 rows by 4 columns follow each other in row-major order. Within one, the entries of
 // rows r, r + 32, r + 64 and r + 96 lie together.
 static int64_t swizzled_index(const Array *plain, int64_t index) {
-    int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
+    int64_t rows = matrix_rows(plain), columns = array_columns(plain);
     int64_t column = index % columns, row = index / columns % rows, batch = index / columns / rows;
     int64_t tile_row = batch * ceil_div(rows, SWIZZLE_ROWS) + row / SWIZZLE_ROWS;
     int64_t tile = tile_row * ceil_div(columns, SWIZZLE_COLUMNS) + column / SWIZZLE_COLUMNS;
@@ -23,7 +29,7 @@ static int64_t swizzled_index(const Array *plain, int64_t index) {
 }
 
 static int64_t unswizzled_index(const Array *plain, int64_t stored) {
-    int64_t rows = plain->shape[plain->rank - 2], columns = array_columns(plain);
+    int64_t rows = matrix_rows(plain), columns = array_columns(plain);
     int64_t across = ceil_div(columns, SWIZZLE_COLUMNS), down = ceil_div(rows, SWIZZLE_ROWS);
     int64_t tile = stored / (SWIZZLE_ROWS * SWIZZLE_COLUMNS),
             at = stored % (SWIZZLE_ROWS * SWIZZLE_COLUMNS);
@@ -39,11 +45,11 @@ static int64_t across_diagonal(int64_t index, int64_t rows, int64_t columns) {
 }
 
 static int64_t transposed_index(const Array *plain, int64_t index) {
-    return across_diagonal(index, plain->shape[plain->rank - 2], array_columns(plain));
+    return across_diagonal(index, matrix_rows(plain), array_columns(plain));
 }
 
 static int64_t untransposed_index(const Array *plain, int64_t stored) {
-    return across_diagonal(stored, array_columns(plain), plain->shape[plain->rank - 2]);
+    return across_diagonal(stored, array_columns(plain), matrix_rows(plain));
 }
 
 // Rows are whole runs, so a run's place in the array does not matter.
