@@ -262,13 +262,12 @@ bool words_read(Arena *arena, const Source *source, Diagnostics *diags, Words *w
     Reader reader = {arena, source, ARENA_ARRAY(arena, bool, source->length + 1)};
     if (!find_comparisons(&reader, diags))
         return false;
-    Arena lexing = {0};
-    Parser lexer = {&lexing, diags};
+    Parser lexer = {arena, diags};
     lex_source(&lexer, source);
     reader.words = (Words){ARENA_ARRAY(arena, Word, lexer.tokens.count), 0, lexer.tokens.count};
     VEC_FOR (token, &lexer.tokens)
         read_token(&reader, token);
-    arena_free(&lexing);
+    arena_free(&lexer.scratch);
     *words = reader.words;
     return true;
 }

@@ -249,7 +249,7 @@ index(A) ::= COLON(C).                          { A = ast_leaf(p, NODE_COLON, C)
 
 %code {
 void engine_start(Parser *parser) {
-    parser->engine = ARENA_NEW(parser->arena, yyParser);
+    parser->engine = ARENA_NEW(&parser->scratch, yyParser);
     GrammarInit(parser->engine, parser);
 }
 

@@ -21,6 +21,7 @@ typedef struct Token {
 typedef struct Parser {
     Arena *arena;
     Diagnostics *diags;
+    Arena scratch;     // for the next two, which the tree outlives
     Vec(Token) tokens; // the last is TOKEN_END
     void *engine;      // lemon's automaton
     Nodes declarations;
@@ -28,6 +29,7 @@ typedef struct Parser {
 } Parser;
 
 // lexer.re: fills parser->tokens, but ends the text after one token more than MAX_TOKENS.
+// The caller frees parser->scratch.
 void lex_source(Parser *parser, const Source *source);
 
 // grammar.y

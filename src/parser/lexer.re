@@ -112,7 +112,7 @@ void lex_source(Parser *parser, const Source *source) {
     const unsigned char *text = (const unsigned char *)source->text, *cursor = text;
     // Source has about a token for every four bytes. Growing by steps would double the work.
     parser->tokens.capacity = source->length / 3 + 1;
-    parser->tokens.items = ARENA_ARRAY(parser->arena, Token, parser->tokens.capacity);
+    parser->tokens.items = ARENA_ARRAY(&parser->scratch, Token, parser->tokens.capacity);
     Token token = {.starts_line = true};
     do {
         uint32_t start = cursor - text;
@@ -120,7 +120,7 @@ void lex_source(Parser *parser, const Source *source) {
         if (token.kind == SKIP)
             continue;
         token.span = (Span){source, start, cursor - text};
-        VEC_PUSH(parser->arena, &parser->tokens, token);
+        VEC_PUSH(&parser->scratch, &parser->tokens, token);
         token = (Token){token.kind};
     } while (token.kind != TOKEN_END);
 }

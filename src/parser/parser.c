@@ -194,32 +194,38 @@ static bool check_token_count(Parser *parser, int *token_count) {
     return false;
 }
 
-Nodes parse_counting(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess,
-                     int *token_count) {
-    Driver driver = {{arena, diags}};
-    Parser *parser = &driver.parser;
+static Nodes parse(Driver *driver, const Source *source, bool may_guess, int *token_count) {
+    Parser *parser = &driver->parser;
+    Diagnostics *diags = parser->diags;
     if (!parser_check_encoding(parser, source))
         return (Nodes){0};
     lex_source(parser, source);
     if (!check_token_count(parser, token_count))
         return (Nodes){0};
     engine_start(parser);
-    while (driver.at < parser->tokens.count && diags->dropped_count == 0) {
-        Token token = *token_at(&driver, driver.at);
+    while (driver->at < parser->tokens.count && diags->dropped_count == 0) {
+        Token token = *token_at(driver, driver->at);
         if (engine_is_full(parser)) {
             diag_report(diags, DIAG_LIMIT, token.span, "this is nested too deeply");
             break;
         }
         if (accepts(parser, token.kind)) {
-            driver.at++;
-            feed(&driver, token);
-        } else if (!split_angle(&driver) && !close_blocks(&driver) &&
-                   !supply_punctuation(&driver)) {
-            give_up_statement(&driver);
+            driver->at++;
+            feed(driver, token);
+        } else if (!split_angle(driver) && !close_blocks(driver) && !supply_punctuation(driver)) {
+            give_up_statement(driver);
         }
     }
-    bool is_sure = !driver.in_doubt && braces_balance(parser);
+    bool is_sure = !driver->in_doubt && braces_balance(parser);
     return is_sure || may_guess ? parser->declarations : (Nodes){0};
+}
+
+Nodes parse_counting(Arena *arena, const Source *source, Diagnostics *diags, bool may_guess,
+                     int *token_count) {
+    Driver driver = {{arena, diags}};
+    Nodes declarations = parse(&driver, source, may_guess, token_count);
+    arena_free(&driver.parser.scratch);
+    return declarations;
 }
 
 Nodes parse_source(Arena *arena, const Source *source, Diagnostics *diags) {
@@ -246,5 +252,6 @@ Lexemes parse_lexemes(Arena *arena, const Source *source) {
     for (int i = 0; i < lexemes.count; i++)
         lexemes.items[i] =
             (Lexeme){lexeme_kind(parser.tokens.items[i].kind), parser.tokens.items[i].span};
+    arena_free(&parser.scratch);
     return lexemes;
 }

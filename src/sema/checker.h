@@ -61,6 +61,7 @@ struct Sema {
     Program *program;
     Vec(Module *) modules; // the first is the file being compiled
     Context *at;
+    Type *format_types[FORMAT_COUNT]; // each made at its first use
     const Type *argument; // while a parameter's type is read: what its generics are inferred from
     int failures;         // counts mistakes, and uses of what was mistaken
     int depth;

@@ -5,9 +5,10 @@
 #include <string.h>
 
 Value format_value(Sema *sema, const Format *format) {
-    Type *type = ARENA_NEW(sema->arena, Type);
-    type->tensor.element = format;
-    return (Value){VALUE_TYPE, .type = type};
+    Type **type = &sema->format_types[format - formats];
+    if (!*type)
+        *type = arena_copy(sema->arena, &(Type){.tensor.element = format}, sizeof(Type));
+    return (Value){VALUE_TYPE, .type = *type};
 }
 
 Value infer_generic(Value value, Value found) {
