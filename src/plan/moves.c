@@ -55,28 +55,38 @@ static const TileAxis *densest_axis(const Node *source, const Layout *to) {
     return best;
 }
 
-static Node *relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin,
-                      const TileAxis *inner, bool keep_chunk) {
+static Buffer scratch_buffer(const Planner *planner, const Node *source, const Layout *layout,
+                             const Register *origin, const TileAxis *inner, bool keep_chunk) {
     const Layout *from = &source->layout;
-    Buffer draft = unpacked_buffer(source, inner, "scratch");
-    Buffer *buffer = new_buffer(planner, &draft);
+    Buffer buffer = unpacked_buffer(source, inner, "scratch");
     if (from->opaque || layout->opaque)
-        fit_opaque(buffer, from->opaque ? from : layout, inner);
+        fit_opaque(&buffer, from->opaque ? from : layout, inner);
     bool stmatrix = target_has(planner->program->target, FEATURE_STMATRIX) &&
                     !(origin && origin->source->clauses.store == STORE_MANUAL);
-    buffer->read_count = 1;
-    buffer->write = buffer_move(buffer, from, stmatrix);
-    buffer->reads[0] = buffer_move(buffer, layout, layout->method != LOAD_MANUAL);
+    buffer.read_count = 1;
+    buffer.write = buffer_move(&buffer, from, stmatrix);
+    buffer.reads[0] = buffer_move(&buffer, layout, layout->method != LOAD_MANUAL);
     // A chunk wider than anyone's vector would only take bank bits from the swizzle.
-    if (!keep_chunk && buffer->write.kind == MOVE_VECTOR && buffer->reads[0].kind == MOVE_VECTOR) {
-        buffer_set_chunk(buffer, inner,
-                         1 << max_i64(buffer->write.value_count, buffer->reads[0].value_count));
-        buffer->write = buffer_move(buffer, from, false);
-        buffer->reads[0] = buffer_move(buffer, layout, false);
+    if (!keep_chunk && buffer.write.kind == MOVE_VECTOR && buffer.reads[0].kind == MOVE_VECTOR) {
+        buffer_set_chunk(&buffer, inner,
+                         1 << max_i64(buffer.write.value_count, buffer.reads[0].value_count));
+        buffer.write = buffer_move(&buffer, from, false);
+        buffer.reads[0] = buffer_move(&buffer, layout, false);
     }
-    buffer_note_user(buffer, from);
-    buffer_note_user(buffer, layout);
+    buffer_note_user(&buffer, from);
+    buffer_note_user(&buffer, layout);
+    return buffer;
+}
 
+static bool must_conflict(const Buffer *scratch) {
+    return scratch->arrangement == ARRANGE_FREELY &&
+           (buffer_must_conflict(scratch, &scratch->write) ||
+            buffer_must_conflict(scratch, scratch->reads));
+}
+
+static Node *relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin,
+                      const Buffer *scratch) {
+    Buffer *buffer = new_buffer(planner, scratch);
     Node *node =
         node_new(&planner->graph, NODE_RELAYOUT, source->format, &source->shape, 1, &source);
     node->site = source->site;
@@ -88,12 +98,21 @@ static Node *relayout(Planner *planner, Node *source, const Layout *layout, cons
 }
 
 Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin) {
-    return relayout(planner, source, layout, origin, densest_axis(source, layout), false);
+    Buffer best =
+        scratch_buffer(planner, source, layout, origin, densest_axis(source, layout), false);
+    for (int i = 0; i < source->shape.rank && must_conflict(&best); i++) {
+        Buffer other =
+            scratch_buffer(planner, source, layout, origin, source->shape.axes[i], false);
+        best = must_conflict(&other) ? best : other;
+    }
+    return relayout(planner, source, layout, origin, &best);
 }
 
 Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const Node *store) {
-    Node *node = relayout(planner, source, layout, store->inputs[0]->origin,
-                          place_inner(store->place), true);
+    const Register *origin = store->inputs[0]->origin;
+    Buffer scratch =
+        scratch_buffer(planner, source, layout, origin, place_inner(store->place), true);
+    Node *node = relayout(planner, source, layout, origin, &scratch);
     node->site = store->site;
     node->absorbed = true;
     node->buffer->name = store->place->param->name;

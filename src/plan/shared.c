@@ -120,18 +120,20 @@ Move buffer_move(const Buffer *buffer, const Layout *layout, bool matrices) {
 
 void buffer_widen_read(const Buffer *buffer, Move *move) {
     int in_byte = move->value_count;
-    Coord threads = 0;
-    for (int i = 0; i < THREAD_BITS; i++)
-        threads |= move->address[i];
+    bool by_bytes = in_byte && buffer->slot_bits << in_byte == 8;
+    bool by_nibbles = !in_byte && buffer->slot_bits == 4;
     const Coord *above = buffer->chunk + in_byte;
-    if (move->kind != MOVE_VECTOR || !in_byte || buffer->slot_bits << in_byte != 8 ||
-        buffer->chunk_bits != in_byte + 4 || move->address[0] != above[0] ||
-        move->address[1] != above[1] || threads & (above[2] | above[3]))
+    if (move->kind != MOVE_VECTOR || !(by_bytes || by_nibbles) ||
+        buffer->slot_bits << buffer->chunk_bits != VECTOR_BYTES * 8 ||
+        move->address[0] != above[0] || move->address[1] != above[1])
         return;
+    for (int i = 2; i < THREAD_BITS; i++)
+        if (move->address[i] & chunk_mask(buffer))
+            return;
     move->kind = MOVE_QUAD;
     move->address[0] = move->address[1] = 0;
-    move->values[move->value_count++] = above[2];
-    move->values[move->value_count++] = above[3];
+    for (int i = in_byte + 2; i < buffer->chunk_bits; i++)
+        move->values[move->value_count++] = buffer->chunk[i];
 }
 
 void buffer_note_user(Buffer *buffer, const Layout *layout) {
@@ -154,6 +156,11 @@ static Coord phase_bits(const Buffer *buffer, const Move *move) {
     for (int i = 0; i < lane_bits; i++)
         bits |= move->address[i];
     return bits;
+}
+
+bool buffer_must_conflict(const Buffer *buffer, const Move *move) {
+    int chunks = BANK_BITS / max_i64(buffer->slot_bits << buffer->chunk_bits, WORD_BITS);
+    return bit_count(phase_bits(buffer, move) & ~chunk_mask(buffer)) > floor_log2(chunks);
 }
 
 // Whether `bank` is an XOR of the banks that `bits` already have.

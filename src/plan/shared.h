@@ -7,7 +7,7 @@ typedef struct Node Node;
 
 typedef enum MoveKind {
     MOVE_VECTOR,           // each thread moves its own runs
-    MOVE_QUAD,             // four lanes read the same chunk, and each keeps one byte of each word
+    MOVE_QUAD,             // four lanes read the same chunk, and take its bytes or nibbles in turn
     MOVE_MATRIX,           // ldmatrix or stmatrix
     MOVE_MATRIX_TRANSPOSE, // the same, with .trans
     MOVE_OPAQUE,           // wmma.load or wmma.store
@@ -72,7 +72,9 @@ typedef struct Buffer {
 void buffer_set_chunk(Buffer *buffer, const TileAxis *inner, int length);
 // The widest way to move `layout`. Matrix instructions are tried only if `matrices`.
 Move buffer_move(const Buffer *buffer, const Layout *layout, bool matrices);
-// Where a vector would read single bytes of packed values, makes it a MOVE_QUAD if that serves.
+// Whether the lanes of a phase reach into more chunks than the banks hold, which no swizzle mends.
+bool buffer_must_conflict(const Buffer *buffer, const Move *move);
+// Where a vector would read single bytes or nibbles, makes it a MOVE_QUAD if that serves.
 void buffer_widen_read(const Buffer *buffer, Move *move);
 // Records that `layout` reads or writes the buffer.
 void buffer_note_user(Buffer *buffer, const Layout *layout);

@@ -84,3 +84,24 @@ def test_a_conversion_moves_only_whole_sectors(folder, name, target):
     done = folder.tensorc("run", "k.tsr", *flags)
     planes = re.findall(r"loaded (\d+), stored (\d+)", done.stdout + done.stderr)
     assert sum(int(count) for plane in planes for count in plane) == 4096 * BITS[name] / 8
+
+
+RESIDUAL = """\
+import std.formats;
+type W<R, C> = Int4<R, C>;
+kernel k<M, N, K>(
+    x: Tensor<f16, [M, K]>, w: W<N, K>, r: Tensor<f16, [M, N]>, y: mut Tensor<f16, [M, N]>,
+) { y = (x @ w.T + r as f32) as f16; }
+"""
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+@pytest.mark.parametrize("weights", ["Int4", "RepackedInt4"])
+def test_weights_and_a_residual_are_read_wide_and_without_conflicts(folder, weights, target):
+    """The result lies across the lanes, and the residual must turn to meet it."""
+    program = Program(RESIDUAL, ["--target", target, "-D", f"W={weights}"])
+    assert launch_of(program, folder.path)["products"][0]["operands"][1]["read_bytes"] == 16
+    sizes = [f"--extent={size}" for size in ("M=70", "N=96", "K=256")]
+    flags = [*program.flags, *sizes, "--random", "--verify", "--stats"]
+    report = folder.tensorc("run", "program.tsr", *flags).stdout
+    assert "(fast)" in report and "bank conflicts: 0\n" in report

@@ -30,9 +30,29 @@ static int half_bits(const Format *format, double value) {
     return (value < 0) << 15 | (exponent + format_bias(format)) << format->mantissa_bits | mantissa;
 }
 
+static uint32_t pair_bits(const Decoding *d, double low, double high) {
+    return half_bits(d->format, low) | (uint32_t)half_bits(d->format, high) << 16;
+}
+
 static Val pair_of(const Decoding *d, double low, double high) {
-    int64_t bits = half_bits(d->format, low) | (int64_t)half_bits(d->format, high) << 16;
-    return ir_bitcast(d->ir, ir_i32(d->ir, bits), d->type);
+    return ir_bitcast(d->ir, ir_i32(d->ir, pair_bits(d, low, high)), d->type);
+}
+
+// An instruction takes only one constant, and ptxas would load a second before every use. Hidden
+// behind a lane's own zero, it stays in a register.
+static Val held_constant(Ir *ir, uint32_t bits) {
+    const char *ptx = arena_printf(ir->arena,
+                                   "{ .reg .b32 below; mov.u32 below, %%lanemask_lt; mov.u32 $0, "
+                                   "%%lanemask_eq; lop3.b32 $0, $0, below, %u, %d; }",
+                                   bits, (LOP_A & LOP_B) | LOP_C);
+    return ir_pure(ir, I32, ir_assembly(ir, ptx, "=r", false, 0, NULL));
+}
+
+// codes * factors + addend
+static Val scale_pair(const Decoding *d, Val codes, const double *factors, Val addend) {
+    Ir *ir = d->ir;
+    Val factor = held_constant(ir, pair_bits(d, factors[0], factors[1]));
+    return emit_fma(ir, ir_bitcast(ir, codes, d->type), ir_bitcast(ir, factor, d->type), addend);
 }
 
 static Val pair_math(const Decoding *d, const char *name, Val a, Val b) {
@@ -76,8 +96,7 @@ static Val decode_integers(Decoding *d, Val zeros) {
         addend = pair_math(d, "llvm.fsub", addend, ir_bitcast(ir, zeros, d->type));
     if (factors[0] == 1 && factors[1] == 1)
         return pair_math(d, "llvm.fadd", raised, addend);
-    return emit_fma(ir, ir_bitcast(ir, raised, d->type), pair_of(d, factors[0], factors[1]),
-                    addend);
+    return scale_pair(d, raised, factors, addend);
 }
 
 // Saves masking each pair: whole words are masked instead, which makes every code a subnormal. The
@@ -102,7 +121,7 @@ static Val decode_small_integers(Decoding *d, Val zeros) {
     Val addend = pair_of(d, offset, offset);
     if (zeros)
         addend = emit_fma(ir, ir_bitcast(ir, zeros, d->type), pair_of(d, -unit, -unit), addend);
-    return emit_fma(ir, ir_bitcast(ir, codes, d->type), pair_of(d, factors[0], factors[1]), addend);
+    return scale_pair(d, codes, factors, addend);
 }
 
 // Each code alone at the bottom of its half.
@@ -136,15 +155,10 @@ static Val widen_specials(const Decoding *d, Val magnitudes, Val placed) {
     return ir_add(ir, ir_times(ir, carried, (1 << (15 - top)) - 1), placed);
 }
 
-// Each of the four nibbles of `selector` picks a byte of the table. prmt takes only one constant,
-// and ptxas would load the other before every use, so that one is hidden behind a lane's own zero.
+// Each of the four nibbles of `selector` picks a byte of the table.
 static Val pick_bytes(Ir *ir, uint64_t table, Val selector) {
-    const char *ptx = arena_printf(ir->arena,
-                                   "{ .reg .b32 below; mov.u32 below, %%lanemask_lt; mov.u32 $0, "
-                                   "%%lanemask_eq; lop3.b32 $0, $0, below, %u, %d; }",
-                                   (uint32_t)table, (LOP_A & LOP_B) | LOP_C);
-    Val low = ir_pure(ir, I32, ir_assembly(ir, ptx, "=r", false, 0, NULL));
-    return ir_permute_by(ir, low, ir_i32(ir, (uint32_t)(table >> 32)), selector);
+    return ir_permute_by(ir, held_constant(ir, (uint32_t)table),
+                         ir_i32(ir, (uint32_t)(table >> 32)), selector);
 }
 
 // One byte of the value of each of four FP4 codes, with the sign bit set.

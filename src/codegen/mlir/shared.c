@@ -143,16 +143,24 @@ static void fetch_field(Emitter *emitter, Tile *tile, Coord coord) {
 }
 
 // Two bytes to a word, which is as many as a decoder takes at once.
-static void fetch_by_quad(Emitter *emitter, Tile *tile, Coord coord, Val pointer) {
+static void keep_own_bytes(Emitter *emitter, Tile *tile, Coord coord, const Val *words) {
     Ir *ir = emitter->ir;
     Move half = tile->node->move;
     Coord upper = half.values[--half.value_count];
     Val selector = ir_plus(ir, ir_times(ir, ir_mask(ir, emitter->thread, 3), 0x11), 0x40);
-    Val words[VECTOR_BYTES / 4];
-    load_words(ir, pointer, VECTOR_BYTES, false, words);
     for (int i = 0; i < 2; i++)
         tile_set_words(emitter, tile, i ? coord | upper : coord, &half, tile->node->format->bits,
                        (Val[]){ir_permute_by(ir, words[2 * i], words[2 * i + 1], selector)});
+}
+
+// One in each half of a word, which is where a decoder wants them.
+static void keep_own_nibbles(Emitter *emitter, Tile *tile, Coord coord, const Val *words) {
+    Ir *ir = emitter->ir;
+    Val shift = ir_times(ir, ir_mask(ir, emitter->thread, 3), 4);
+    for (int i = 0; i < VECTOR_BYTES / 2; i++)
+        tile_set(
+            tile, coord | move_coord(&tile->node->move, i),
+            (Element){ir_pure(ir, I32, SPEC("llvm.lshr", NULL, words[i / 2], shift)), i % 2 * 16});
 }
 
 void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
@@ -173,7 +181,9 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
     }
     Val pointer = shared_address(emitter, buffer, move, tile->stage, coord), words[MOST_RUN_WORDS];
     if (move->kind == MOVE_QUAD) {
-        fetch_by_quad(emitter, tile, coord, pointer);
+        load_words(ir, pointer, VECTOR_BYTES, false, words);
+        (move->values[0] == buffer->chunk[0] ? keep_own_bytes : keep_own_nibbles)(emitter, tile,
+                                                                                  coord, words);
         return;
     }
     if (move->kind == MOVE_VECTOR) {
