@@ -24,7 +24,7 @@ from mutation import SYNCHRONIZATION, Flow, without
 PRODUCTS = [
     "M=70 N=72 K=800",  # turns the ring
     "M=1100 N=8 K=96",  # gives a persistent block three tiles
-    "M=129 N=251 K=32",  # fills a tile, in rows that TMA cannot store
+    "M=129 N=251 K=64",  # fills a tile, in rows that TMA cannot store
     "M=600 N=4 K=0",  # has only the stores' own barriers between two tiles
 ]
 SEQUENCES = ["H=1 S=300"]
@@ -181,8 +181,8 @@ EXCUSES = [
            "no lane has loaded, stored or waited since the last barrier"),
     Excuse(ATTENTION, WARP, [since(LOADED), since(BARRIER, ACCESS)], STAGE_UNREAD),
     Excuse(DECODING, WARP, [since(PROXY), since(LOADED, ACCESS)], STAGE_UNREAD),
-    Excuse(DECODING, PROXY, [until(PRODUCT, ACCESS), since(GROUP)], TWO_FENCES),
-    Excuse(DECODING, PROXY, [until(WARP)], TWO_FENCES),
+    Excuse(DECODING, PROXY, [until(WARP), since(WAIT, f"{ACCESS}|{GROUP}")],
+           "the arrival frees a stage of which this warp has read nothing"),
     Excuse(ATTENTION, PROXY, [since(rf"cp\.async\.wait|{WAIT}.*, 0,")], TWO_FENCES),
     Excuse(ATTENTION, f"{WAIT}.*, 1,", [since(ENTRY, f"{WAIT}|{ARRIVE}")], ONE_TILE),
     Excuse(ATTENTION, WARP, [since(GROUP, f"{ACCESS}|{TENSOR}")], ONE_TILE),
@@ -257,7 +257,7 @@ def save_launches(run: list[str], ptx: str, folder: Path, saves: bool) -> Iterat
 class Verdict:
     fate: str
     place: str
-    reason: str = ""
+    excuse: Excuse | None = None
 
 
 class Subject:
@@ -304,7 +304,7 @@ class Subject:
         place = f"{self.title}:{self.line_of(site)}: {' '.join(site[0].split())}"
         for excuse in EXCUSES if fate != UNREACHED else []:
             if excuse.covers(self.title, operator.name, self.flow, site.start()):
-                return Verdict(MISJUDGED if fate == CAUGHT else HARMLESS, place, excuse.reason)
+                return Verdict(MISJUDGED if fate == CAUGHT else HARMLESS, place, excuse)
         return Verdict(fate, place)
 
 
@@ -323,16 +323,21 @@ def main() -> int:
     kernels = [row for row in KERNELS if re.search(arguments.pattern, f"{row[0]}.{row[1]}")]
     if not kernels:
         parser.error(f"no kernel matches '{arguments.pattern}'")
+    unused = list(EXCUSES) if kernels == KERNELS else []
     for name, target, sizes in kernels:
         with tempfile.TemporaryDirectory() as folder:
             subject = Subject(name, target, sizes, Path(folder))
             for operator, site in subject.mutants():
                 verdict = subject.judge(operator, site)
                 counts[operator.name, verdict.fate] += 1
+                unused = [excuse for excuse in unused if excuse is not verdict.excuse]
+                reason = verdict.excuse.reason if verdict.excuse else ""
                 if verdict.fate in FAILURES or (arguments.list and verdict.fate != CAUGHT):
-                    print(f"{verdict.fate}: {verdict.place} {verdict.reason}".strip(), flush=True)
+                    print(f"{verdict.fate}: {verdict.place} {reason}".strip(), flush=True)
+    for excuse in unused:
+        print(f"no mutant needs row {EXCUSES.index(excuse) + 1} of EXCUSES: {excuse.reason}")
     print_table(counts)
-    return any(fate in FAILURES for _, fate in counts)
+    return bool(unused) or any(fate in FAILURES for _, fate in counts)
 
 
 if __name__ == "__main__":

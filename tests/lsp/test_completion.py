@@ -42,7 +42,7 @@ OPEN = [
     (linear(acc="with (leaf: ‸)", **HOPPER), "memory cmma mma wgmma"),
     (linear(w="Tensor<bf16, [N, K]>", loop="with (stages: ‸)"), "1 2 3 4 5"),
     (linear(grid="with (cluster: ‸)"), "1"),
-    (linear(w="Tensor<i8, [N, K], Scale<f16, block: 32, layout: ‸>>"), "plain"),
+    (linear(w="Tensor<i8, [N, K], Scale<f16, block: 32, layout: ‸>>"), "plain transposed"),
 ]
 
 
