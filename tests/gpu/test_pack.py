@@ -136,6 +136,7 @@ def test_maps_clusters_and_occupancy(folder):
         ("f32, [M, N]", "y"),
         ("f4e2m1, [M, N], Scale<f8e8m0, block: 32>", "y.values"),
         ("f8e4m3, [M, N], Scale<f8e8m0, block: 32, layout: swizzled>", "y.scales"),
+        ("f8e4m3, [M, N], Scale<f32, block: 32, layout: transposed>", "y.scales"),
     ],
 )
 def test_a_difference_is_judged_by_its_interval(folder, output, name):

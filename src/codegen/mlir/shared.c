@@ -182,8 +182,10 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
     Val pointer = shared_address(emitter, buffer, move, tile->stage, coord), words[MOST_RUN_WORDS];
     if (move->kind == MOVE_QUAD) {
         load_words(ir, pointer, VECTOR_BYTES, false, words);
-        (move->values[0] == buffer->chunk[0] ? keep_own_bytes : keep_own_nibbles)(emitter, tile,
-                                                                                  coord, words);
+        if (move->values[0] == buffer->chunk[0])
+            keep_own_bytes(emitter, tile, coord, words);
+        else
+            keep_own_nibbles(emitter, tile, coord, words);
         return;
     }
     if (move->kind == MOVE_VECTOR) {
