@@ -16,8 +16,9 @@ EACH_TARGET = pytest.mark.parametrize("target", [t for t in TARGETS if FULL_WALK
 
 
 @EACH_TARGET
-@pytest.mark.parametrize("file", FILES, ids=str)
+@pytest.mark.parametrize("file", [file for file in FILES if file.stem != "formats"], ids=str)
 def test_no_banks_conflict(file, target):
+    """The 16 million weights of formats.tsr are left to the test of its header."""
     words = [word for word in header_commands(file)[0][1:] if word != "--verify"]
     report = Folder(ROOT).tensorc(*words, "--stats", "--layout", "aligned", "--target", target)
     assert set(re.findall(r"bank conflicts: (\d+)", report.stdout)) == {"0"}, report.stdout
