@@ -138,16 +138,20 @@ static void follow_variable(Node *node) {
     node->origin = variable->source && variable->source->clauses.store ? variable : NULL;
 }
 
-static void settle_variable(const Node *write) {
+// Whether the variable has changed.
+static bool settle_variable(const Node *write) {
     Register *variable = write->variable;
     const Node *value = write->inputs[0];
     // Of two products, the one in the deeper loop wins, so that the other pays for any move.
     bool deeper = value->kind == NODE_PRODUCT && write->site.region->depth >= variable->depth;
-    if (value->strength > variable->strength || deeper) {
-        variable->depth = write->site.region->depth;
-        variable->strength = value->strength;
-        variable->layout = value->layout;
-    }
+    if (value->strength <= variable->strength && !deeper)
+        return false;
+    bool changes = variable->strength != value->strength ||
+                   !layout_equal(&variable->layout, &value->layout);
+    variable->depth = write->site.region->depth;
+    variable->strength = value->strength;
+    variable->layout = value->layout;
+    return changes;
 }
 
 static void choose_layout(const Planner *planner, Node *node) {
@@ -168,23 +172,33 @@ static void choose_layout(const Planner *planner, Node *node) {
     } else if (node->kind == NODE_PRODUCT) {
         (node_is_tcgen05(node) ? choose_tensor_layouts : choose_fragments)(planner, node);
         node->strength = FRAGMENT;
-    } else if (node->kind == NODE_WRITE) {
-        settle_variable(node);
     }
 }
 
-void choose_layouts(Planner *planner) {
-    for (int pass = 0; pass < SETTLING_PASSES; pass++)
-        VEC_FOR (node, &planner->graph.nodes)
+// One pass over the graph. Returns whether a variable changed, so that its readers are out of date.
+static bool settle(const Planner *planner) {
+    bool changed = false;
+    VEC_FOR (node, &planner->graph.nodes) {
+        if ((*node)->kind == NODE_WRITE)
+            changed |= settle_variable(*node);
+        else
             choose_layout(planner, *node);
+    }
+    return changed;
+}
+
+void choose_layouts(Planner *planner) {
+    bool stale = true;
+    for (int pass = 0; pass < SETTLING_PASSES && stale; pass++)
+        stale = settle(planner);
     VEC_FOR (item, &planner->registers) {
         Register *variable = *item;
         if (variable->strength == FREE) {
             variable->layout = any_layout(planner, &variable->shape, NULL, variable->format->bits);
             variable->strength = FIXED;
+            stale = true;
         }
     }
-    VEC_FOR (node, &planner->graph.nodes)
-        if ((*node)->kind != NODE_WRITE)
-            choose_layout(planner, *node);
+    for (int i = 0; i < planner->graph.nodes.count && stale; i++)
+        choose_layout(planner, planner->graph.nodes.items[i]);
 }

@@ -6,8 +6,7 @@ bool region_within(const Region *inner, const Region *outer) {
     return inner != NULL;
 }
 
-static Node *add_node(Graph *graph, const Node *contents, Node *const *inputs) {
-    Node *node = arena_copy(graph->arena, contents, sizeof(Node));
+static Node *add_node(Graph *graph, Node *node, Node *const *inputs) {
     node->id = graph->nodes.count;
     node->inputs = arena_copy(graph->arena, inputs, (size_t)node->input_count * sizeof(Node *));
     VEC_PUSH(graph->arena, &graph->nodes, node);
@@ -16,17 +15,22 @@ static Node *add_node(Graph *graph, const Node *contents, Node *const *inputs) {
 
 Node *node_new(Graph *graph, NodeKind kind, const Format *format, const Shape *shape,
                int input_count, Node *const *inputs) {
-    Node node = {kind, .span = graph->span, .format = format, .input_count = input_count};
-    node.shape = shape ? *shape : (Shape){0};
-    node.site = node_is_pure(&node) ? graph->root : graph->site;
-    for (int i = 0; i < input_count && node_is_pure(&node); i++)
-        if (inputs[i]->site.position > node.site.position)
-            node.site = inputs[i]->site;
-    return add_node(graph, &node, inputs);
+    Node *node = ARENA_NEW(graph->arena, Node);
+    node->kind = kind;
+    node->span = graph->span;
+    node->format = format;
+    node->input_count = input_count;
+    if (shape)
+        node->shape = *shape;
+    node->site = node_is_pure(node) ? graph->root : graph->site;
+    for (int i = 0; i < input_count && node_is_pure(node); i++)
+        if (inputs[i]->site.position > node->site.position)
+            node->site = inputs[i]->site;
+    return add_node(graph, node, inputs);
 }
 
 Node *node_clone(Graph *graph, const Node *node) {
-    Node *clone = add_node(graph, node, node->inputs);
+    Node *clone = add_node(graph, arena_copy(graph->arena, node, sizeof(Node)), node->inputs);
     clone->runs_ahead = 0;
     return clone;
 }

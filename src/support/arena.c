@@ -1,17 +1,23 @@
 #include "support/arena.h"
 
+#include "support/pool.h"
+
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 64 * 1024, ALIGNMENT = 16 };
+enum { ALIGNMENT = 16 };
 
 struct ArenaChunk {
     ArenaChunk *previous;
+    PoolSlot *slot; // NULL if it is from the heap
     _Alignas(ALIGNMENT) char data[];
 };
+
+enum { CHUNK_BYTES = POOL_BLOCK_BYTES - sizeof(ArenaChunk) };
 
 static _Noreturn void out_of_memory(double bytes) {
     fprintf(stderr, "tensorc: error: out of memory, asking for %.0f bytes more\n", bytes);
@@ -19,10 +25,13 @@ static _Noreturn void out_of_memory(double bytes) {
 }
 
 static char *add_chunk(Arena *arena, size_t bytes) {
-    ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + bytes);
+    PoolSlot *slot = NULL;
+    ArenaChunk *chunk = bytes == CHUNK_BYTES ? pool_take(&slot) : NULL;
+    if (!chunk)
+        chunk = calloc(1, sizeof(ArenaChunk) + bytes);
     if (!chunk)
         out_of_memory((double)bytes);
-    chunk->previous = arena->chunks;
+    *chunk = (ArenaChunk){arena->chunks, slot};
     arena->chunks = chunk;
     return chunk->data;
 }
@@ -82,14 +91,16 @@ void arena_free(Arena *arena) {
     while (arena->chunks) {
         ArenaChunk *chunk = arena->chunks;
         arena->chunks = chunk->previous;
-        free(chunk);
+        bool is_current = (uintptr_t)chunk->data + CHUNK_BYTES == (uintptr_t)arena->next + arena->left;
+        if (chunk->slot)
+            pool_give_back(chunk->slot, POOL_BLOCK_BYTES - (is_current ? arena->left : 0));
+        else
+            free(chunk);
     }
     *arena = (Arena){0};
 }
 
-void *vec_reserve(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
-    if (items && count < *capacity)
-        return items;
+void *vec_grow(Arena *arena, const void *items, int count, int *capacity, size_t item_size) {
     if (count > INT_MAX / 2)
         out_of_memory(2.0 * count * (double)item_size);
     *capacity = count ? 2 * count : 4;

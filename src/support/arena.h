@@ -34,8 +34,13 @@ void arena_free(Arena *arena);
         int count, capacity;                                                                       \
     }
 
-__attribute__((returns_nonnull)) void *vec_reserve(Arena *arena, void *items, int count,
-                                                   int *capacity, size_t item_size);
+__attribute__((returns_nonnull)) void *vec_grow(Arena *arena, const void *items, int count,
+                                                int *capacity, size_t item_size);
+
+static inline void *vec_reserve(Arena *arena, void *items, int count, int *capacity,
+                                size_t item_size) {
+    return items && count < *capacity ? items : vec_grow(arena, items, count, capacity, item_size);
+}
 
 // The item is evaluated first, so its expression may itself push to the array.
 #define VEC_PUSH(arena, vec, ...)                                                                  \

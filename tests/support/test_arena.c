@@ -1,0 +1,80 @@
+// Arenas hand out zeroed memory that nobody else holds, wherever it comes from.
+#include "support/arena.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { MOST_PIECES = 600, THREADS = 4 };
+
+typedef struct Owner {
+    uint8_t mark;
+    bool sound;
+} Owner;
+
+static bool holds_only(const uint8_t *bytes, size_t count, uint8_t value) {
+    return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+// Some sizes are large enough for a chunk of their own.
+static size_t piece_size(int piece) {
+    return 1 + (size_t)piece * 7919 % 20000;
+}
+
+static bool fill_and_free(int count, uint8_t mark) {
+    Arena arena = {0};
+    uint8_t *pieces[MOST_PIECES];
+    bool sound = true;
+    for (int i = 0; i < count; i++) {
+        pieces[i] = arena_alloc(&arena, piece_size(i), 1);
+        sound &= (uintptr_t)pieces[i] % 16 == 0 && holds_only(pieces[i], piece_size(i), 0);
+        memset(pieces[i], mark, piece_size(i));
+    }
+    for (int i = 0; i < count; i++)
+        sound &= holds_only(pieces[i], piece_size(i), mark);
+    arena_free(&arena);
+    return sound;
+}
+
+// From part of one block to more than the pool has, and back.
+static void *use_arenas(void *argument) {
+    Owner *owner = argument;
+    owner->sound = true;
+    for (int round = 0; round < 4; round++)
+        for (int count = 1; count <= MOST_PIECES; count += 1 + count / 2)
+            owner->sound &= fill_and_free(count, owner->mark);
+    return NULL;
+}
+
+static void reused_memory_is_zero(void **state) {
+    (void)state;
+    Owner owner = {0xFF};
+    use_arenas(&owner);
+    assert_true(owner.sound);
+}
+
+static void threads_share_no_memory(void **state) {
+    (void)state;
+    pthread_t threads[THREADS];
+    Owner owners[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        owners[i] = (Owner){(uint8_t)(i + 1)};
+        assert_int_equal(pthread_create(&threads[i], NULL, use_arenas, &owners[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(pthread_join(threads[i], NULL), 0);
+        assert_true(owners[i].sound);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reused_memory_is_zero),
+        cmocka_unit_test(threads_share_no_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
