@@ -83,8 +83,7 @@ static bool races(const GridPlan *grid, const Node *node, const Pending *pending
         return !buffer->ring && (pending->written || pending->copying);
     if (node->kind == NODE_LOOP)
         return grid->ambition == PLAN_STRIDED &&
-               is_being_read(pending, node->loop->ring_offset,
-                             node->loop->stage_bytes * node->loop->stages);
+               is_being_read(pending, node->loop->ring_offset, node->loop->ring_bytes);
     return buffer && is_being_read(pending, buffer->offset, buffer->bytes);
 }
 
@@ -102,7 +101,7 @@ static void walk_loop(const GridPlan *grid, const Node *node, Pending *pending) 
     }
     *pending = inside;
     if (loop->stage_bytes && grid->ambition == PLAN_STRIDED)
-        note_read(pending, loop->ring_offset, loop->stage_bytes * loop->stages);
+        note_read(pending, loop->ring_offset, loop->ring_bytes);
 }
 
 // Until a buffer's last read nobody else may write its bytes, so only that one matters.

@@ -147,10 +147,14 @@ static json_t *describe_buffer(const Buffer *buffer) {
     bool stmatrix =
         buffer->write.kind == MOVE_MATRIX || buffer->write.kind == MOVE_MATRIX_TRANSPOSE;
     bool bulk = buffer->write.kind == MOVE_DESCRIPTOR;
-    return json_pack("{ss si ss sI sI si ss}", "name", buffer->name, "line", line_of(buffer->span),
-                     "format", buffer->format->name, "offset",
+    return json_pack("{ss si ss sI sI si si ss}", "name", buffer->name, "line",
+                     line_of(buffer->span), "format", buffer->format->name, "offset",
                      (json_int_t)buffer->offset + (ring ? ring->ring_offset : 0), "bytes",
-                     (json_int_t)buffer->bytes, "stages", ring ? ring->stages : 1, "filled_by",
+                     (json_int_t)buffer->bytes, "stages",
+                     buffer->burst_bits ? buffer->slots
+                     : ring             ? ring->stages
+                                        : 1,
+                     "steps_at_once", 1 << buffer->burst_bits, "filled_by",
                      bulk ? (buffer->arrangement == ARRANGE_SLABS ? "tma" : "bulk copies")
                      : buffer->copied ? "cp.async"
                      : stmatrix       ? "stmatrix"

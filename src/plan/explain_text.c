@@ -58,11 +58,13 @@ static void write_loop(Text *out, const json_t *loop) {
 }
 
 static void write_buffer(Text *out, const json_t *buffer) {
-    text_printf(out, "      %-16s %-7s %s x %7s bytes at %7s, by %s (line %d)\n",
-                string_at(buffer, "name"), string_at(buffer, "format"),
-                count_at(out, buffer, "stages"), count_at(out, buffer, "bytes"),
-                count_at(out, buffer, "offset"), string_at(buffer, "filled_by"),
-                (int)integer_at(buffer, "line"));
+    text_printf(out, "      %-16s %-7s %s x %7s bytes at %7s, by %s", string_at(buffer, "name"),
+                string_at(buffer, "format"), count_at(out, buffer, "stages"),
+                count_at(out, buffer, "bytes"), count_at(out, buffer, "offset"),
+                string_at(buffer, "filled_by"));
+    if (integer_at(buffer, "steps_at_once") > 1)
+        text_printf(out, ", %s steps at once", count_at(out, buffer, "steps_at_once"));
+    text_printf(out, " (line %d)\n", (int)integer_at(buffer, "line"));
 }
 
 static void write_scale_copies(Text *out, const json_t *copies) {

@@ -110,8 +110,9 @@ static void place_rings(Memory *memory) {
     const GridPlan *grid = memory->planner->grid;
     VEC_FOR (node, &grid->loops) {
         Loop *loop = (*node)->loop;
-        Claim claim = {0, size_mul(loop->stage_bytes, loop->stages), (*node)->order,
-                       (*node)->last_use, ring_alignment(grid, *node)};
+        place_bursts(grid, *node);
+        Claim claim = {0, loop->ring_bytes, (*node)->order, (*node)->last_use,
+                       ring_alignment(grid, *node)};
         bool lent = grid->ambition == PLAN_STRIDED;
         VEC_FOR (buffer, &grid->buffers)
             lent &= (*buffer)->ring != *node || !buffer_has_gaps(*buffer);
@@ -239,6 +240,10 @@ static void lay_out_stage(Planner *planner, const Node *ring) {
             Buffer *buffer = *item;
             if (buffer->ring != ring || (buffer_alignment(buffer) < alignment) != pass)
                 continue;
+            if (buffer->burst_bits) { // a stage of no bytes would mean that there is no ring
+                loop->stage_bytes = max_i64(loop->stage_bytes, 1);
+                continue;
+            }
             buffer->offset = round_up(loop->stage_bytes, buffer_alignment(buffer));
             loop->stage_bytes = size_add(buffer->offset, buffer->bytes);
         }
@@ -269,6 +274,10 @@ void allocate_shared(Planner *planner) {
     if (planner->diags->error_count > planner->errors_before)
         return;
     Memory memory = place_all(planner);
+    VEC_FOR (buffer, &planner->grid->buffers)
+        planner->crowded |= (*buffer)->burst_bits && memory.peak > memory.capacity;
+    if (planner->crowded)
+        return;
     for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
         ring->loop->stages--;
         fit_tensor_memory(planner);

@@ -189,6 +189,18 @@ static bool suits_lone_warp(Planner *planner, const Node *load, const Layout *la
     return true;
 }
 
+static Node *copy_in_layout(Planner *planner, const Node *load, Buffer *buffer,
+                            const Layout *layout) {
+    Node copy = *load;
+    copy.kind = NODE_STAGE;
+    Node *stage = instance_like(planner, &copy, layout);
+    settle_runs(planner, stage);
+    buffer->write = buffer_move(buffer, layout, false);
+    buffer->write.value_count = bit_count(stage->runs.bits);
+    buffer->copied = true;
+    return stage;
+}
+
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
 static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, bool by_loaders) {
     int thread_bits = by_loaders ? WARPGROUP_BITS : planner->grid->thread_bits;
@@ -207,15 +219,8 @@ static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, bool
     if (runs.piece_bytes < LEAST_COPY_BYTES ||
         (buffer->widened && 1 << bit_count(runs.bits) != VECTOR_BYTES))
         return NULL;
-    Node copy = *load;
-    copy.kind = NODE_STAGE;
-    Node *stage = instance_like(planner, &copy, &layout);
-    settle_runs(planner, stage);
     keep_packed(buffer, inner);
-    buffer->write = buffer_move(buffer, &layout, false);
-    buffer->write.value_count = bit_count(stage->runs.bits);
-    buffer->copied = true;
-    return stage;
+    return copy_in_layout(planner, load, buffer, &layout);
 }
 
 // Threads pack whole chunks of a packed buffer.
@@ -237,12 +242,30 @@ static Layout writing_layout(const Planner *planner, const Node *value, const Bu
     return layout;
 }
 
+static Node *written_stage(Planner *planner, Node *source, Buffer *buffer, const Layout *layout) {
+    Node *stage = node_new(&planner->graph, NODE_STAGE, source->format, &source->shape, 1, &source);
+    buffer->write = buffer_move(buffer, layout, false);
+    return add_instance(planner, stage, layout);
+}
+
 static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int thread_bits) {
     Layout layout = writing_layout(planner, value, buffer, thread_bits);
-    Node *source = instance_of(planner, value, &layout);
-    Node *stage = node_new(&planner->graph, NODE_STAGE, value->format, &value->shape, 1, &source);
-    buffer->write = buffer_move(buffer, &layout, false);
-    return add_instance(planner, stage, &layout);
+    return written_stage(planner, instance_of(planner, value, &layout), buffer, &layout);
+}
+
+static Node *burst_stage(Planner *planner, const Node *load, const TileAxis *inner,
+                         Buffer *buffer) {
+    Layout layout = burst_layout(planner, load, buffer->burst_bits);
+    bool copies = runs_in(load, &layout).piece_bytes >= LEAST_COPY_BYTES;
+    if (copies)
+        keep_packed(buffer, NULL);
+    buffer_set_chunk(buffer, inner, burst_skew(buffer) * 8 / buffer->slot_bits);
+    Node *first = copies ? copy_in_layout(planner, load, buffer, &layout)
+                         : instance_like(planner, load, &layout);
+    settle_runs(planner, first);
+    Node *stage = copies ? first : written_stage(planner, first, buffer, &layout);
+    first->in_burst = stage->in_burst = true;
+    return stage;
 }
 
 // `draft` is the buffer that the reader needs, dense along `inner`.
@@ -262,6 +285,10 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
     if (value->kind == NODE_LOAD && !copies)
         value->place->no_tma =
             "it cannot transpose, nor can this leaf's read; `leaf: mma(manual)` can";
+    if (copies && !buffer->arrangement && !buffer->widened)
+        buffer->burst_bits = burst_bits(planner, shared);
+    if (buffer->burst_bits)
+        stage = burst_stage(planner, value, inner, buffer);
     if (copies && by_loaders)
         stage =
             (loads_whole_tiles(value, buffer) ? tiles_stage : tma_stage)(planner, value, buffer);

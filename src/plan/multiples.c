@@ -121,6 +121,17 @@ int64_t count_multiple(const Kernel *kernel, const Window *window) {
     return gcd_i64(range, window->length);
 }
 
+int64_t most_steps(const Window *window) {
+    const Op *first = window->begin, *last = window->end;
+    int64_t begin, end, size = UINT32_MAX;
+    if (constant_value(first, &begin) && constant_value(last, &end))
+        size = max_i64(end - begin, 0);
+    else if (first->kind == OP_WINDOW_START && last->kind == OP_WINDOW_END &&
+             first->window == last->window)
+        size = first->window->length;
+    return ceil_div(size, window->length);
+}
+
 Index plain_index(const Index *index) {
     const Op *value = index->value;
     if (value && value->kind == OP_INDEX)

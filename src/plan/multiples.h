@@ -14,6 +14,8 @@ int64_t op_multiple(const Kernel *kernel, const Op *op);
 int64_t start_multiple(const Kernel *kernel, const Window *window);
 // Of every step's count of live positions.
 int64_t count_multiple(const Kernel *kernel, const Window *window);
+// A bound on the window's count of steps.
+int64_t most_steps(const Window *window);
 // `index(n) + offset` as the window n moved along, rather than as a gather. Others stay as they
 // are.
 Index plain_index(const Index *index);

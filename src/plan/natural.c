@@ -146,8 +146,8 @@ static bool settle_variable(const Node *write) {
     bool deeper = value->kind == NODE_PRODUCT && write->site.region->depth >= variable->depth;
     if (value->strength <= variable->strength && !deeper)
         return false;
-    bool changes = variable->strength != value->strength ||
-                   !layout_equal(&variable->layout, &value->layout);
+    bool changes =
+        variable->strength != value->strength || !layout_equal(&variable->layout, &value->layout);
     variable->depth = write->site.region->depth;
     variable->strength = value->strength;
     variable->layout = value->layout;

@@ -225,6 +225,7 @@ typedef struct Loop {
     int stages;
     Nodes fill; // what fills one stage; it runs `stages - 1` steps ahead
     int64_t ring_offset, stage_bytes;
+    int64_t ring_bytes; // the stages, and then the slots of what is filled in bursts
     // Steps that are known to be whole, and within the bounds, run in a copy without masks.
     bool splits[DUTY_COUNT];
     Vec(Bound) bounds;
@@ -295,6 +296,7 @@ struct Node {
     unsigned varies;   // a bit for each grid window that it depends on, and VARIES_WITH_MEMORY
     bool by_loaders;   // a stage that is laid out for the loading warps
     bool whole_tiles;  // a stage of swizzled scales, which are copied as they lie
+    bool in_burst;     // a stage that is filled for several steps at once, or its load
     bool absorbed;     // another instance emits it
     bool escapes;      // a nested region uses it
     bool lazy;         // a fetch that happens where its values are first used

@@ -66,6 +66,10 @@ typedef struct Buffer {
     int64_t offset; // within its stage if it is in a ring, otherwise within shared memory
     Node *ring;     // the loop whose stages hold it, or NULL
     int first_use, last_use;
+    // If it is filled for 2^burst_bits steps at once, it has slots of its own, and `offset` is the
+    // first one's within the ring.
+    int burst_bits, slots;
+    int64_t slot_stride;
 } Buffer;
 
 // Makes the lowest bits of `inner`, up to `length` elements and 16 bytes, the chunk.

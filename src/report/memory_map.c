@@ -140,10 +140,23 @@ static void add_ring(Map *map, const Node *node) {
                        loop->ring_offset + stage * loop->stage_bytes, loop->stage_bytes,
                        node->order};
         for (int i = 0; i < sheet->grid->buffers.count; i++)
-            if (sheet->grid->buffers.items[i]->ring == node)
+            if (sheet->grid->buffers.items[i]->ring == node &&
+                !sheet->grid->buffers.items[i]->slots)
                 VEC_PUSH(sheet->arena, &group.boxes, buffer_box(sheet, i, group.start));
         add_group(map, group);
     }
+}
+
+static void add_slots(Map *map, int index) {
+    const Sheet *sheet = map->sheet;
+    const Buffer *buffer = sheet->grid->buffers.items[index];
+    int64_t ring = buffer->ring->loop->ring_offset;
+    Group group = {escape_html(sheet->arena, buffer->name), ring + buffer->offset,
+                   buffer->slots * buffer->slot_stride, buffer->first_use};
+    for (int slot = 0; slot < buffer->slots; slot++)
+        VEC_PUSH(sheet->arena, &group.boxes,
+                 buffer_box(sheet, index, ring + slot * buffer->slot_stride));
+    add_group(map, group);
 }
 
 static const char BUFFER_ROW[] =
@@ -182,6 +195,8 @@ void draw_shared_memory(const Sheet *sheet) {
             add_ring(&map, *node);
     for (int i = 0; i < grid->buffers.count; i++) {
         const Buffer *buffer = grid->buffers.items[i];
+        if (buffer->slots)
+            add_slots(&map, i);
         if (!buffer->ring)
             add_alone(&map, buffer_box(sheet, i, 0),
                       arena_printf(sheet->arena, "line %d", line_at(buffer->span)),

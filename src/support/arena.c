@@ -91,7 +91,8 @@ void arena_free(Arena *arena) {
     while (arena->chunks) {
         ArenaChunk *chunk = arena->chunks;
         arena->chunks = chunk->previous;
-        bool is_current = (uintptr_t)chunk->data + CHUNK_BYTES == (uintptr_t)arena->next + arena->left;
+        bool is_current =
+            (uintptr_t)chunk->data + CHUNK_BYTES == (uintptr_t)arena->next + arena->left;
         if (chunk->slot)
             pool_give_back(chunk->slot, POOL_BLOCK_BYTES - (is_current ? arena->left : 0));
         else

@@ -22,7 +22,7 @@ from pipelines import pipeline
 from program import Program
 from shapes import shapes
 from shrink import shrink
-from streams import streams
+from streams import decoding, streams
 from writer import Writer
 
 LENGTHS = [1, 2, 3, 4, 7, 8, 8, 16, 16, 16, 24, 32, 32, 32, 64, 64, 96, 100, 128]
@@ -225,6 +225,7 @@ KINDS = {
     "pipelines": pipeline,
     "blackwell": blackwell,
     "streams": streams,
+    "decoding": decoding,
 }
 
 

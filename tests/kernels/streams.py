@@ -4,7 +4,7 @@ import random
 
 from catalog import DATA, LAYOUTS, TARGETS
 from expressions import Axis, listed
-from pipelines import DEPTHS, Pipeline
+from pipelines import DEPTHS, HALVES, Pipeline
 from program import Program
 from writer import Writer
 
@@ -21,6 +21,9 @@ class Ring(Pipeline):
         self.leaf_clause = rng.choice(["mma", "mma", "mma(manual)", "mma(ldmatrix)"])
         self.m, self.n = (Axis(x, x.upper(), rng.choice([8, 16, 16, 32, 48, 64])) for x in "mn")
 
+    def loop(self) -> tuple[Axis, int]:
+        return self.open_loop(self.rng.choice(DEPTHS[:-1]), MOST_STEPS)
+
     def grid(self) -> None:
         self.parameters.append("numbers: Tensor<i32, [8]>")
         self.size(self.m, 2)
@@ -28,12 +31,36 @@ class Ring(Pipeline):
         windows = f"m in M by {self.m.length}, n in N by {self.n.length}"
         self.line(f"grid {windows} with (warps: {self.rng.choice([2, 4, 4])}) {{")
         self.line("var acc: Tensor<f32, [m, n]> = 0;")
-        k, opened = self.open_loop(self.rng.choice(DEPTHS[:-1]), MOST_STEPS)
+        k, opened = self.loop()
         self.line(f"acc += {self.term(self.m, k, self.n)};")
         for _ in range(opened):
             self.line("}")
         self.line(f"{self.declare('mut Tensor<f32, [M, N]>')}[m, n] = acc;")
         self.line("}")
+
+
+class Decoding(Ring):
+    """A few rows times weights with plain planes of scales, over enough steps for several bursts."""
+
+    def __init__(self, rng: random.Random) -> None:
+        super().__init__(rng)
+        self.is_tidy = self.chance(0.85)
+        self.m = Axis("m", "M", rng.choice([8, 16, 16, 32]))
+        self.n = Axis("n", "N", rng.choice([8, 16, 32, 48, 64, 64, 96, 128, 256]))
+
+    def loop(self) -> tuple[Axis, int]:
+        return self.open_loop(self.rng.choice([32, 64, 128, 128, 256]), self.rng.choice([6, 70]))
+
+    def term(self, m: Axis, k: Axis, n: Axis) -> str:
+        pick = self.rng.choice
+        element, half = pick(["u4", "u4", "i4", "f4e2m1", "i8", "f8e4m3"]), pick(HALVES)
+        block = pick([16, 32, 64, 128, 128, 256])
+        facets = f"Scale<{pick([half, half, 'f32', 'f8e4m3', 'f8e8m0'])}, block: {block}"
+        if element == "u4":
+            facets += pick([", zero: 8", ", zero: u4", ", zero: u4 + 1", ", zero: u8"])
+        dimensions, indices = self.subscripts([n, k])
+        w = self.declare(f"Tensor<{element}, {listed(dimensions)}, {facets}>>")
+        return f"{self.load(half, [m, k], clauses=self.clauses())} @ {w}{listed(indices)}.T"
 
 
 class Rows(Writer):
@@ -82,5 +109,11 @@ class Rows(Writer):
 
 def streams(rng: random.Random) -> Program:
     kernel = Ring(rng) if rng.random() < 0.6 else Rows(rng)
+    kernel.grid()
+    return kernel.program(rng.choice(TARGETS), rng.choice([*LAYOUTS, *["aligned"] * 5]))
+
+
+def decoding(rng: random.Random) -> Program:
+    kernel = Decoding(rng)
     kernel.grid()
     return kernel.program(rng.choice(TARGETS), rng.choice([*LAYOUTS, *["aligned"] * 5]))

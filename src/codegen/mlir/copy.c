@@ -74,7 +74,7 @@ static void copy_elements(Emitter *emitter, const Tile *tile, int unit) {
 void emit_copy(Emitter *emitter, Tile *tile) {
     Ir *ir = emitter->ir;
     const Node *node = tile->node;
-    Val guard = thread_is_first_copy(emitter, &node->layout);
+    Val guard = thread_writes(emitter, node->buffer, &node->layout);
     int unit = max_i64(node->format->bits / 8, 1);
     if (emitter->aligned || unit == node->runs.piece_bytes) {
         FOR_SUBSETS (coord, tile->registers & ~node->runs.bits)

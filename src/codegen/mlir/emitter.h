@@ -112,6 +112,15 @@ void emit_grid(Emitter *emitter, Tile *tile);
 // loop.c
 void emit_loop(Emitter *emitter, Tile *tile);
 
+// burst.c
+// Starts the bursts that begin with `step`: those that are `copied`, or the others. No copies may
+// be queued.
+void fill_bursts(Emitter *emitter, const Loop *loop, const Range *range, Val step, bool copied);
+// The byte offset of the slot that holds `step`.
+Val burst_slot(Ir *ir, const Buffer *buffer, Val step);
+// Whether this thread is the first of those that would write the same bytes of the buffer.
+Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout);
+
 // roles.c
 // The whole entry, when it has channels.
 void emit_roles(Emitter *emitter);

@@ -23,6 +23,7 @@ typedef struct Walk {
 // from registers or by TMA, as a list that ends with NULL.
 static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     Emitter *emitter = walk->emitter;
+    fill_bursts(emitter, walk->loop, &walk->range, step, true);
     Tile **tiles = emitter->tiles;
     Tile **unwritten = ARENA_ARRAY(emitter->arena, Tile *, walk->loop->fill.count + 1),
          **next = unwritten;
@@ -31,6 +32,8 @@ static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     emitter->stage = stage;
     enter_step(emitter, &walk->range, step, whole);
     VEC_FOR (node, &walk->loop->fill) {
+        if ((*node)->in_burst)
+            continue;
         Tile *tile = begin_node(emitter, *node);
         if ((*node)->kind == NODE_STAGE && (!(*node)->place || (*node)->layout.opaque))
             *next++ = tile;
@@ -41,16 +44,17 @@ static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     return unwritten;
 }
 
-static void finish_fill(Emitter *emitter, Tile **unwritten) {
-    issue_copies(emitter, 1, 1);
+static void finish_fill(const Walk *walk, Val step, Tile **unwritten) {
+    issue_copies(walk->emitter, 1, 1);
     for (; *unwritten; unwritten++)
-        emit_node(emitter, *unwritten);
+        emit_node(walk->emitter, *unwritten);
+    fill_bursts(walk->emitter, walk->loop, &walk->range, step, false);
 }
 
 static void fill_if_there(const Walk *walk, Val step, Val stage) {
     Ir *ir = walk->emitter->ir;
     IrControl branch = ir_if(ir, ir_compare(ir, SLT, step, walk->range.steps), false);
-    finish_fill(walk->emitter, begin_fill(walk, step, stage, false));
+    finish_fill(walk, step, begin_fill(walk, step, stage, false));
     ir_end_if(ir, &branch, NULL);
 }
 
@@ -132,7 +136,7 @@ static void emit_step(Walk *walk, Val step, bool whole) {
             fill_if_there(walk, later, walk->stages[1]);
     } else if (walk->loop->stage_bytes) {
         emit_barrier(emitter);
-        finish_fill(emitter, begin_fill(walk, step, walk->stages[0], whole));
+        finish_fill(walk, step, begin_fill(walk, step, walk->stages[0], whole));
         commit(walk);
         await_stage(walk);
     }
@@ -140,7 +144,7 @@ static void emit_step(Walk *walk, Val step, bool whole) {
     emitter->copies_urgent = walk->ahead == 1;
     emit_body(walk, step, walk->stages[0], whole);
     if (unwritten)
-        finish_fill(emitter, unwritten);
+        finish_fill(walk, later, unwritten);
     if (walk->ahead > 0)
         commit(walk);
 }

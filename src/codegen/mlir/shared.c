@@ -200,11 +200,11 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
 }
 
 // Whether this thread's warp, or for a vector move the thread, is the first that holds the values.
-static Val writes_here(Emitter *emitter, const Layout *layout, const Move *move) {
+static Val writes_here(Emitter *emitter, const Layout *layout, const Buffer *buffer) {
     Layout writers = *layout;
-    for (int i = 0; i < LANE_BITS && move->kind != MOVE_VECTOR; i++)
+    for (int i = 0; i < LANE_BITS && buffer->write.kind != MOVE_VECTOR; i++)
         writers.thread[i] = 1;
-    return thread_is_first_copy(emitter, &writers);
+    return thread_writes(emitter, buffer, &writers);
 }
 
 void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
@@ -213,7 +213,7 @@ void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
     const Move *move = &buffer->write;
     const Node *source = tile->node->inputs[0];
     Coord moves = node_register_bits(source) & ~move_value_bits(move) & ~buffer->rounds;
-    Val guard = writes_here(emitter, &source->layout, move);
+    Val guard = writes_here(emitter, &source->layout, buffer);
     IrControl branch = {0};
     if (!ir_is_true(guard)) {
         // Reads of shared memory that are still to happen must not end up under the guard.

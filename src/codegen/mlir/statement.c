@@ -37,7 +37,8 @@ Tile *begin_node(Emitter *emitter, const Node *node) {
     if (node->kind == NODE_READ)
         return emitter->tiles[node->id] = emitter->variables[node->variable->id];
     Tile *tile = emitter->tiles[node->id] = tile_new(emitter, node);
-    tile->stage = emitter->stage;
+    bool has_slots = node->kind == NODE_FETCH && node->buffer->burst_bits;
+    tile->stage = has_slots ? burst_slot(emitter->ir, node->buffer, emitter->step) : emitter->stage;
     tile->inputs = ARENA_ARRAY(emitter->arena, Tile *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         tile->inputs[i] = emitter->tiles[node->inputs[i]->id];

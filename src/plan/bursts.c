@@ -1,0 +1,121 @@
+// A step takes only a few bytes from each row of a plain plane of scales, so each request would use
+// little of the many sectors that it touches. Such a stage is filled in bursts: every few steps,
+// neighbouring lanes each bring a row's bytes for one of the next steps, which make up a sector.
+// It then needs more slots than its ring has stages, and they lie after those.
+#include "plan/planner.h"
+
+#include "plan/multiples.h"
+
+enum {
+    BANK_ROW_BYTES = 128,
+    MOST_PIECES = 16,      // that a thread moves in one burst
+    MOST_NARROW_SIDE = 32, // a product with a side no longer than this waits for memory
+};
+
+static bool is_scalar_of(const Node *node, const Region *body) {
+    bool is = node_is_pure(node) && !node->shape.mask;
+    for (int i = 0; i < node->input_count && is; i++)
+        is = node->inputs[i]->site.region != body || is_scalar_of(node->inputs[i], body);
+    return is;
+}
+
+// Whether a tile takes the same rows in every step, and the columns that follow the last step's.
+// Each lane must be able to work those out for a step of its own.
+static bool walks_along_rows(const Node *load, const Region *body) {
+    const Subscript *last = &load->place->at[load->place->plane.rank - 1];
+    for (int i = 0; i < load->input_count; i++)
+        if (i != last->base && load->inputs[i]->site.region == body)
+            return false;
+    const Node *base = load->inputs[last->base];
+    if (!is_scalar_of(base, body) || base->kind != NODE_MATH || base->math != MATH_SHR)
+        return false;
+    base = base->inputs[0];
+    if (base->kind == NODE_MATH && base->math == MATH_ADD && base->inputs[1]->site.region != body)
+        base = base->inputs[0];
+    return base->kind == NODE_START && base->window == body->op->window;
+}
+
+static bool waits_for_memory(const Planner *planner, const Region *body) {
+    VEC_FOR (node, &planner->graph.nodes) {
+        if ((*node)->kind != NODE_PRODUCT || !region_within((*node)->site.region, body))
+            continue;
+        bool narrow = false;
+        for (int i = 0; i < (*node)->shape.rank; i++)
+            narrow |= (*node)->shape.axes[i]->span <= MOST_NARROW_SIDE;
+        if (!narrow)
+            return false;
+    }
+    return true;
+}
+
+// The tile's bits within one row.
+static Coord row_bits(const Node *load) {
+    const TileAxis *inner = place_inner(load->place);
+    return inner ? inner->bits & load->shape.mask : 0;
+}
+
+// Whether one request takes all that a step needs of a row. A lone element comes with its byte.
+static bool row_is_one_piece(const Node *load) {
+    Coord row = row_bits(load);
+    Runs runs = runs_in(load, &(Layout){0});
+    return !row ||
+           (runs.bits == row && runs.piece_bytes * 8 == load->format->bits << bit_count(row));
+}
+
+// As many steps as fill a sector, if the loop has them and a thread can hold its share.
+static int step_bits(const Planner *planner, const Node *load, const Window *window) {
+    const Plane *plane = &load->place->plane;
+    int rows = bit_count(load->shape.mask & ~row_bits(load));
+    int bits = floor_log2(SECTOR_BYTES * 8 / load->format->bits) +
+               floor_log2(plane->block[plane->rank - 1]) - floor_log2(window->length);
+    bits = min_i64(bits, floor_log2(max_i64(2 * most_steps(window) - 1, 1)));
+    bits = min_i64(bits, floor_log2(MOST_PIECES) + planner->grid->thread_bits - rows);
+    bits = min_i64(bits, LANE_BITS);
+    return rows + bits >= LANE_BITS ? max_i64(bits, 0) : 0; // a few rows waste little
+}
+
+int burst_bits(const Planner *planner, Node *shared) {
+    const Node *load = shared->inputs[0];
+    const Region *body = shared->site.region;
+    if (planner->no_bursts || load->kind != NODE_LOAD || !load->place->companion ||
+        !node_runs_ahead(shared))
+        return 0;
+    const Plane *plane = &load->place->plane;
+    bool suits = plane->layout == PLANE_PLAIN && plane->rank > 1 &&
+                 is_power_of_two(body->op->window->length) && walks_along_rows(load, body) &&
+                 row_is_one_piece(load) && waits_for_memory(planner, body);
+    return suits ? step_bits(planner, load, body->op->window) : 0;
+}
+
+Layout burst_layout(const Planner *planner, const Node *load, int bits) {
+    Shape rows = load->shape;
+    rows.mask &= ~row_bits(load);
+    Layout packed = layout_coalesced(&rows, NULL, 1, 1, planner->grid->thread_bits - bits);
+    Layout layout = {0};
+    for (int i = bits; i < THREAD_BITS; i++)
+        layout.thread[i] = packed.thread[i - bits];
+    return layout;
+}
+
+// Slots are an odd multiple of this apart, so that those of one burst start on different banks.
+int burst_skew(const Buffer *buffer) {
+    return BANK_ROW_BYTES >> buffer->burst_bits;
+}
+
+void place_bursts(const GridPlan *grid, const Node *ring) {
+    Loop *loop = ring->loop;
+    loop->ring_bytes = size_mul(loop->stage_bytes, loop->stages);
+    VEC_FOR (item, &grid->buffers) {
+        Buffer *buffer = *item;
+        if (buffer->ring != ring || !buffer->burst_bits)
+            continue;
+        // A burst lands while the steps before it are still to be read.
+        int live = (1 << buffer->burst_bits) + loop->stages - 1;
+        buffer->slots = 2 << floor_log2(live - 1);
+        buffer->slot_stride =
+            (ceil_div(buffer->bytes, burst_skew(buffer)) | 1) * burst_skew(buffer);
+        buffer->offset = loop->ring_bytes;
+        loop->ring_bytes = round_up(
+            size_add(buffer->offset, size_mul(buffer->slot_stride, buffer->slots)), BANK_ROW_BYTES);
+    }
+}
