@@ -63,18 +63,18 @@ static bool row_is_one_piece(const Node *load) {
 }
 
 // As many steps as fill a sector, if the loop has them and a thread can hold its share.
-static int step_bits(const Planner *planner, const Node *load, const Window *window) {
+static int step_bits(const Node *load, const Window *window, int thread_bits) {
     const Plane *plane = &load->place->plane;
     int rows = bit_count(load->shape.mask & ~row_bits(load));
     int bits = floor_log2(SECTOR_BYTES * 8 / load->format->bits) +
                floor_log2(plane->block[plane->rank - 1]) - floor_log2(window->length);
     bits = min_i64(bits, floor_log2(max_i64(2 * most_steps(window) - 1, 1)));
-    bits = min_i64(bits, floor_log2(MOST_PIECES) + planner->grid->thread_bits - rows);
+    bits = min_i64(bits, floor_log2(MOST_PIECES) + thread_bits - rows);
     bits = min_i64(bits, LANE_BITS);
     return rows + bits >= LANE_BITS ? max_i64(bits, 0) : 0; // a few rows waste little
 }
 
-int burst_bits(const Planner *planner, Node *shared) {
+int burst_bits(const Planner *planner, Node *shared, int thread_bits) {
     const Node *load = shared->inputs[0];
     const Region *body = shared->site.region;
     if (planner->no_bursts || load->kind != NODE_LOAD || !load->place->companion ||
@@ -84,13 +84,13 @@ int burst_bits(const Planner *planner, Node *shared) {
     bool suits = plane->layout == PLANE_PLAIN && plane->rank > 1 &&
                  is_power_of_two(body->op->window->length) && walks_along_rows(load, body) &&
                  row_is_one_piece(load) && waits_for_memory(planner, body);
-    return suits ? step_bits(planner, load, body->op->window) : 0;
+    return suits ? step_bits(load, body->op->window, thread_bits) : 0;
 }
 
-Layout burst_layout(const Planner *planner, const Node *load, int bits) {
+Layout burst_layout(const Node *load, int bits, int thread_bits) {
     Shape rows = load->shape;
     rows.mask &= ~row_bits(load);
-    Layout packed = layout_coalesced(&rows, NULL, 1, 1, planner->grid->thread_bits - bits);
+    Layout packed = layout_coalesced(&rows, NULL, 1, 1, thread_bits - bits);
     Layout layout = {0};
     for (int i = bits; i < THREAD_BITS; i++)
         layout.thread[i] = packed.thread[i - bits];
@@ -109,8 +109,10 @@ void place_bursts(const GridPlan *grid, const Node *ring) {
         Buffer *buffer = *item;
         if (buffer->ring != ring || !buffer->burst_bits)
             continue;
-        // A burst lands while the steps before it are still to be read.
-        int live = (1 << buffer->burst_bits) + loop->stages - 1;
+        // A burst lands while the steps before it are still to be read. Loading warps run on into
+        // the next walk of the loop, so there each of those steps may be from a burst of its own.
+        int steps = 1 << buffer->burst_bits;
+        int live = loop->ring ? steps * loop->stages : steps + loop->stages - 1;
         buffer->slots = 2 << floor_log2(live - 1);
         buffer->slot_stride =
             (ceil_div(buffer->bytes, burst_skew(buffer)) | 1) * burst_skew(buffer);

@@ -29,6 +29,10 @@ void open_channels(Planner *planner) {
         product->sums = open_channel(planner, NULL);
         product->sums->arrivals[1] = product->delegated ? computing_warps(grid) << grid->paired : 0;
     }
+    grid->cursor_count = grid->channels.count;
+    VEC_FOR (buffer, &grid->buffers)
+        if ((*buffer)->burst_bits && (*buffer)->ring && (*buffer)->ring->loop->ring)
+            (*buffer)->cursor = grid->cursor_count++;
 }
 
 // Without a multicast nothing keeps blocks in step, and one could arrive twice in another's phase.

@@ -253,13 +253,22 @@ static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int t
     return written_stage(planner, instance_of(planner, value, &layout), buffer, &layout);
 }
 
-static Node *burst_stage(Planner *planner, const Node *load, const TileAxis *inner,
-                         Buffer *buffer) {
-    Layout layout = burst_layout(planner, load, buffer->burst_bits);
+// A stage that is filled for several steps at once; or NULL if that would gain nothing.
+static Node *burst_stage(Planner *planner, Node *shared, Buffer *buffer, bool by_loaders) {
+    const Node *load = shared->inputs[0];
+    int thread_bits = by_loaders ? WARPGROUP_BITS : planner->grid->thread_bits;
+    if (!buffer->arrangement && !buffer->widened)
+        buffer->burst_bits = burst_bits(planner, shared, thread_bits);
+    if (!buffer->burst_bits)
+        return NULL;
+    Layout layout = burst_layout(load, buffer->burst_bits, thread_bits);
+    Layout lone = burst_layout(load, buffer->burst_bits, LANE_BITS);
     bool copies = runs_in(load, &layout).piece_bytes >= LEAST_COPY_BYTES;
+    if (copies && by_loaders && suits_lone_warp(planner, load, &lone))
+        layout = lone;
     if (copies)
         keep_packed(buffer, NULL);
-    buffer_set_chunk(buffer, inner, burst_skew(buffer) * 8 / buffer->slot_bits);
+    buffer_set_chunk(buffer, shared->inner, burst_skew(buffer) * 8 / buffer->slot_bits);
     Node *first = copies ? copy_in_layout(planner, load, buffer, &layout)
                          : instance_like(planner, load, &layout);
     settle_runs(planner, first);
@@ -285,13 +294,11 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
     if (value->kind == NODE_LOAD && !copies)
         value->place->no_tma =
             "it cannot transpose, nor can this leaf's read; `leaf: mma(manual)` can";
-    if (copies && !buffer->arrangement && !buffer->widened)
-        buffer->burst_bits = burst_bits(planner, shared);
-    if (buffer->burst_bits)
-        stage = burst_stage(planner, value, inner, buffer);
     if (copies && by_loaders)
         stage =
             (loads_whole_tiles(value, buffer) ? tiles_stage : tma_stage)(planner, value, buffer);
+    if (copies && !stage)
+        stage = burst_stage(planner, shared, buffer, by_loaders);
     if (copies && !stage)
         stage = copy_stage(planner, value, buffer, by_loaders);
     if (!stage)

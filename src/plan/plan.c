@@ -105,7 +105,7 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
          (insists || suits) && ambition > PLAN_STRIDED; ambition--) {
         Diagnostics quiet = {plan->arena};
         GridPlan *grid =
-            plan_grid(plan, &trial, strided->op, ambition, true,
+            plan_grid(plan, &trial, strided->op, ambition, false,
                       insists && ambition == PLAN_TMA_LOADS ? diags : &quiet, &insists);
         if (grid) {
             *interface = trial;

@@ -19,7 +19,7 @@ typedef struct Planner {
     int lone_warp_copies; // that each lane of the first loading warp makes
     bool insists;         // its error is not to be escaped by planning without TMA
     bool crowded;         // bursts leave too little shared memory, so it must start again
-    bool no_bursts;       // it has; or it has loading warps, whose rings count no steps
+    bool no_bursts;       // it has
     int64_t code_size;    // the values that each thread computes, over all instances
 } Planner;
 
@@ -121,9 +121,9 @@ Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const 
 Node *move_fetch(Planner *planner, Node *shared, const Layout *layout);
 
 // bursts.c. The logarithm of how many steps of a NODE_SHARED are best staged at once.
-int burst_bits(const Planner *planner, Node *shared);
+int burst_bits(const Planner *planner, Node *shared, int thread_bits);
 // Its lowest `bits` lane bits are left for the steps.
-Layout burst_layout(const Planner *planner, const Node *load, int bits);
+Layout burst_layout(const Node *load, int bits, int thread_bits);
 // In bytes. No access to the buffer can be wider.
 int burst_skew(const Buffer *buffer);
 // Gives the ring's bursts their slots at the depth that it now has, and settles its bytes.

@@ -57,6 +57,7 @@ typedef struct GridPlan {
     int loader_registers; // what setmaxnreg leaves each of them, or 0 if it is not used
     int issuer;           // the first thread of the warp that issues delegated products, or 0
     Vec(Channel *) channels;
+    int cursor_count; // one for each channel, and then for each buffer that loaders fill in bursts
     Nodes tensor_products;
     int tensor_columns;     // to allocate
     int64_t tensor_address; // where the allocation's address is, in shared memory

@@ -70,6 +70,7 @@ typedef struct Buffer {
     // first one's within the ring.
     int burst_bits, slots;
     int64_t slot_stride;
+    int cursor; // with loading warps: the one that says at which slot a walk of the loop starts
 } Buffer;
 
 // Makes the lowest bits of `inner`, up to `length` elements and 16 bytes, the chunk.

@@ -258,6 +258,7 @@ def try_seed(kind: str, seed: int, keep: Path) -> tuple[int, bool, bool]:
         print(f"{keep / file}: {fault.splitlines()[0]}", flush=True)
         if not fault.endswith("hangs"):  # each try would take as long
             program = shrink(program, lambda each: each.fault(folder))
+        keep.mkdir(parents=True, exist_ok=True)
         (keep / file).write_text(program.text(file))
         return drafts, True, False
 

@@ -1,19 +1,23 @@
 """Random kernels that stream: many steps of a small product, and long rows that are converted."""
 
 import random
+from collections.abc import Sequence
 
 from catalog import DATA, LAYOUTS, TARGETS
 from expressions import Axis, listed
-from pipelines import DEPTHS, HALVES, Pipeline
+from pipelines import DEPTHS, HALVES, WIDE_LEAVES, Pipeline
 from program import Program
 from writer import Writer
 
 MOST_STEPS = 14  # more than two trips of the longest loop, and its last steps
+WITHOUT_TMA = ["sm_80", "sm_86", "sm_89"]
 WIDE_FORMATS = ["f16", "bf16", "bf16", "f32", "f32", "f64"]
 
 
 class Ring(Pipeline):
     """A product that mma.sync sums, in a loop that its own warps fill."""
+
+    warp_choices: Sequence[int] = (2, 4, 4)
 
     def __init__(self, rng: random.Random) -> None:
         super().__init__(rng, "sm_80")
@@ -29,7 +33,7 @@ class Ring(Pipeline):
         self.size(self.m, 2)
         self.size(self.n, 2)
         windows = f"m in M by {self.m.length}, n in N by {self.n.length}"
-        self.line(f"grid {windows} with (warps: {self.rng.choice([2, 4, 4])}) {{")
+        self.line(f"grid {windows} with (warps: {self.rng.choice(self.warp_choices)}) {{")
         self.line("var acc: Tensor<f32, [m, n]> = 0;")
         k, opened = self.loop()
         self.line(f"acc += {self.term(self.m, k, self.n)};")
@@ -42,14 +46,19 @@ class Ring(Pipeline):
 class Decoding(Ring):
     """A few rows times weights with plain planes of scales, over enough steps for several bursts."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, target: str) -> None:
         super().__init__(rng)
         self.is_tidy = self.chance(0.85)
         self.m = Axis("m", "M", rng.choice([8, 16, 16, 32]))
         self.n = Axis("n", "N", rng.choice([8, 16, 32, 48, 64, 64, 96, 128, 256]))
+        if target not in WITHOUT_TMA and self.chance(0.8):  # loading warps fill the ring
+            self.states_tma = True
+            wide = WIDE_LEAVES.get(target, "mma") if self.n.length % 64 == 0 else "mma"
+            self.leaf_clause = rng.choice(["mma(manual)", wide, wide])
+            self.warp_choices = [4]
 
     def loop(self) -> tuple[Axis, int]:
-        return self.open_loop(self.rng.choice([32, 64, 128, 128, 256]), self.rng.choice([6, 70]))
+        return self.open_loop(self.rng.choice([32, 64, 128, 128, 256]), self.rng.choice([2, 6, 70]))
 
     def term(self, m: Axis, k: Axis, n: Axis) -> str:
         pick = self.rng.choice
@@ -59,7 +68,8 @@ class Decoding(Ring):
         if element == "u4":
             facets += pick([", zero: 8", ", zero: u4", ", zero: u4 + 1", ", zero: u8"])
         dimensions, indices = self.subscripts([n, k])
-        w = self.declare(f"Tensor<{element}, {listed(dimensions)}, {facets}>>")
+        stated = f" with ({self.clauses()})"
+        w = self.declare(f"Tensor<{element}, {listed(dimensions)}, {facets}>>" + stated)
         return f"{self.load(half, [m, k], clauses=self.clauses())} @ {w}{listed(indices)}.T"
 
 
@@ -114,6 +124,7 @@ def streams(rng: random.Random) -> Program:
 
 
 def decoding(rng: random.Random) -> Program:
-    kernel = Decoding(rng)
+    target = rng.choice(TARGETS)
+    kernel = Decoding(rng, target)
     kernel.grid()
-    return kernel.program(rng.choice(TARGETS), rng.choice([*LAYOUTS, *["aligned"] * 5]))
+    return kernel.program(target, rng.choice([*LAYOUTS, *["aligned"] * 5]))

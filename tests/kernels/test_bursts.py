@@ -49,16 +49,18 @@ def steps_at_once(program, folder):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_requests_take_whole_sectors(tmp_path, name):
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_requests_take_whole_sectors(tmp_path, name, target):
     steps = 64
-    program = decode(name, steps)
+    program = decode(name, steps, more=["--target", target])
     (tmp_path / "program.tsr").write_text(program.source)
     words = [TENSORC, "run", "program.tsr", "--random", "--profile", "--format", "json"]
     printed = subprocess.check_output([*words, *program.flags], cwd=tmp_path, text=True)
     report = json.JSONDecoder().raw_decode(printed, printed.index("{"))[0]
     lines = report["launches"][0]["lines"]
     needed = steps * (16 * 128 * 2 + 64 * (64 + FORMATS[name][2] / 8)) + 16 * 64 * 4
-    assert 1 <= 32 * sum(line["sectors"] for line in lines) / needed <= 1.005
+    sectors = sum(line["sectors"] + line["bulk_sectors"] for line in lines)
+    assert 1 <= 32 * sectors / needed <= 1.005
     assert sum(line["bank_conflicts"] for line in lines) == 0
 
 
@@ -69,6 +71,17 @@ def test_slots_are_reused_only_once_read(tmp_path, name, stages):
     steps = 19 if name == "nvfp4" else 67
     program = decode(name, steps, stages, columns=80, more=["--schedule", str(stages)])
     assert not program.fault(tmp_path, assemble=False)
+
+
+@pytest.mark.parametrize("name", ["nvfp4", "awq"])
+@pytest.mark.parametrize(("stages", "steps"), [(2, 1), (4, 1), (5, 2), (3, 5), (4, 35)])
+def test_loading_warps_run_on_into_the_next_tiles(tmp_path, name, stages, steps):
+    """Each of the four simulated blocks takes several tiles, whose bursts are in flight together."""
+    more = ["--target", "sm_90a", "--schedule", str(steps)]
+    program = decode(name, steps, stages, columns=64 * (9 if steps > 5 else 26), more=more)
+    assert launch_of(program, tmp_path)["persistent"]
+    assert steps_at_once(program, tmp_path)["w.scales"] > 1
+    assert not program.fault(tmp_path, assemble=steps > 5)
 
 
 def test_a_burst_fills_a_sector_or_a_warp(tmp_path):

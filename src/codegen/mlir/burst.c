@@ -9,8 +9,22 @@ static Val step_modulo(Ir *ir, Val step, int modulus) {
     return ir_plus(ir, ir_mask(ir, ir_plus(ir, step, -own), modulus - unit), own);
 }
 
-Val burst_slot(Ir *ir, const Buffer *buffer, Val step) {
+Val burst_slot(Emitter *emitter, const Buffer *buffer, Val step) {
+    Ir *ir = emitter->ir;
+    if (buffer->ring->loop->ring)
+        step = ir_add(ir, emitter->cursors[buffer->cursor], step);
     return ir_times(ir, step_modulo(ir, step, buffer->slots), buffer->slot_stride);
+}
+
+void pass_bursts(Emitter *emitter, const Loop *loop, const Range *range) {
+    Ir *ir = emitter->ir;
+    VEC_FOR (node, &loop->fill) {
+        if ((*node)->kind != NODE_STAGE || !(*node)->in_burst)
+            continue;
+        int steps = 1 << (*node)->buffer->burst_bits;
+        Val *cursor = &emitter->cursors[(*node)->buffer->cursor];
+        *cursor = ir_add(ir, *cursor, ir_mask(ir, ir_plus(ir, range->steps, steps - 1), -steps));
+    }
 }
 
 Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout) {
@@ -29,7 +43,7 @@ static void fill_from(Emitter *emitter, const Range *range, const Node *stage, V
     ir_promise(step, max_i64((int64_t)range->steps->most - 1, 0));
     enter_step(emitter, range, step, false);
     emitter->stage =
-        ir_add(ir, ir_times(ir, lane, buffer->slot_stride), burst_slot(ir, buffer, first));
+        ir_add(ir, ir_times(ir, lane, buffer->slot_stride), burst_slot(emitter, buffer, first));
     VEC_FOR (node, &buffer->ring->loop->fill) {
         Tile *tile = begin_node(emitter, *node);
         if (*node == stage || (!stage->place && *node == stage->inputs[0]))

@@ -59,10 +59,10 @@ typedef struct Emitter {
     Duty duty;
     int thread_bits; // of the threads in this role
     Val thread, block, shared;
-    Val warp;     // the thread's number with its lane's bits clear, in a form that ptxas sees as
-                  // uniform
-    Val real;     // false in a block that only makes up its cluster, and so stores nothing
-    Val *cursors; // by channel
+    Val warp; // the thread's number with its lane's bits clear, in a form that ptxas sees as
+              // uniform
+    Val real; // false in a block that only makes up its cluster, and so stores nothing
+    Val *cursors;
     Val tensor_memory;     // the address of the block's allocation
     Residence *residences; // by variable
     Scope *module;
@@ -117,7 +117,9 @@ void emit_loop(Emitter *emitter, Tile *tile);
 // be queued.
 void fill_bursts(Emitter *emitter, const Loop *loop, const Range *range, Val step, bool copied);
 // The byte offset of the slot that holds `step`.
-Val burst_slot(Ir *ir, const Buffer *buffer, Val step);
+Val burst_slot(Emitter *emitter, const Buffer *buffer, Val step);
+// After a loop that loading warps fill: its next walk starts in the slots after this one's.
+void pass_bursts(Emitter *emitter, const Loop *loop, const Range *range);
 // Whether this thread is the first of those that would write the same bytes of the buffer.
 Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout);
 
@@ -153,7 +155,8 @@ void fence_async_proxy(Ir *ir);
 
 // loaders.c
 // What the loading warps do in one step. `unwritten` are the stages that wait for the slot.
-void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole);
+void fill_stage(Emitter *emitter, const Loop *loop, const Range *range, Val step, Tile **unwritten,
+                bool whole);
 void release_current(Emitter *emitter, const Loop *loop);
 // Releases the stage before the ring's cursor, where `condition` holds.
 void release_previous(Emitter *emitter, const Loop *loop, Val condition);

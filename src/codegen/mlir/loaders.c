@@ -1,7 +1,8 @@
 // A ring that loading warps fill, and that the computing warps release.
 #include "codegen/mlir/emitter.h"
 
-void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole) {
+void fill_stage(Emitter *emitter, const Loop *loop, const Range *range, Val step, Tile **unwritten,
+                bool whole) {
     Ir *ir = emitter->ir;
     Val full = channel_barrier(emitter, loop->ring, false);
     int bytes = 0;
@@ -27,9 +28,11 @@ void fill_stage(Emitter *emitter, const Loop *loop, Tile **unwritten, bool whole
     }
     ir_end_if(ir, &leader, NULL);
     issue_copies(emitter, 1, 1);
+    fill_bursts(emitter, loop, range, step, true);
     for (Tile **tile = unwritten; *tile; tile++)
         if (!(*tile)->node->place)
             emit_node(emitter, *tile);
+    fill_bursts(emitter, loop, range, step, false);
     if (loop->fenced) {
         commit_copies(emitter);
         await_copies(emitter, 0);

@@ -23,7 +23,8 @@ typedef struct Walk {
 // from registers or by TMA, as a list that ends with NULL.
 static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     Emitter *emitter = walk->emitter;
-    fill_bursts(emitter, walk->loop, &walk->range, step, true);
+    if (!walk->loop->ring) // loading warps must first wait for room
+        fill_bursts(emitter, walk->loop, &walk->range, step, true);
     Tile **tiles = emitter->tiles;
     Tile **unwritten = ARENA_ARRAY(emitter->arena, Tile *, walk->loop->fill.count + 1),
          **next = unwritten;
@@ -110,7 +111,7 @@ static void emit_shared_step(const Walk *walk, Val step, bool whole) {
     if (emitter->duty == COMPUTING) {
         emit_computing_step(walk, step, stage, whole);
     } else if (emitter->duty == LOADING) {
-        fill_stage(emitter, loop, begin_fill(walk, step, stage, whole), whole);
+        fill_stage(emitter, loop, &walk->range, step, begin_fill(walk, step, stage, whole), whole);
         emit_body(walk, step, stage, whole);
     } else if (loop->delegated.count > 0) {
         emitter->stage = stage;
@@ -356,6 +357,8 @@ void emit_loop(Emitter *emitter, Tile *tile) {
     else
         emit_all_steps(&walk);
     share_sums(emitter, loop, true);
+    if (loop->ring)
+        pass_bursts(emitter, loop, &walk.range);
     emitter->stage = outer_stage;
     emitter->step = outer_step;
 }

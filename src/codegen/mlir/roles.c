@@ -109,8 +109,8 @@ static void emit_role(Emitter role, Duty duty, int thread_bits) {
     role.duty = duty;
     role.thread_bits = thread_bits;
     role.thread = ir_mask(ir, role.thread, (1 << thread_bits) - 1);
-    role.cursors = ARENA_ARRAY(role.arena, Val, grid->channels.count);
-    for (int i = 0; i < grid->channels.count; i++)
+    role.cursors = ARENA_ARRAY(role.arena, Val, grid->cursor_count);
+    for (int i = 0; i < grid->cursor_count; i++)
         role.cursors[i] = ir_i32(ir, 0);
     if (duty == LOADING)
         role.maps = kept_maps(&role);

@@ -38,7 +38,7 @@ Tile *begin_node(Emitter *emitter, const Node *node) {
         return emitter->tiles[node->id] = emitter->variables[node->variable->id];
     Tile *tile = emitter->tiles[node->id] = tile_new(emitter, node);
     bool has_slots = node->kind == NODE_FETCH && node->buffer->burst_bits;
-    tile->stage = has_slots ? burst_slot(emitter->ir, node->buffer, emitter->step) : emitter->stage;
+    tile->stage = has_slots ? burst_slot(emitter, node->buffer, emitter->step) : emitter->stage;
     tile->inputs = ARENA_ARRAY(emitter->arena, Tile *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         tile->inputs[i] = emitter->tiles[node->inputs[i]->id];
@@ -89,7 +89,7 @@ void carried_collect(Emitter *emitter, Carried *carried) {
             if (shape_holds(&tile->node->shape, coord))
                 VEC_PUSH(emitter->arena, &carried->values, tile_value(emitter, tile, coord));
     }
-    for (int i = 0; i < emitter->grid->channels.count; i++)
+    for (int i = 0; i < emitter->grid->cursor_count; i++)
         VEC_PUSH(emitter->arena, &carried->values, emitter->cursors[i]);
 }
 
@@ -102,7 +102,7 @@ void carried_install(Emitter *emitter, const Carried *carried, const Val *values
             if (shape_holds(&tile->node->shape, coord))
                 tile_set(tile, coord, (Element){*values++, UNPACKED});
     }
-    for (int i = 0; i < emitter->grid->channels.count; i++)
+    for (int i = 0; i < emitter->grid->cursor_count; i++)
         emitter->cursors[i] = values[i];
 }
 
