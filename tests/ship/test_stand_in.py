@@ -214,3 +214,70 @@ def test_an_events_time_needs_a_wait():
     cu("cuEventSynchronize", end)
     cu(*elapsed)
     assert time.value == pytest.approx(3e-6)
+
+
+def test_what_the_driver_says_of_itself():
+    use("sm_89")
+    ordinal, text = DEVICES.index("sm_89"), C.c_char_p()
+    assert make("cuDriverGetVersion") == 13000
+    assert make("cuCtxGetDevice") == ordinal
+    total = C.c_uint64()
+    cu("cuMemGetInfo_v2", out(), C.byref(total))
+    assert make("cuDeviceTotalMem_v2", ordinal) == total.value > 0
+    assert "INVALID_DEVICE" in attempt("cuDeviceTotalMem_v2", out(), len(DEVICES))
+    cu("cuGetErrorString", 2, C.byref(text))
+    assert b"OUT_OF_MEMORY" in text.value
+    assert attempt("cuGetErrorString", 12345, C.byref(text)).startswith("INVALID_VALUE")
+
+
+def test_pinned_memory_and_copies_on_a_stream():
+    use("sm_80")
+    stream, pinned = make("cuStreamCreate", 0), make("cuMemAllocHost_v2", 8)
+    first, second = upload([0]), upload([0])
+    C.memmove(pinned, b"abcd", 4)
+    cu("cuMemcpyHtoDAsync_v2", first, pinned, 4, stream)
+    cu("cuMemcpyDtoDAsync_v2", second, first, 4, stream)
+    cu("cuMemcpyDtoHAsync_v2", pinned + 4, second, 4, stream)
+    cu("cuStreamQuery", stream)
+    assert C.string_at(pinned, 8) == b"abcdabcd"
+    assert "INVALID_VALUE" in attempt("cuMemFree_v2", pinned)
+    cu("cuMemFreeHost", pinned)
+    assert "INVALID_VALUE" in attempt("cuMemFreeHost", pinned)
+
+
+def test_a_launch_without_a_configuration():
+    use("sm_80")
+    function, to = function_of()[1], C.c_uint64(upload([0]))
+    params = (C.c_void_p * 1)(C.addressof(to))
+    cu("cuLaunchKernel", function, 1, 1, 1, 1, 1, 1, 0, 0, params, None)
+    assert download(to.value, 1, np.int32) == 7
+    refused = attempt("cuLaunchKernel", function, 1, 2, 3, 4, 5, 66, 0, 0, params, None)
+    assert "the block is (4, 5, 66)" in refused
+
+
+def test_a_query_shows_a_kernels_fault():
+    use("sm_80")
+    stream, event = make("cuStreamCreate", 0), make("cuEventCreate", 0)
+    assert launch(function_of()[1], 0, stream=stream) == "SUCCESS"
+    cu("cuEventRecord", event, stream)
+    assert "LAUNCH_FAILED" in attempt("cuEventQuery", event)
+    assert "LAUNCH_FAILED" in attempt("cuStreamQuery", stream)
+
+
+def test_destroyed_streams_events_and_graphs_go_stale():
+    use("sm_80")
+    stream, event, status = make("cuStreamCreate", 0), make("cuEventCreate", 0), C.c_uint32()
+    cu("cuStreamWaitEvent", stream, event, 0)
+    graph, statuses = C.c_uint64(), []
+    for call in (["cuStreamBeginCapture_v2", 0], ["cuStreamEndCapture", C.byref(graph)]):
+        cu(call[0], stream, call[1])
+        cu("cuStreamIsCapturing", stream, C.byref(status))
+        statuses.append(status.value)
+    assert statuses == [1, 0]
+    executable = make("cuGraphInstantiateWithFlags", graph, 0)
+    cu("cuGraphExecDestroy", executable)
+    assert "INVALID_" in attempt("cuGraphLaunch", executable, stream)
+    cu("cuEventDestroy_v2", event)
+    assert "INVALID_HANDLE" in attempt("cuStreamWaitEvent", stream, event, 0)
+    cu("cuStreamDestroy_v2", stream)
+    assert "INVALID_HANDLE" in attempt("cuStreamQuery", stream)
