@@ -19,7 +19,7 @@ def flags(option: str, values: Mapping[str, object]) -> list[str]:
 
 @dataclass(frozen=True)
 class Peer:
-    """A call of `triton_kernels.build_NAME`, put off so that the table needs no Triton."""
+    """A call of `triton_builds.build_NAME`, put off so that the table needs no Triton."""
 
     name: str
     arguments: tuple[object, ...]
@@ -30,7 +30,7 @@ class Peer:
         return Peer(name, arguments, options)
 
     def compile(self) -> Any:
-        builder = getattr(importlib.import_module("triton_kernels"), f"build_{self.name}")
+        builder = getattr(importlib.import_module("triton_builds"), f"build_{self.name}")
         return builder(*self.arguments, **self.options).compile()
 
 

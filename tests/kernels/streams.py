@@ -44,7 +44,7 @@ class Ring(Pipeline):
 
 
 class Decoding(Ring):
-    """A few rows times weights with plain planes of scales, over enough steps for several bursts."""
+    """A few rows times weights with plain planes of scales, over steps for several bursts."""
 
     def __init__(self, rng: random.Random, target: str) -> None:
         super().__init__(rng)

@@ -76,7 +76,7 @@ def test_slots_are_reused_only_once_read(tmp_path, name, stages):
 @pytest.mark.parametrize("name", ["nvfp4", "awq"])
 @pytest.mark.parametrize(("stages", "steps"), [(2, 1), (4, 1), (5, 2), (3, 5), (4, 35)])
 def test_loading_warps_run_on_into_the_next_tiles(tmp_path, name, stages, steps):
-    """Each of the four simulated blocks takes several tiles, whose bursts are in flight together."""
+    """Each of the four simulated blocks takes several tiles, whose bursts overlap."""
     more = ["--target", "sm_90a", "--schedule", str(steps)]
     program = decode(name, steps, stages, columns=64 * (9 if steps > 5 else 26), more=more)
     assert launch_of(program, tmp_path)["persistent"]
