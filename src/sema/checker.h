@@ -47,11 +47,12 @@ struct Context {
     Vec(const Axis *) static_axes;
     Vec(const Window *) derived_windows;
     int grids;
-    bool imports_globals;          // a top-level `let`, whose tensors become parameters
-    bool is_shorthand;             // inside a grid that the compiler wrote
-    const Value *overwritten;      // that grid's destination, if it was declared beforehand
-    Vec(Substitute) substitutes;   // the tiles that stand for its whole tensors
-    Vec(Substitute) written_grids; // the source for each assignment to a whole tensor
+    bool imports_globals;            // a top-level `let`, whose tensors become parameters
+    bool is_shorthand;               // inside a grid that the compiler wrote
+    const Value *overwritten;        // that grid's destination, if it was declared beforehand
+    Vec(Substitute) substitutes;     // the tiles that stand for its whole tensors
+    Vec(Substitute) written_grids;   // the source for each assignment to a whole tensor
+    Vec(const char *) written_names; // and the statements that those need before all others
 };
 
 struct Sema {

@@ -38,19 +38,48 @@ const char *written_expr(Sema *sema, const Node *node) {
     return text_string(&out);
 }
 
-bool is_name_in_use(Sema *sema, const char *name, const Node *place) {
+static const Binding *binding_at(Sema *sema, const char *name, const Node *place) {
     for (const Binding *local = sema->at->scope; local; local = local->outer)
         if (strcmp(local->name, name) == 0)
-            return true;
+            return local;
     const Binding *declared = scope_find_in(sema, module_of(sema, place), name, NULL);
-    return declared && declared->node->kind != NODE_KERNEL && declared->node->kind != NODE_FN;
+    bool is_code =
+        declared && (declared->node->kind == NODE_KERNEL || declared->node->kind == NODE_FN);
+    return is_code ? NULL : declared;
 }
 
-// An imported alias may name a const that cannot be seen from here.
+bool is_name_in_use(Sema *sema, const char *name, const Node *place) {
+    return binding_at(sema, name, place) != NULL;
+}
+
+static bool stands_for(const Binding *binding, const Extent *extent) {
+    if (!binding || binding->state != BINDING_DONE)
+        return false;
+    const Value *value = &binding->value;
+    if (value->kind == VALUE_EXTENT)
+        return extent_equal(value->extent, extent);
+    return value->kind == VALUE_NUMBER && value->number.kind == NUMBER_INTEGER &&
+           extent->kind == EXTENT_CONSTANT && value->number.integer == extent->value;
+}
+
+// A second name for a run-time extent. The file does not contain it, so nothing can hide it.
+static const char *spare_name(Sema *sema, const char *name, const Node *place) {
+    const char *spare = arena_printf(sema->arena, "%s_extent", name);
+    while (strstr(place->span.source->text, spare))
+        spare = arena_printf(sema->arena, "%s_", spare);
+    const char *line = arena_printf(sema->arena, "let %s = %s;", spare, name);
+    VEC_FOR (earlier, &sema->at->written_names)
+        if (strcmp(*earlier, line) == 0)
+            return spare;
+    VEC_PUSH(sema->arena, &sema->at->written_names, line);
+    return spare;
+}
+
+// A `let` may hide a name, and an imported alias may name a const that cannot be seen from here.
 static const Extent *with_visible_names(Sema *sema, const Extent *extent, const Node *place) {
     Extent *copy = arena_copy(sema->arena, extent, sizeof(*extent));
-    if (copy->kind == EXTENT_CONSTANT && copy->name && !is_name_in_use(sema, copy->name, place))
-        copy->name = NULL;
+    if (copy->name && !stands_for(binding_at(sema, copy->name, place), copy))
+        copy->name = copy->kind == EXTENT_CONSTANT ? NULL : spare_name(sema, copy->name, place);
     if (copy->left) {
         copy->left = with_visible_names(sema, copy->left, place);
         copy->right = with_visible_names(sema, copy->right, place);
@@ -105,6 +134,11 @@ const char *written_kernel(Sema *sema, const Node *kernel) {
     Text out = {sema->arena};
     Span rest = kernel->span;
     const char *text = rest.source->text;
+    VEC_FOR (line, &sema->at->written_names) {
+        append_source(&out, (Span){rest.source, rest.start, kernel->body->span.start + 1});
+        rest.start = kernel->body->span.start + 1;
+        text_printf(&out, "\n    %s", *line);
+    }
     VEC_FOR (grid, &sema->at->written_grids) {
         Span before = {rest.source, rest.start, grid->node->span.start};
         while (before.end > before.start && is_space(text[before.end - 1]))

@@ -56,6 +56,16 @@ CASES = [
         "let y = matmul(x, w.T);",
         ["w: MXFP4<4096, D> with (until: read),", "n in 4096 by ", "k in D by 128"],
     ),
+    (
+        "",
+        kernel(DENSE, "let N = 2.0;\n    let K = 3.0; // K_extent\n    y = (a @ m) * N * K;"),
+        ["let N_extent = N;", "n in N_extent by ", "in K_extent_ by "],
+    ),
+    (
+        "",
+        "kernel y(x: Tensor<f32, [D]>, y: mut Tensor<f32, [D]>) {\n    let D = 2;\n    y = x * D;\n}",
+        ["in 96 by "],
+    ),
     (HOPPER, SPLIT, ["grid s in 16384 by ", "for k in s by "]),
     (HOPPER, linear("M", "Tensor<bf16, [N, K]>"), ["by 128, n in N by 256", "warps: 8", "K by 64"]),
 ]
