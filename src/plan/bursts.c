@@ -5,10 +5,12 @@
 #include "plan/planner.h"
 
 #include "plan/multiples.h"
+#include "target/gpu.h"
 
 enum {
     BANK_ROW_BYTES = 128,
     MOST_PIECES = 16,      // that a thread moves in one burst
+    ENOUGH_BLOCKS = 3,     // on an SM, for one to compute while others wait
     MOST_NARROW_SIDE = 32, // a product with a side no longer than this waits for memory
 };
 
@@ -39,10 +41,9 @@ static bool waits_for_memory(const Planner *planner, const Region *body) {
     VEC_FOR (node, &planner->graph.nodes) {
         if ((*node)->kind != NODE_PRODUCT || !region_within((*node)->site.region, body))
             continue;
-        bool narrow = false;
-        for (int i = 0; i < (*node)->shape.rank; i++)
-            narrow |= (*node)->shape.axes[i]->span <= MOST_NARROW_SIDE;
-        if (!narrow)
+        Coord left = (*node)->inputs[0]->shape.mask, right = (*node)->inputs[1]->shape.mask;
+        if (min_i64(bit_count(left & ~right), bit_count(right & ~left)) >
+            floor_log2(MOST_NARROW_SIDE))
             return false;
     }
     return true;
@@ -63,28 +64,27 @@ static bool row_is_one_piece(const Node *load) {
 }
 
 // As many steps as fill a sector, if the loop has them and a thread can hold its share.
-static int step_bits(const Node *load, const Window *window, int thread_bits) {
+static int step_bits(const Node *load, const Window *window, int thread_bits, int most) {
     const Plane *plane = &load->place->plane;
     int rows = bit_count(load->shape.mask & ~row_bits(load));
     int bits = floor_log2(SECTOR_BYTES * 8 / load->format->bits) +
                floor_log2(plane->block[plane->rank - 1]) - floor_log2(window->length);
     bits = min_i64(bits, floor_log2(max_i64(2 * most_steps(window) - 1, 1)));
     bits = min_i64(bits, floor_log2(MOST_PIECES) + thread_bits - rows);
-    bits = min_i64(bits, LANE_BITS);
+    bits = min_i64(bits, most);
     return rows + bits >= LANE_BITS ? max_i64(bits, 0) : 0; // a few rows waste little
 }
 
 int burst_bits(const Planner *planner, Node *shared, int thread_bits) {
     const Node *load = shared->inputs[0];
     const Region *body = shared->site.region;
-    if (planner->no_bursts || load->kind != NODE_LOAD || !load->place->companion ||
-        !node_runs_ahead(shared))
+    if (load->kind != NODE_LOAD || !load->place->companion || !node_runs_ahead(shared))
         return 0;
     const Plane *plane = &load->place->plane;
     bool suits = plane->layout == PLANE_PLAIN && plane->rank > 1 &&
                  is_power_of_two(body->op->window->length) && walks_along_rows(load, body) &&
                  row_is_one_piece(load) && waits_for_memory(planner, body);
-    return suits ? step_bits(load, body->op->window, thread_bits) : 0;
+    return suits ? step_bits(load, body->op->window, thread_bits, planner->most_burst_bits) : 0;
 }
 
 Layout burst_layout(const Node *load, int bits, int thread_bits) {
@@ -120,4 +120,38 @@ void place_bursts(const GridPlan *grid, const Node *ring) {
         loop->ring_bytes = round_up(
             size_add(buffer->offset, size_mul(buffer->slot_stride, buffer->slots)), BANK_ROW_BYTES);
     }
+}
+
+int64_t burst_step_bytes(const GridPlan *grid, const Node *ring) {
+    int64_t bytes = 0;
+    VEC_FOR (buffer, &grid->buffers)
+        if ((*buffer)->ring == ring && (*buffer)->burst_bits)
+            bytes = size_add(bytes, round_up((*buffer)->bytes, BANK_ROW_BYTES));
+    return bytes;
+}
+
+static int64_t resident_blocks(const Target *target, int64_t shared_bytes) {
+    return min_i64(target->shared_bytes_per_sm / shared_footprint(shared_bytes), ENOUGH_BLOCKS);
+}
+
+// Whether shared memory would let an SM hold more blocks if each step were staged by itself.
+static bool costs_a_block(const Planner *planner, int64_t peak) {
+    int64_t without = peak;
+    VEC_FOR (node, &planner->grid->loops) {
+        const Loop *loop = (*node)->loop;
+        without -= loop->ring_bytes -
+                   (loop->stage_bytes + burst_step_bytes(planner->grid, *node)) * loop->stages;
+    }
+    const Target *target = planner->program->target;
+    return resident_blocks(target, peak) < resident_blocks(target, max_i64(without, 0));
+}
+
+bool shorten_bursts(Planner *planner, int64_t peak) {
+    int longest = 0;
+    VEC_FOR (buffer, &planner->grid->buffers)
+        longest = max_i64(longest, (*buffer)->burst_bits);
+    if (!longest || (peak <= planner->program->shared_capacity && !costs_a_block(planner, peak)))
+        return false;
+    planner->most_burst_bits = longest - 1;
+    return true;
 }

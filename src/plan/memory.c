@@ -238,20 +238,20 @@ static void lay_out_stage(Planner *planner, const Node *ring) {
     for (int pass = 0; pass < 2; pass++) {
         VEC_FOR (item, &planner->grid->buffers) {
             Buffer *buffer = *item;
-            if (buffer->ring != ring || (buffer_alignment(buffer) < alignment) != pass)
+            if (buffer->ring != ring || buffer->burst_bits ||
+                (buffer_alignment(buffer) < alignment) != pass)
                 continue;
-            if (buffer->burst_bits) { // a stage of no bytes would mean that there is no ring
-                loop->stage_bytes = max_i64(loop->stage_bytes, 1);
-                continue;
-            }
             buffer->offset = round_up(loop->stage_bytes, buffer_alignment(buffer));
             loop->stage_bytes = size_add(buffer->offset, buffer->bytes);
         }
     }
-    loop->stage_bytes = round_up(loop->stage_bytes, alignment);
+    // Bursts do not change the depth. And a stage of no bytes would mean that there is no ring.
+    int64_t apart = burst_step_bytes(planner->grid, ring);
+    int64_t step_bytes = round_up(size_add(loop->stage_bytes, apart), alignment);
+    loop->stage_bytes = round_up(max_i64(loop->stage_bytes, apart > 0), alignment);
     if (!loop->stages)
         loop->stages = default_stages(planner->program->target, planner->program->shared_capacity,
-                                      loop->stage_bytes, planner->grid->ambition != PLAN_STRIDED);
+                                      step_bytes, planner->grid->ambition != PLAN_STRIDED);
 }
 
 // A block that found no tensor memory would wait: for a persistent block's whole life, or in a
@@ -274,9 +274,7 @@ void allocate_shared(Planner *planner) {
     if (planner->diags->error_count > planner->errors_before)
         return;
     Memory memory = place_all(planner);
-    VEC_FOR (buffer, &planner->grid->buffers)
-        planner->crowded |= (*buffer)->burst_bits && memory.peak > memory.capacity;
-    if (planner->crowded)
+    if (shorten_bursts(planner, memory.peak))
         return;
     for (Node *ring; memory.peak > memory.capacity && (ring = deepest_ring(planner, false));) {
         ring->loop->stages--;

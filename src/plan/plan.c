@@ -62,7 +62,7 @@ static Entry describe_entry(Arena *arena, const Plan *plan, const GridPlan *grid
 // NULL after an error, which sets `*insists` if no lesser plan should hide it. The alignments that
 // it needs go into `interface`.
 static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op, Ambition ambition,
-                           bool no_bursts, Diagnostics *diags, bool *insists) {
+                           int most_burst_bits, Diagnostics *diags, bool *insists) {
     Arena *arena = plan->arena;
     GridPlan *grid = ARENA_NEW(arena, GridPlan);
     *grid = (GridPlan){plan->interface.kernel, op, ambition,
@@ -77,14 +77,15 @@ static GridPlan *plan_grid(const Plan *plan, Interface *interface, const Op *op,
                        interface,
                        grid,
                        .errors_before = diags->error_count,
-                       .no_bursts = no_bursts};
+                       .most_burst_bits = most_burst_bits};
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         passes[i](&planner);
         *insists |= planner.insists;
         if (diags->error_count > planner.errors_before)
             return NULL;
-        if (planner.crowded)
-            return plan_grid(plan, interface, op, ambition, true, diags, insists);
+        if (planner.most_burst_bits < most_burst_bits)
+            return plan_grid(plan, interface, op, ambition, planner.most_burst_bits, diags,
+                             insists);
     }
     grid->node_count = planner.graph.nodes.count;
     grid->register_count = planner.registers.count;
@@ -105,7 +106,7 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
          (insists || suits) && ambition > PLAN_STRIDED; ambition--) {
         Diagnostics quiet = {plan->arena};
         GridPlan *grid =
-            plan_grid(plan, &trial, strided->op, ambition, false,
+            plan_grid(plan, &trial, strided->op, ambition, LANE_BITS,
                       insists && ambition == PLAN_TMA_LOADS ? diags : &quiet, &insists);
         if (grid) {
             *interface = trial;
@@ -120,7 +121,8 @@ static GridPlan *plan_fast(const Plan *plan, Interface *interface, GridPlan *str
 static bool plan_launch(Plan *plan, const Op *op, Diagnostics *diags) {
     Arena *arena = plan->arena;
     Interface interface;
-    GridPlan *general = plan_grid(plan, &interface, op, PLAN_STRIDED, false, diags, &(bool){false});
+    GridPlan *general =
+        plan_grid(plan, &interface, op, PLAN_STRIDED, LANE_BITS, diags, &(bool){false});
     GridPlan *fast = general ? plan_fast(plan, &interface, general, diags) : NULL;
     if (!fast)
         return false;

@@ -18,8 +18,7 @@ typedef struct Planner {
     int errors_before;
     int lone_warp_copies; // that each lane of the first loading warp makes
     bool insists;         // its error is not to be escaped by planning without TMA
-    bool crowded;         // bursts leave too little shared memory, so it must start again
-    bool no_bursts;       // it has
+    int most_burst_bits;  // when a pass lowers it, planning starts again
     int64_t code_size;    // the values that each thread computes, over all instances
 } Planner;
 
@@ -128,6 +127,10 @@ Layout burst_layout(const Node *load, int bits, int thread_bits);
 int burst_skew(const Buffer *buffer);
 // Gives the ring's bursts their slots at the depth that it now has, and settles its bytes.
 void place_bursts(const GridPlan *grid, const Node *ring);
+// What the ring's bursts bring for one step.
+int64_t burst_step_bytes(const GridPlan *grid, const Node *ring);
+// Asks for shorter ones, and returns true, if they are not worth their share of `peak` bytes.
+bool shorten_bursts(Planner *planner, int64_t peak);
 
 // distribute.c
 Node *instance_of(Planner *planner, Node *node, const Layout *layout);

@@ -106,3 +106,16 @@ def test_a_stated_depth_that_only_fits_without_bursts_is_kept(tmp_path):
     assert steps_at_once(program, tmp_path)["w.scales"] == 1
     assert launch_of(program, tmp_path)["shared_bytes"] == 4 * stage_bytes
     assert not program.fault(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "per_sm", "blocks"),
+    [("sm_89", "mxfp4", 100, 2), ("sm_80", "awq", 164, 2), ("sm_90a", "awq", 228, 2)],
+)
+def test_bursts_cost_no_resident_block(tmp_path, target, name, per_sm, blocks):
+    """The default depth is chosen to fill the SM with this many."""
+    program = decode(name, 9, more=["--target", target])
+    program.source = program.source.replace(" with (stages: 4)", "").replace("by 64", "by 128")
+    launch = launch_of(program, tmp_path)
+    assert per_sm * 1024 // (launch["shared_bytes"] + 1024) == blocks
+    assert not program.fault(tmp_path)
