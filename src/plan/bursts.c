@@ -5,12 +5,11 @@
 #include "plan/planner.h"
 
 #include "plan/multiples.h"
-#include "target/gpu.h"
+#include "target/model.h"
 
 enum {
     BANK_ROW_BYTES = 128,
     MOST_PIECES = 16,      // that a thread moves in one burst
-    ENOUGH_BLOCKS = 3,     // on an SM, for one to compute while others wait
     MOST_NARROW_SIDE = 32, // a product with a side no longer than this waits for memory
 };
 
@@ -130,11 +129,14 @@ int64_t burst_step_bytes(const GridPlan *grid, const Node *ring) {
     return bytes;
 }
 
-static int64_t resident_blocks(const Target *target, int64_t shared_bytes) {
-    return min_i64(target->shared_bytes_per_sm / shared_footprint(shared_bytes), ENOUGH_BLOCKS);
+static int resident_blocks(const Planner *planner, int64_t shared_bytes) {
+    Workload block = {.warps = grid_threads(planner->grid) / WARP_SIZE,
+                      .tensor_columns = planner->grid->tensor_columns,
+                      .shared_bytes = shared_bytes};
+    return model_resident_blocks(planner->program->target, &block);
 }
 
-// Whether shared memory would let an SM hold more blocks if each step were staged by itself.
+// Whether an SM could hold more blocks if each step were staged by itself.
 static bool costs_a_block(const Planner *planner, int64_t peak) {
     int64_t without = peak;
     VEC_FOR (node, &planner->grid->loops) {
@@ -142,8 +144,7 @@ static bool costs_a_block(const Planner *planner, int64_t peak) {
         without -= loop->ring_bytes -
                    (loop->stage_bytes + burst_step_bytes(planner->grid, *node)) * loop->stages;
     }
-    const Target *target = planner->program->target;
-    return resident_blocks(target, peak) < resident_blocks(target, max_i64(without, 0));
+    return resident_blocks(planner, peak) < resident_blocks(planner, max_i64(without, 0));
 }
 
 bool shorten_bursts(Planner *planner, int64_t peak) {

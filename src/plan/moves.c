@@ -273,7 +273,7 @@ static Node *burst_stage(Planner *planner, Node *shared, Buffer *buffer, bool by
                          : instance_like(planner, load, &layout);
     settle_runs(planner, first);
     Node *stage = copies ? first : written_stage(planner, first, buffer, &layout);
-    first->in_burst = stage->in_burst = true;
+    first->burst_bits = stage->burst_bits = (int8_t)buffer->burst_bits;
     return stage;
 }
 

@@ -296,7 +296,7 @@ struct Node {
     unsigned varies;   // a bit for each grid window that it depends on, and VARIES_WITH_MEMORY
     bool by_loaders;   // a stage that is laid out for the loading warps
     bool whole_tiles;  // a stage of swizzled scales, which are copied as they lie
-    bool in_burst;     // a stage that is filled for several steps at once, or its load
+    int8_t burst_bits; // its buffer's, for a stage and for the load that it writes
     bool absorbed;     // another instance emits it
     bool escapes;      // a nested region uses it
     bool lazy;         // a fetch that happens where its values are first used

@@ -32,6 +32,7 @@ static Operand read_operand(Sema *sema, const Term *term, bool k_is_last) {
         return operand;
     operand.scale = scale;
     operand.scale_step = (int)min_i64(step, INT32_MAX);
+    operand.scale_rows = across == BLOCK_WHOLE ? INT64_MAX : across;
     if (across != BLOCK_WHOLE)
         operand.stored_bits +=
             (scale->format->bits + (scale->zero_format ? scale->zero_format->bits : 0)) /

@@ -9,6 +9,7 @@ typedef struct Operand {
     const Format *element;
     const Scale *scale; // one that varies along k, or NULL
     int scale_step;
+    int64_t scale_rows; // that share each
     bool has_zero, is_computed, is_dense_along_k;
     Clauses clauses;
     double stored_bits; // with its scales and zero points

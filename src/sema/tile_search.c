@@ -30,7 +30,8 @@ enum {
     PLAIN_SUMS = 128,
     BUSY_SUMS = 64, // beside decoding, partial sums or a second matrix
     FMA_SUMS = 32,
-    PARTIAL_SUMS = 128, // of one step, whose parts ptxas interleaves
+    PARTIAL_SUMS = 128,        // of one step, whose parts ptxas interleaves
+    DECODED_PARTIAL_SUMS = 32, // of several parts, where both sides are decoded
     DECODED_VALUES = 128,
     STAGED_BYTES = 256,
 };
@@ -154,6 +155,12 @@ static bool add_operand(const Contraction *product, const Candidate *tile, int s
     return rows_suit && (!through_registers || elements / threads <= most);
 }
 
+// With tcgen05 a thread has a whole row of each partial sum, and so the scales of all its columns.
+static bool holds_many_scales(const Contraction *product, int wide) {
+    return product->wide->kind == INSTRUCTION_TCGEN05 &&
+           (product->sides[wide].decodes || product->sides[!wide].scale_rows < TMEM_LANES);
+}
+
 static int most_sums(const Problem *problem, const Contraction *product, const Candidate *tile,
                      int wide) {
     if (wide < 0 && product->narrow->kind == INSTRUCTION_FMA)
@@ -164,10 +171,9 @@ static int most_sums(const Problem *problem, const Contraction *product, const C
         is_busy |= sides[0].decodes || sides[1].decodes || product->part ||
                    (problem->has_vectors && tile->depth > SHALLOWEST);
     else
-        is_busy |= sides[!wide].decodes ||
-                   (sides[wide].decodes && sides[wide].element->bits == 6) ||
-                   (product->part &&
-                    (product->wide->kind == INSTRUCTION_TCGEN05 || product->part < tile->depth));
+        is_busy |=
+            sides[!wide].decodes || (sides[wide].decodes && sides[wide].element->bits == 6) ||
+            (product->part && (product->part < tile->depth || holds_many_scales(product, wide)));
     // The widest tile leaves tcgen05's epilogue a few registers short of a vector and f32 results.
     is_busy |= wide >= 0 && product->wide->kind == INSTRUCTION_TCGEN05 && problem->has_vectors;
     return problem->is_plain && !is_busy ? PLAIN_SUMS : BUSY_SUMS;
@@ -182,8 +188,10 @@ static bool add_product(const Problem *problem, const Contraction *product, cons
     if ((wide < 0 && product->needs_wide) ||
         work->live_registers > most_sums(problem, product, tile, wide))
         return false;
+    bool crowded = sides[0].decodes && sides[1].decodes && product->part < tile->depth;
     if (wide < 0 && product->part &&
-        work->live_registers * tile->depth / product->part > PARTIAL_SUMS)
+        work->live_registers * tile->depth / product->part >
+            (crowded ? DECODED_PARTIAL_SUMS : PARTIAL_SUMS))
         return false;
     if (wide >= 0 && tile->depth < product->depth &&
         tile->depth * sides[wide].served->bits < SWIZZLE_BYTES * 8)

@@ -68,7 +68,7 @@ static bool model_spills(const Workload *work) {
     return work->live_registers + FEWEST_SPARE_REGISTERS > register_limit(work);
 }
 
-static int resident_blocks(const Target *target, const Workload *work) {
+int model_resident_blocks(const Target *target, const Workload *work) {
     const GpuModel *gpu = gpu_model(target);
     int warps = work->warps + work->loading_warps;
     int registers = min_i64(work->live_registers + USUAL_SPARE_REGISTERS, register_limit(work));
@@ -134,7 +134,7 @@ double model_seconds(const Target *target, const Workload *work) {
     if (blocks == 0)
         return 0;
     double launched = blocks / work->rows * ceil(work->rows / work->cluster) * work->cluster;
-    double each = ceil(launched / gpu->sms), resident = resident_blocks(target, work);
+    double each = ceil(launched / gpu->sms), resident = model_resident_blocks(target, work);
     double latency = LATENCY_NANOSECONDS * gpu->gigahertz;
     BlockCycles block = block_cycles(work, latency);
     double cycles = floor(each / resident) * wave_cycles(block, resident) +

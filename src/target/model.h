@@ -41,6 +41,7 @@ typedef struct Multiplies {
 void workload_add_multiplies(Workload *work, const Target *target, Multiplies multiplies);
 void workload_add_loop(Workload *work, double steps, int stages);
 
+int model_resident_blocks(const Target *target, const Workload *work);
 double model_seconds(const Target *target, const Workload *work);
 
 // The stages that a ring has unless the source says.

@@ -118,7 +118,7 @@ static double count_node(Counter *counter, const Node *node, double times) {
         return held(node) / 2;
     case NODE_LOAD:
         note_held(counter, node);
-        return 2 * ldexp(held(node), -bit_count(node->runs.bits));
+        return 2 * ldexp(held(node), -bit_count(node->runs.bits) - node->burst_bits);
     case NODE_STORE:
         return 2 * ldexp(held(input), -bit_count(node->runs.bits));
     default:

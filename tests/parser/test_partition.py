@@ -99,6 +99,7 @@ SQUARE = "Tensor<bf16, [{}, 4096]>"
         ("sm_100a", SQUARE, SQUARE, 4096, "tcgen05", [128, 256, 64]),
         ("sm_100a", "MXFP8<{}, 4096>", "MXFP8<{}, 4096>", 4096, "tcgen05", [128, 256, 128]),
         ("sm_100a", "NVFP4<{}, 4096>", "NVFP4<{}, 4096>", 4096, "tcgen05", [128, 256, 256]),
+        ("sm_100a", "GroupFP8<{}, 4096>", "BlockFP8<{}, 4096>", 4096, "tcgen05", [128, 256, 128]),
     ],
 )
 def test_large_products_get_the_wide_leaf_and_tma(tmp_path, target, x, w, rows, leaf, windows):
@@ -163,6 +164,8 @@ def test_few_rows_take_the_short_side_of_tcgen05(tmp_path):
         ("sm_90a", "MXFP8<{}, K>", "MXFP8<{}, K>", "y = x @ w.T;"),
         ("sm_100a", HALF, HALF, "y = silu(x @ w.T + b);"),
         ("sm_100a", "RowInt8<{}, K>", "RowInt8<{}, K>", "y = x @ w.T;"),
+        ("sm_100a", "GroupFP8<{}, K>", "BlockFP8<{}, K>", "y = x @ w.T;"),
+        ("sm_100a", "GroupFP8<{}, K>", "GroupFP8<{}, K>", "y = x @ w.T;"),
     ],
 )
 def test_the_partition_fits_the_registers(tmp_path, target, x, w, body):
@@ -172,3 +175,11 @@ def test_the_partition_fits_the_registers(tmp_path, target, x, w, body):
     command = ["ptxas", "-v", "-arch", target, "k.ptx", "-o", "k.cubin"]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert set(re.findall(r"(\d+) bytes spill", report.stderr)) == {"0"}, report.stderr
+
+
+def test_two_decoded_operands_take_one_partial_sum_in_a_step(tmp_path):
+    """Two in a step of this tile would spill."""
+    text = "let w: BlockFP8<4096, 4096>;\nlet x: GroupFP8<128, 4096>;\nlet y = matmul(x, w.T);"
+    (tmp_path / "k.tsr").write_text(IMPORTS + text)
+    report = Folder(tmp_path).tensorc("explain", "k.tsr", "--target", "sm_80").stdout
+    assert int(re.search(r"for k in 4096 by (\d+)", report)[1]) <= 128

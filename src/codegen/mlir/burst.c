@@ -19,7 +19,7 @@ Val burst_slot(Emitter *emitter, const Buffer *buffer, Val step) {
 void pass_bursts(Emitter *emitter, const Loop *loop, const Range *range) {
     Ir *ir = emitter->ir;
     VEC_FOR (node, &loop->fill) {
-        if ((*node)->kind != NODE_STAGE || !(*node)->in_burst)
+        if ((*node)->kind != NODE_STAGE || !(*node)->burst_bits)
             continue;
         int steps = 1 << (*node)->buffer->burst_bits;
         Val *cursor = &emitter->cursors[(*node)->buffer->cursor];
@@ -69,7 +69,7 @@ static void fill_if_due(Emitter *emitter, const Range *range, const Node *stage,
 void fill_bursts(Emitter *emitter, const Loop *loop, const Range *range, Val step, bool copied) {
     Tile **tiles = emitter->tiles;
     VEC_FOR (node, &loop->fill) {
-        if ((*node)->kind != NODE_STAGE || !(*node)->in_burst || (*node)->buffer->copied != copied)
+        if ((*node)->kind != NODE_STAGE || !(*node)->burst_bits || (*node)->buffer->copied != copied)
             continue;
         emitter->tiles =
             arena_copy(emitter->arena, tiles, (size_t)emitter->grid->node_count * sizeof(Tile *));

@@ -33,7 +33,7 @@ static Tile **begin_fill(const Walk *walk, Val step, Val stage, bool whole) {
     emitter->stage = stage;
     enter_step(emitter, &walk->range, step, whole);
     VEC_FOR (node, &walk->loop->fill) {
-        if ((*node)->in_burst)
+        if ((*node)->burst_bits)
             continue;
         Tile *tile = begin_node(emitter, *node);
         if ((*node)->kind == NODE_STAGE && (!(*node)->place || (*node)->layout.opaque))
