@@ -63,7 +63,7 @@ CASES = [
     ),
     (
         "",
-        "kernel y(x: Tensor<f32, [D]>, y: mut Tensor<f32, [D]>) {\n    let D = 2;\n    y = x * D;\n}",
+        "kernel y(x: Tensor<f32, [D]>, y: mut Tensor<f32, [D]>) {\n    let D = 2; y = x * D;\n}",
         ["in 96 by "],
     ),
     (HOPPER, SPLIT, ["grid s in 16384 by ", "for k in s by "]),

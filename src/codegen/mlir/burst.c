@@ -69,7 +69,8 @@ static void fill_if_due(Emitter *emitter, const Range *range, const Node *stage,
 void fill_bursts(Emitter *emitter, const Loop *loop, const Range *range, Val step, bool copied) {
     Tile **tiles = emitter->tiles;
     VEC_FOR (node, &loop->fill) {
-        if ((*node)->kind != NODE_STAGE || !(*node)->burst_bits || (*node)->buffer->copied != copied)
+        if ((*node)->kind != NODE_STAGE || !(*node)->burst_bits ||
+            (*node)->buffer->copied != copied)
             continue;
         emitter->tiles =
             arena_copy(emitter->arena, tiles, (size_t)emitter->grid->node_count * sizeof(Tile *));
