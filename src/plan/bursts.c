@@ -8,17 +8,9 @@
 #include "target/model.h"
 
 enum {
-    BANK_ROW_BYTES = 128,
     MOST_PIECES = 16,      // that a thread moves in one burst
     MOST_NARROW_SIDE = 32, // a product with a side no longer than this waits for memory
 };
-
-static bool is_scalar_of(const Node *node, const Region *body) {
-    bool is = node_is_pure(node) && !node->shape.mask;
-    for (int i = 0; i < node->input_count && is; i++)
-        is = node->inputs[i]->site.region != body || is_scalar_of(node->inputs[i], body);
-    return is;
-}
 
 // Whether a tile takes the same rows in every step, and the columns that follow the last step's.
 // Each lane must be able to work those out for a step of its own.
@@ -28,7 +20,7 @@ static bool walks_along_rows(const Node *load, const Region *body) {
         if (i != last->base && load->inputs[i]->site.region == body)
             return false;
     const Node *base = load->inputs[last->base];
-    if (!is_scalar_of(base, body) || base->kind != NODE_MATH || base->math != MATH_SHR)
+    if (base->shape.mask || base->kind != NODE_MATH || base->math != MATH_SHR)
         return false;
     base = base->inputs[0];
     if (base->kind == NODE_MATH && base->math == MATH_ADD && base->inputs[1]->site.region != body)

@@ -4,10 +4,7 @@
 
 #include "target/model.h"
 
-enum {
-    BANK_ROW_BYTES = 128,
-    SCRATCH_BYTES = 16 * 1024, // a change of layout may always have this much
-};
+enum { SCRATCH_BYTES = 16 * 1024 }; // a change of layout may always have this much
 
 typedef struct Claim {
     int64_t offset, bytes;

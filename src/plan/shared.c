@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    BANK_BITS = 128 * 8,
+    BANK_BITS = BANK_ROW_BYTES * 8,
     WORD_BITS = 32,
     OPAQUE_ROW_PADDING_BITS = 32 * 8,
     SLAB_PERIOD_ROWS = 8

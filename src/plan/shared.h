@@ -5,6 +5,8 @@
 
 typedef struct Node Node;
 
+enum { BANK_ROW_BYTES = 128 }; // a word of each bank
+
 typedef enum MoveKind {
     MOVE_VECTOR,           // each thread moves its own runs
     MOVE_QUAD,             // four lanes read the same chunk, and take its bytes or nibbles in turn

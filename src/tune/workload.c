@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { SLOW_MATH = 4, BANK_ROW_BYTES = 128 }; // special functions run at a quarter of the rate
+enum { SLOW_MATH = 4 }; // special functions run at a quarter of the rate
 
 typedef struct Counter {
     const Target *target;

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from driver import TENSORC
-from program import Program
+from program import HANG_SECONDS, Program
 
 SOURCE = """\
 kernel decode<M, N, K>(
@@ -121,3 +121,12 @@ def test_bursts_cost_no_resident_block(tmp_path, target, name, per_sm, blocks):
     launch = launch_of(program, tmp_path)
     assert per_sm * 1024 // (launch["shared_bytes"] + 1024) == blocks
     assert not program.fault(tmp_path)
+
+
+def test_an_index_with_many_paths_is_planned_at_once(tmp_path):
+    program = decode("symmetric", 2)
+    doubled = "let at = k.start;" + "let at = at + at;" * 60
+    program.source = program.source.replace("acc +=", f"{doubled} acc +=")
+    program.source = program.source.replace("w[n, k]", "w[n, at * 128 + index(k)]")
+    (tmp_path / "program.tsr").write_text(program.source)
+    subprocess.run([TENSORC, "check", "program.tsr"], cwd=tmp_path, check=True, timeout=HANG_SECONDS)
