@@ -129,4 +129,4 @@ def test_an_index_with_many_paths_is_planned_at_once(tmp_path):
     program.source = program.source.replace("acc +=", f"{doubled} acc +=")
     program.source = program.source.replace("w[n, k]", "w[n, at * 128 + index(k)]")
     (tmp_path / "program.tsr").write_text(program.source)
-    subprocess.run([TENSORC, "check", "program.tsr"], cwd=tmp_path, check=True, timeout=HANG_SECONDS)
+    subprocess.run([TENSORC, "check", tmp_path / "program.tsr"], check=True, timeout=HANG_SECONDS)
