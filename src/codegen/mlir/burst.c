@@ -27,13 +27,6 @@ void pass_bursts(Emitter *emitter, const Loop *loop, const Range *range) {
     }
 }
 
-Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout) {
-    Layout writers = *layout;
-    for (int i = 0; i < buffer->burst_bits; i++)
-        writers.thread[i] = 1;
-    return thread_is_first_copy(emitter, &writers);
-}
-
 // Lanes whose step is past the range repeat the last one, into a slot that nobody reads.
 static void fill_from(Emitter *emitter, const Range *range, const Node *stage, Val first) {
     Ir *ir = emitter->ir;

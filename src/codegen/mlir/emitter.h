@@ -120,8 +120,6 @@ void fill_bursts(Emitter *emitter, const Loop *loop, const Range *range, Val ste
 Val burst_slot(Emitter *emitter, const Buffer *buffer, Val step);
 // After a loop that loading warps fill: its next walk starts in the slots after this one's.
 void pass_bursts(Emitter *emitter, const Loop *loop, const Range *range);
-// Whether this thread is the first of those that would write the same bytes of the buffer.
-Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout);
 
 // roles.c
 // The whole entry, when it has channels.
@@ -293,6 +291,8 @@ void await_copies(Emitter *emitter, int groups);
 // shared.c
 Val shared_address(Emitter *emitter, const Buffer *buffer, const Move *move, Val stage,
                    Coord coord);
+// Whether this thread is the first of those that would write the same bytes of the buffer.
+Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout);
 void emit_stage(Emitter *emitter, Tile *tile);
 // Reads the part of a NODE_FETCH or a NODE_RELAYOUT that holds `coord`.
 void emit_fetch(Emitter *emitter, Tile *tile, Coord coord);

@@ -199,12 +199,13 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
     tile_set_words(emitter, tile, coord, move, bits, words);
 }
 
-// Whether this thread's warp, or for a vector move the thread, is the first that holds the values.
-static Val writes_here(Emitter *emitter, const Layout *layout, const Buffer *buffer) {
+// A matrix move takes every lane, and in a burst the lowest lanes differ in their step.
+Val thread_writes(Emitter *emitter, const Buffer *buffer, const Layout *layout) {
     Layout writers = *layout;
-    for (int i = 0; i < LANE_BITS && buffer->write.kind != MOVE_VECTOR; i++)
+    int lane_bits = buffer->write.kind == MOVE_VECTOR ? buffer->burst_bits : LANE_BITS;
+    for (int i = 0; i < lane_bits; i++)
         writers.thread[i] = 1;
-    return thread_writes(emitter, buffer, &writers);
+    return thread_is_first_copy(emitter, &writers);
 }
 
 void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
@@ -213,7 +214,7 @@ void write_buffer(Emitter *emitter, const Tile *tile, Coord round) {
     const Move *move = &buffer->write;
     const Node *source = tile->node->inputs[0];
     Coord moves = node_register_bits(source) & ~move_value_bits(move) & ~buffer->rounds;
-    Val guard = writes_here(emitter, &source->layout, buffer);
+    Val guard = thread_writes(emitter, buffer, &source->layout);
     IrControl branch = {0};
     if (!ir_is_true(guard)) {
         // Reads of shared memory that are still to happen must not end up under the guard.
