@@ -14,6 +14,8 @@ static const Fragment a16 = {{K(1), K(2), M(0), M(1), M(2)}, {K(0), M(3), K(3)}}
 static const Fragment b16 = {{K(1), K(2), N(0), N(1), N(2)}, {K(0), K(3)}};
 static const Fragment a8  = {{K(2), K(3), M(0), M(1), M(2)}, {K(0), K(1), M(3), K(4)}};
 static const Fragment b8  = {{K(2), K(3), N(0), N(1), N(2)}, {K(0), K(1), K(4)}};
+static const Fragment a8_short = {{K(2), K(3), M(0), M(1), M(2)}, {K(0), K(1), M(3)}};
+static const Fragment b8_short = {{K(2), K(3), N(0), N(1), N(2)}, {K(0), K(1)}};
 static const Fragment a4  = {{K(3), K(4), M(0), M(1), M(2)}, {K(0), K(1), K(2), M(3), K(5)}};
 static const Fragment b4  = {{K(3), K(4), N(0), N(1), N(2)}, {K(0), K(1), K(2), K(5)}};
 static const Fragment c   = {{N(1), N(2), M(0), M(1), M(2)}, {N(0), M(3)}};
@@ -41,6 +43,7 @@ const Instruction instructions[] = {
     {MMA("mma.sync m16n8k16",       ONLY(BF16),   F32, 16, a16, b16)},
     {MMA("mma.sync m16n8k8 tf32",   ONLY(F32),    F32, 8,  a32, b32)},
     {MMA("mma.sync m16n8k32 int8",  INT8,         I32, 32, a8,  b8)},
+    {MMA("mma.sync m16n8k16 int8",  INT8,         I32, 16, a8_short, b8_short)},
     {MMA("mma.sync m16n8k64 nvfp4", ONLY(F4E2M1), F32, 64, a4,  b4), FEATURE_NARROW_MMA, 87, 0, "mxf4nvf4", false, FMT_F8E4M3, 16},
     {MMA("mma.sync m16n8k64 mxfp4", ONLY(F4E2M1), F32, 64, a4,  b4), FEATURE_NARROW_MMA, 87, 0, "mxf4nvf4", false, FMT_F8E8M0, 32},
     {MMA("mma.sync m16n8k32 mx",    NARROW,       F32, 32, a8,  b8), FEATURE_NARROW_MMA, 87, 0, "mxf8f6f4", true,  FMT_F8E8M0, 32},
@@ -87,6 +90,13 @@ const Instruction *instruction_find(const Target *target, InstructionKind kind, 
 const Instruction *instruction_halved(const Instruction *whole) {
     for (const Instruction *row = instructions; row < instructions + instruction_count; row++)
         if (row->kind == whole->kind && row->operands == whole->operands && 2 * row->m == whole->m)
+            return row;
+    return NULL;
+}
+
+const Instruction *instruction_shortened(const Instruction *whole) {
+    for (const Instruction *row = instructions; row < instructions + instruction_count; row++)
+        if (row->kind == whole->kind && row->operands == whole->operands && 2 * row->k == whole->k)
             return row;
     return NULL;
 }

@@ -52,6 +52,9 @@ const Instruction *instruction_find(const Target *target, InstructionKind kind, 
 // The same with half the rows, which takes as long; or NULL.
 const Instruction *instruction_halved(const Instruction *whole);
 
+// The same with half the depth; or NULL.
+const Instruction *instruction_shortened(const Instruction *whole);
+
 // The bits of a value's index.
 int fragment_value_bits(const Fragment *fragment);
 BoxCoord fragment_coord(const Fragment *fragment, int lane, int value);

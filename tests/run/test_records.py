@@ -310,6 +310,7 @@ MEANT = "with (mix: true)"
         ("RowInt8", "", "Int4<N, K>", "sm_80", "k32 int8"),
         ("RowInt8", "", "Tensor<IQ4_XS, [N, K]>", "sm_80", "k32 int8"),
         ("RowInt8", MEANT, "Tensor<Q4_K, [N, K]>", "sm_90a", "k32 int8"),
+        ("RowInt8", MEANT, "Tensor<Q2_K, [N, K]>", "sm_90a", "k16 int8"),
         ("RowFP8", "", "SymInt4<N, K>", "sm_89", "k32 fp8"),
         ("GroupFP8", MEANT, "MXFP4<N, K>", "sm_90a", "k32 fp8"),
     ],

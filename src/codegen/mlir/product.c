@@ -194,8 +194,8 @@ static Spec instruction_spec(const Multiplier *m, int count, const Val *operands
                      "shape = #nvvm.shape<m = 16, n = 8, k = %d>, layoutA = #nvvm.mma_layout<row>, "
                      "layoutB = #nvvm.mma_layout<col>, multiplicandAPtxType = #nvvm.mma_type<%s>, "
                      "multiplicandBPtxType = #nvvm.mma_type<%s>, operandSegmentSizes = array<i32: "
-                     "4, 2, 4>%s",
-                     instruction->k, a, b,
+                     "%d, %d, 4>%s",
+                     instruction->k, a, b, (count - 4) / 3 * 2, (count - 4) / 3,
                      integer ? ", intOverflowBehavior = #nvvm.mma_int_overflow<wrapped>" : ""),
         count, operands};
 }

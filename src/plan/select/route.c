@@ -118,14 +118,24 @@ void route_warn(const Router *router, const char *fate, const char *cause, const
     diag_help(warning, "%s", help);
 }
 
+static bool means_to_mix(const Router *router) {
+    return router->op->clauses[0].mixes || router->op->clauses[1].mixes;
+}
+
+static bool blocks_cover(const Router *router, const Instruction *instruction) {
+    for (const Path *path = router->route->paths; path < router->route->paths + 2; path++)
+        if (scale_step(router, path) && scale_step(router, path) < instruction->k)
+            return false;
+    return true;
+}
+
 // Whether every value of the operand, less its zero point, is one of `byte`.
 static bool fits_byte(const Router *router, const Path *path, const Format *byte) {
     const Format *own = element(path);
     // Offsets take a second product, which is not known to beat decoding to 16 bits.
-    bool is_meant = router->op->clauses[0].mixes || router->op->clauses[1].mixes;
     if (own->record)
         return record_fits_byte(router->lowering, path->op, byte,
-                                is_meant && format_is_integer(byte));
+                                means_to_mix(router) && format_is_integer(byte));
     if (!has_zero_point(path))
         return own->bits < 8 && format_holds(byte, own);
     const Scale *scale = path->op->scaled->access.param->type.scales;
@@ -153,9 +163,13 @@ static bool try_widening(const Router *router, int narrow) {
         instruction_find(router->target, INSTRUCTION_MMA, byte, widened);
     if (!instruction || instruction->block || !fits_byte(router, own, widened))
         return false;
-    for (const Path *path = route->paths; path < route->paths + 2; path++)
-        if (scale_step(router, path) && scale_step(router, path) < instruction->k)
-            return false;
+    // A shorter instruction has twice the partial sums to scale, and no wide form.
+    if (!blocks_cover(router, instruction) && means_to_mix(router) && router->stated <= LEAF_MMA) {
+        instruction = instruction_shortened(instruction);
+        route->keeps_to_warps = instruction && blocks_cover(router, instruction);
+    }
+    if (!instruction || !blocks_cover(router, instruction))
+        return false;
     route->instruction = instruction;
     other->served = byte;
     other->until = other->quantized ? UNTIL_MMA : UNTIL_ANY;
