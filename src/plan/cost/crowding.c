@@ -17,6 +17,8 @@ enum {
     DECODED_PARTIAL_SUMS = 32, // of several parts, where both sides are decoded
     SUMS_AND_OPERAND = 160,    // words, where a wide instruction takes its A from registers
     SIX_BIT_VALUES = 32,       // of that A
+    RECORD_VALUES = 128,       // the same, where stored records have more than FEW_FIELDS
+    FEW_FIELDS = 2,
     SHALLOW_STEP = 32,
     LOADED_VALUES = 128,
     PRODUCER_LOADS = 80, // each takes a register, however few bytes it brings
@@ -34,6 +36,7 @@ typedef struct Extras {
     bool has_vector; // such as a bias
     bool has_matrix; // such as a residual, what an operand is computed from, or what is quantized
     bool decodes_six_bits; // whose values straddle words
+    bool decodes_fields;   // many of them, each with its own pointers and words
 } Extras;
 
 static bool is_operand(const GridPlan *grid, const Op *load) {
@@ -53,8 +56,12 @@ static Extras find_extras(Arena *arena, const GridPlan *grid) {
         extras.has_matrix |= rank > 1 || (*op)->kind == OP_QUANTIZE;
     }
     VEC_FOR (route, &grid->routes)
-        for (const Path *path = (*route)->paths; path < (*route)->paths + 2; path++)
-            extras.decodes_six_bits |= path->op->type.element->bits == 6 && path->served->bits > 8;
+        for (const Path *path = (*route)->paths; path < (*route)->paths + 2; path++) {
+            const Format *element = path->op->type.element;
+            extras.decodes_six_bits |= element->bits == 6 && path->served->bits > 8;
+            extras.decodes_fields |= element->record && !format_is_planar(element) &&
+                                     element->record->field_count > FEW_FIELDS;
+        }
     return extras;
 }
 
@@ -95,6 +102,8 @@ static double wide_crowding(const Node *node, double sums, Extras extras) {
     double operand = a->layout.opaque ? 0 : held(a) * a->format->bits / 32;
     if (product->is_lodged) // its A replaces what it is made from
         return operand / PLAIN_SUMS;
+    if (extras.decodes_fields && !a->layout.opaque && held(a) > RECORD_VALUES)
+        return held(a) / RECORD_VALUES;
     if (extras.decodes_six_bits)
         return fmax(sums / BUSY_SUMS, a->layout.opaque ? 0 : held(a) / SIX_BIT_VALUES);
     return fmax(sums / (is_busy ? BUSY_SUMS : PLAIN_SUMS), (sums + operand) / SUMS_AND_OPERAND);

@@ -208,7 +208,7 @@ static Layout copying_layout(const Node *load, int run, int thread_bits) {
     const TileAxis *inner = place_inner(load->place);
     Shape slab = load->shape;
     int slab_bits = floor_log2(BANK_ROW_BYTES * 8 / slot_bits(load->format));
-    Coord beyond = inner ? slab.mask & inner->bits & ~low_bits(inner->bits, slab_bits) : 0;
+    Coord along = inner ? slab.mask & inner->bits : 0, beyond = along & ~low_bits(along, slab_bits);
     if ((node_gathers(load) || bit_count(beyond) > 1) &&
         bit_count(shape_core(&slab) & ~beyond) >= thread_bits + floor_log2(run))
         slab.mask &= ~beyond;
