@@ -12,6 +12,7 @@ enum {
     SHORTEST_SPLIT = 512,
     LONGEST_SPLIT = 1 << 20,
     SHORTEST_THIRDS = 96, // of a side that is three times a power of two
+    WARPGROUP_ROWS = 64,
     FEWEST_STAGES = 2,
     MOST_STAGES = 8,
     NARROWEST_BAND = 4,
@@ -171,6 +172,17 @@ static bool move_by_thirds(FineMove move) {
     return *length >= SHORTEST_THIRDS && is_likely_length(open, *length);
 }
 
+// A third warpgroup takes as many rows as each of two did.
+static bool add_warpgroup(FineMove move) {
+    const Freedom *freedom = move.search->freedom;
+    if (move.direction < 0 || freedom->grid->states_warps || move.partition->warps != MOST_WARPS ||
+        move.partition->lengths.items[move.window].length != 2 * WARPGROUP_ROWS ||
+        !target_has(move.search->program->target, FEATURE_WGMMA))
+        return false;
+    move.partition->warps = THREE_WARPGROUPS;
+    return move_by_thirds(move);
+}
+
 static bool move_stages(FineMove move) {
     int now = move.planned->lengths.items[move.window].stages, next = now + move.direction;
     move.partition->lengths.items[move.window].stages = next;
@@ -198,8 +210,8 @@ static bool move_cluster(FineMove move) {
 static const struct {
     bool (*apply)(FineMove move);
     bool is_of_window;
-} fine_moves[] = {
-    {move_by_thirds, true}, {move_cluster}, {move_stages, true}, {keep_whole, true}, {move_band}};
+} fine_moves[] = {{add_warpgroup, true}, {move_by_thirds, true}, {move_cluster},
+                  {move_stages, true},   {keep_whole, true},     {move_band}};
 
 static const Trial *repeat_move(Search *search, Goal goal, const Trial *best,
                                 bool (*apply)(FineMove), FineMove move) {

@@ -134,7 +134,10 @@ void buffer_widen_read(const Buffer *buffer, Move *move) {
 void buffer_note_user(Buffer *buffer, const Layout *layout) {
     for (int i = 0; i < buffer->shape.rank; i++) {
         const TileAxis *axis = buffer->shape.axes[i];
-        if (layout_thread_bits(layout) & axis->bits & ~axis->core)
+        const Coord *groups = layout->thread + WARPGROUP_BITS;
+        Coord repeats = layout_thread_bits(layout) & axis->bits & ~axis->core;
+        bool by_thirds = axis->in_thirds && groups[0] & repeats && groups[1] & repeats;
+        if (repeats && !by_thirds)
             buffer->padded |= axis->bits;
     }
 }

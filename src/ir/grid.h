@@ -90,7 +90,8 @@ typedef struct GridPlan {
     const Kernel *kernel;
     const Op *op;
     TmaUse tma;         // with TMA, a further warpgroup fills every ring
-    int thread_bits;    // of the threads that compute
+    int threads;        // that compute: a power of two, or three warpgroups
+    int thread_bits;    // of their numbers
     const char *no_tma; // why a strided plan is also the fast one, although it uses wgmma
     bool is_cautious;   // no product takes tcgen05 in the hope that tensor memory can be shared
     LostTmas lost_tma;
@@ -130,22 +131,26 @@ static inline int64_t grid_shared_bytes(const GridPlan *grid, int64_t steps) {
 
 // The first loading thread. They are a whole warpgroup, after those that compute.
 static inline int producer_start(const GridPlan *grid) {
-    return 1 << max_i64(grid->thread_bits, WARPGROUP_BITS);
+    return (int)max_i64(grid->threads, 1 << WARPGROUP_BITS);
+}
+
+// The thread bits over which any tile can be spread. Of three warpgroups, the last has a part of
+// its own only along an axis that is `in_thirds`, and otherwise holds the same as the first.
+static inline int spreading_bits(const GridPlan *grid) {
+    return floor_log2(grid->threads);
 }
 
 static inline bool issuer_is_apart(const GridPlan *grid) {
     return grid->issuer >= producer_start(grid) + (1 << WARPGROUP_BITS);
 }
 
-static inline int role_thread_bits(const GridPlan *grid, WarpRole role) {
-    return role == CONSUMER   ? grid->thread_bits
-           : role == PRODUCER ? floor_log2(grid->producer_threads)
-                              : 0;
+static inline int role_threads(const GridPlan *grid, WarpRole role) {
+    return role == CONSUMER ? grid->threads : role == PRODUCER ? grid->producer_threads : 1;
 }
 
 static inline int grid_threads(const GridPlan *grid) {
     if (grid->tma == TMA_NONE)
-        return 1 << grid->thread_bits;
+        return grid->threads;
     return (int)round_up(max_i64(producer_start(grid), grid->issuer) + 1, 1 << WARPGROUP_BITS);
 }
 

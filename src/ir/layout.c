@@ -69,6 +69,13 @@ bool shape_holds(const Shape *shape, Coord coord) {
     return true;
 }
 
+Coord shape_spreadable(const Shape *shape) {
+    Coord thirds = 0;
+    for (int i = 0; i < shape->rank; i++)
+        thirds |= shape->axes[i]->in_thirds ? shape->axes[i]->bits & ~shape->axes[i]->core : 0;
+    return shape->mask & ~thirds;
+}
+
 static Coord join(const Coord *bits, int count) {
     Coord all = 0;
     for (int i = 0; i < count; i++)
@@ -146,7 +153,7 @@ Layout layout_coalesced(const Shape *shape, const TileAxis *inner, int run_lengt
     for (int i = 0; i < thread_bits; i++) {
         // A thread bit among the repeats leaves some threads idle, so those come last.
         Coord first_choice = i < LANE_BITS ? along : uncrossed_bits(shape) & ~along;
-        const Coord choices[] = {first_choice & core, core & along, core, shape->mask};
+        const Coord choices[] = {first_choice & core, core & along, core, shape_spreadable(shape)};
         for (size_t j = 0; j < COUNT_OF(choices) && !layout.thread[i]; j++)
             layout.thread[i] = take_from_last_axis(shape, free & choices[j]);
         free &= ~layout.thread[i];

@@ -87,6 +87,7 @@ typedef struct TileAxis {
     Coord bits;     // the whole field
     Coord core;     // the bits within one repeat
     bool crossed;   // some reduction or contraction runs along it
+    bool in_thirds; // it has three repeats, and the block three warpgroups
     int store_bits; // the narrowest element that is stored along it, or 0
     Traffic traffic;
 } TileAxis;
@@ -107,6 +108,8 @@ bool shape_has(const Shape *shape, const TileAxis *axis);
 const TileAxis *shape_axis_of(const Shape *shape, Coord bit);
 // The bits of the mask that lie within one repeat of their axis.
 Coord shape_core(const Shape *shape);
+// Those that any thread bit may select. Thirds are for warpgroups, of which none writes padding.
+Coord shape_spreadable(const Shape *shape);
 // False for a coordinate past the span of an axis.
 bool shape_holds(const Shape *shape, Coord coord);
 

@@ -282,7 +282,7 @@ typedef struct Loop {
     // And with wgmma:
     Nodes delayed;
     int pending_groups; // that stay in flight while the next one's fragments are made
-    bool takes_turns;   // its two warpgroups issue one after the other
+    bool takes_turns;   // its warpgroups issue one after the other
     // With an issuing thread:
     Nodes delegated;
     Channel *entered; // tells it that operands which are staged outside the ring are there

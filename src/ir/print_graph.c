@@ -278,8 +278,7 @@ static const char *layout_text(Arena *arena, const GridPlan *grid, const Node *n
 
 void print_graph(const Interface *interface, const GridPlan *grid, const Nodes *nodes, Text *out) {
     Printer printer = graph_printer(interface, grid, nodes, out);
-    text_printf(out, "grid of %s, %d warps:\n", grid->kernel->name,
-                1 << (grid->thread_bits - LANE_BITS));
+    text_printf(out, "grid of %s, %d warps:\n", grid->kernel->name, grid->threads >> LANE_BITS);
     VEC_FOR (item, nodes) {
         const Node *node = *item;
         const char *type = node_type(out->arena, node);

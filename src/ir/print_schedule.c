@@ -50,7 +50,7 @@ static void print_scalar(Printer *printer, const Scalar *scalar, bool is_operand
 
 static void print_role(Printer *printer, const GridPlan *grid, WarpRole role) {
     const int registers[WARP_ROLES] = {grid->allotment.consumer, grid->allotment.producer};
-    int threads = 1 << role_thread_bits(grid, role);
+    int threads = role_threads(grid, role);
     text_printf(printer->out, "%s, %d thread%s", role_name(role), threads, threads > 1 ? "s" : "");
     if (grid->allotment.producer && registers[role])
         text_printf(printer->out, " of %d registers", registers[role]);

@@ -228,7 +228,7 @@ struct Op {
             int parts;          // of a loop: as stated, or 0
             bool allows_parts;  // it states `parts: auto`
             const Split *split; // of a grid in the planner's copy, or NULL
-            int stages, warps;  // as stated, or 0. Warps are a power of two
+            int stages, warps;  // as stated, or 0. See is_warp_count()
             // Blocks go down bands of this many steps of the last window but one, if it is not 0.
             int band;
             bool persistent; // only as many blocks as the GPU holds are launched, and each loops
@@ -245,6 +245,12 @@ struct Op {
         };
     };
 };
+
+enum { THREE_WARPGROUPS = 12 };
+
+static inline bool is_warp_count(int warps) {
+    return is_power_of_two(warps) || warps == THREE_WARPGROUPS;
+}
 
 static inline bool op_has_blocks(const Op *op) {
     return op->kind == OP_IF || op->kind == OP_FOR || op->kind == OP_GRID;

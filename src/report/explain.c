@@ -265,9 +265,9 @@ static json_t *describe_launch(const Launch *launch, const GridPlan *grid) {
         json_pack("{ss? ss ss? so? si si so so so so si}", "no_tma", grid->no_tma, "fast_entry",
                   launch->fast.name, "general_entry", launch->general.name, "general",
                   launch->general.name ? describe_entry(&launch->general) : NULL,
-                  "computing_threads", 1 << grid->thread_bits, "loading_threads",
-                  grid->producer_threads, "grid", describe_windows(source_grid(launch->grid)),
-                  "loops", loops, "buffers", buffers, "products", products, "order",
+                  "computing_threads", grid->threads, "loading_threads", grid->producer_threads,
+                  "grid", describe_windows(source_grid(launch->grid)), "loops", loops, "buffers",
+                  buffers, "products", products, "order",
                   grid->longest_first.band_tiles ? 0 : launch->grid->band));
     json_object_set_new(described, "resident_blocks", json_integer(grid->allotment.blocks));
     if (grid->rows.loop)

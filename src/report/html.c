@@ -58,7 +58,7 @@ static void write_windows(const json_t *windows, const char *keyword, Text *out)
 static void write_launch_header(const Sheet *sheet) {
     Text *out = sheet->out;
     const Entry *entry = sheet->entry;
-    int warps = (1 << sheet->grid->thread_bits) / WARP_SIZE;
+    int warps = sheet->grid->threads / WARP_SIZE;
     text_printf(out, "<ul class='facts'><li class='entry'>%s</li>",
                 escape_html(sheet->arena, entry->name));
     write_windows(json_object_get(sheet->launch, "grid"), "grid", out);

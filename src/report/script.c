@@ -136,7 +136,11 @@ static Gate *gate_of(Walker *walker, const Stmt *stmt) {
     if (side == NO_GATE)
         return NULL;
     if (side >= BARRIER) {
-        int whose = side == BARRIER ? -1 : group ^ (side == NEXT_TURN);
+        int whose =
+            side == BARRIER
+                ? -1
+                : (group + (side == NEXT_TURN)) %
+                      (int)max_i64(walker->script->schedule->grid->threads >> WARPGROUP_BITS, 1);
         return find_gate(walker, (Gate){NULL, whose, walker->passed[side]++});
     }
     const Channel *channel = stmt->channel;
@@ -207,8 +211,10 @@ static bool has_own_gates(const Stmts *stmts) {
 }
 
 static void add_role(Arena *arena, Script *script, Gates *gates, WarpRole role, const Stmts *body) {
-    int groups = role == CONSUMER && has_own_gates(body) ? 2 : 1;
-    int threads = 1 << role_thread_bits(script->schedule->grid, role);
+    int groups = role == CONSUMER && has_own_gates(body)
+                     ? script->schedule->grid->threads >> WARPGROUP_BITS
+                     : 1;
+    int threads = role_threads(script->schedule->grid, role);
     for (int group = 0; group < groups; group++) {
         Actor actor = {role, groups > 1 ? group : -1, (int)ceil_div(threads / groups, WARP_SIZE)};
         Walker walker = {arena,

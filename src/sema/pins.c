@@ -120,8 +120,8 @@ void pin_grid(Sema *sema, Op *grid) {
     pin_clause(sema, grid, "cluster", MAX_CLUSTER, &grid->cluster);
     pin_persistent(sema, grid);
     bool has_rows = grid->windows.count > 1;
-    require(sema, grid, "warps", !grid->warps || is_power_of_two(grid->warps),
-            "it must be a power of two");
+    require(sema, grid, "warps", !grid->warps || is_warp_count(grid->warps),
+            "it must be 12 or a power of two");
     require(sema, grid, "order", has_rows, "this grid has only one window");
     if (grid->cluster > 1) {
         require(sema, grid, "cluster", is_power_of_two(grid->cluster), "it must be 1, 2, 4 or 8");

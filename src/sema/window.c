@@ -274,9 +274,9 @@ static void read_grid_clauses(Sema *sema, const Ast *node, Op *grid) {
     read_options(sema, node->clauses, (const char *[]){"warps", "order", "persistent", "cluster"},
                  COUNT, false, found);
     grid->warps = read_count(sema, found[WARPS], MAX_WARPS, &grid->clause_span);
-    if (grid->warps && !is_power_of_two(grid->warps))
+    if (grid->warps && !is_warp_count(grid->warps))
         sema_error(sema, DIAG_OUT_OF_RANGE, grid->clause_span,
-                   "`warps` must be a power of two, but is %d", grid->warps);
+                   "`warps` must be 12 or a power of two, but is %d", grid->warps);
     Span order_span = {0};
     grid->band = read_count(sema, found[ORDER], MAX_BAND, &order_span);
     if (grid->band && node->items.count < 2)

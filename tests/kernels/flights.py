@@ -13,7 +13,7 @@ class Flights(Pipeline):
 
     def __init__(self, rng: random.Random) -> None:
         super().__init__(rng, "sm_90a")
-        self.warps = rng.choice([4, 8, 8])
+        self.warps = rng.choice([4, 8, 8, 12])
         self.most_positions = 128 * 32 * self.warps
         self.is_tidy, self.states_tma, self.leaf_clause = True, False, ""
         self.m = Axis("m", "M", 16 * self.warps * rng.choice([1, 1, 1, 2]))

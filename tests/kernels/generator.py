@@ -51,7 +51,7 @@ SHORT_OF_REGISTERS = re.compile(r"status 0: ptxas info.*\(C751[12]\)")
 
 class Kernel(Writer):
     def __init__(self, rng: random.Random) -> None:
-        self.warps = rng.choice([1, 1, 2, 2, 4, 4, 4, 4, 8, 8, 16, 32])
+        self.warps = rng.choice([1, 1, 2, 2, 4, 4, 4, 4, 8, 12, 16, 32])
         super().__init__(rng, VALUES_PER_THREAD * 32 * min(self.warps, 4))
         self.grid_axes: list[Axis] = []
 

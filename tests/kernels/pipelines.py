@@ -21,7 +21,7 @@ class Pipeline(Writer):
     quantizes = True
 
     def __init__(self, rng: random.Random, target: str) -> None:
-        self.warps = rng.choice([4, 4, 4, 8, 8, 8, 16])
+        self.warps = rng.choice([4, 4, 4, 8, 8, 12, 16])
         super().__init__(rng, ACCUMULATORS_PER_THREAD * 32 * min(self.warps, 8))
         # sm_120a has TMA but no wide leaf, so there only a clause reaches anything of interest.
         wide_leaf = WIDE_LEAVES.get(target)

@@ -130,7 +130,7 @@ class Folds(Writer):
         ]
         most = self.rng.choice([3, 3, 9, 70])
         headers.insert(self.rng.randint(0, len(axes)), f"b in {self.extent('B', 1, most)}")
-        clauses = [f"warps: {self.rng.choice([1, 2, 4, 8])}"]
+        clauses = [f"warps: {self.rng.choice([1, 2, 4, 8, 12])}"]
         clauses += ["order: 2"] * self.chance(0.2) + ["persistent: true"] * self.chance(0.3)
         self.line(f"grid {', '.join(headers)} with ({', '.join(clauses)}) {{")
         return axes

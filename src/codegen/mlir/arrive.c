@@ -8,7 +8,7 @@
 enum { COUNT_BITS = 16 };
 // The lowest that nothing else uses. A block takes all barriers up to its highest from the SM's
 // pool.
-enum { VOTING_BARRIER = 4 };
+enum { VOTING_BARRIER = 5 };
 
 static Val wide(Ir *ir, int64_t value) {
     return ir_integer(ir, I64, value);
@@ -45,7 +45,7 @@ static Val count_arrival(Ir *ir, Val counter, Val nonce, Val arrivals) {
 static Val any_consumer(Emitter *emitter, Val mine) {
     Ir *ir = emitter->ir;
     const char *ptx = arena_printf(ir->arena, "bar.red.or.pred $0, %d, %d, $1;", VOTING_BARRIER,
-                                   1 << emitter->thread_bits);
+                                   emitter->threads);
     return ir_effect(ir, I1, ir_assembly(ir, ptx, "=b,b", true, VALS(mine)));
 }
 

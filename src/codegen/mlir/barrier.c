@@ -28,7 +28,7 @@ void emit_barrier(Emitter *emitter, const Stmt *stmt) {
     } else {
         ir_effect(ir, VOID,
                   ir_intrinsic(ir, "nvvm.barrier.cta.sync.aligned.count",
-                               VALS(ir_i32(ir, 1), ir_i32(ir, 1 << emitter->thread_bits))));
+                               VALS(ir_i32(ir, 1), ir_i32(ir, emitter->threads))));
     }
 }
 
@@ -36,10 +36,16 @@ void emit_turn(Emitter *emitter, const Stmt *stmt) {
     enum { FIRST_TURN = 2 }; // after the block's barrier and the consumers'
     Ir *ir = emitter->ir;
     bool passes = stmt->kind == STMT_PASS_TURN;
-    Val whose = ir_xor(ir, warpgroup_number(emitter), ir_i32(ir, FIRST_TURN + passes));
+    Val own = warpgroup_number(emitter);
+    Val whose = ir_xor(ir, own, ir_i32(ir, FIRST_TURN + passes));
+    if (!is_power_of_two(emitter->threads)) // 0, 1 and 2 pass to 1, 2 and 0
+        whose = ir_plus(
+            ir,
+            passes ? ir_mask(ir, ir_plus(ir, ir_add(ir, own, ir_shift(ir, own, -1)), 1), 3) : own,
+            FIRST_TURN);
     ir_effect(ir, VOID,
               ir_intrinsic(ir,
                            passes ? "nvvm.barrier.cta.arrive.aligned.count"
                                   : "nvvm.barrier.cta.sync.aligned.count",
-                           VALS(whose, ir_i32(ir, 1 << emitter->thread_bits))));
+                           VALS(whose, ir_i32(ir, 2 << WARPGROUP_BITS))));
 }

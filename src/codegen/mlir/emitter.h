@@ -57,7 +57,7 @@ typedef struct Emitter {
     const Val *arguments;
     const Val *maps;
     WarpRole role;
-    int thread_bits; // of the threads in this role
+    int threads, thread_bits; // of this role, and of their numbers
     Val thread, shared;
     Val block; // of a persistent grid: the tile at hand
     // The thread's number with its lane's bits clear, in a form that ptxas sees as uniform.

@@ -62,6 +62,7 @@ static void emit_schedule(Emitter *emitter) {
     Ir *ir = emitter->ir;
     const Entry *entry = emitter->schedule->entry;
     const GridPlan *grid = emitter->grid;
+    emitter->threads = grid->threads;
     emitter->thread_bits = grid->thread_bits;
     emitter->thread = ir_bounded(ir, I32, (Spec){"nvvm.read.ptx.sreg.tid.x"}, entry->threads - 1);
     emitter->shared =

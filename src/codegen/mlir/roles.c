@@ -31,7 +31,8 @@ static void reallocate_registers(Emitter *emitter, WarpRole role) {
 // A role's threads count from 0.
 static void emit_role(Emitter own, const Stmt *all, WarpRole role) {
     own.role = role;
-    own.thread_bits = role_thread_bits(own.grid, role);
+    own.threads = role_threads(own.grid, role);
+    own.thread_bits = floor_log2(2 * own.threads - 1);
     own.thread = ir_mask(own.ir, own.thread, (1 << own.thread_bits) - 1);
     reset_counters(&own);
     if (role == PRODUCER)
@@ -99,7 +100,7 @@ void emit_roles(Emitter *emitter, const Stmt *all) {
     ir_else(ir, &helping, 0, NULL, true);
     reallocate_registers(emitter, CONSUMER);
     if (grid->thread_bits < WARPGROUP_BITS)
-        working = if_warp(emitter, ULT, 1 << grid->thread_bits);
+        working = if_warp(emitter, ULT, grid->threads);
     emit_role(*emitter, all, CONSUMER);
     if (grid->thread_bits < WARPGROUP_BITS)
         ir_end_if(ir, &working, NULL);

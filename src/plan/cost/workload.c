@@ -199,7 +199,7 @@ static void count_blocks(Counter *counter) {
 
 Workload workload_of(Arena *arena, const Target *target, const GridPlan *grid, Sizes sizes) {
     Counter counter = {target, grid, cost_of(arena, grid, target, sizes)};
-    int warps = 1 << (grid->thread_bits - LANE_BITS);
+    int warps = grid->threads / WARP_SIZE;
     counter.work =
         (Workload){.band = grid->op->band,
                    .cluster = grid->cluster,
@@ -233,7 +233,7 @@ Workload workload_of(Arena *arena, const Target *target, const GridPlan *grid, S
 }
 
 Workload node_workload(const Target *target, const GridPlan *grid, const Node *node) {
-    Counter counter = {target, grid, .work.warps = 1 << (grid->thread_bits - LANE_BITS)};
+    Counter counter = {target, grid, .work.warps = grid->threads / WARP_SIZE};
     double each = count_node(&counter, node, 1);
     counter.work.warp_instructions += counter.work.warps * each;
     return counter.work;
@@ -260,7 +260,7 @@ double plan_seconds(Arena *arena, const Plan *plan, const int64_t *extents) {
 }
 
 static uint64_t grid_digest(uint64_t hash, const GridPlan *grid) {
-    const int64_t parts[] = {grid->thread_bits,  grid->persistent,           grid->cluster,
+    const int64_t parts[] = {grid->threads,      grid->persistent,           grid->cluster,
                              grid->shared_bytes, max_i64(grid->op->band, 1), grid->instances.count};
     hash = hash_bytes(hash, (const char *)parts, sizeof parts);
     VEC_FOR (window, &grid->op->windows)

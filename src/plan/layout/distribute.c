@@ -16,9 +16,9 @@ static void check_size(Planner *planner, Span span, const char *subject, int64_t
                        int64_t most, const char *what) {
     if (count <= most || has_failed(planner))
         return;
-    Diagnostic *error = diag_report(
-        planner->diags, DIAG_TILE_TOO_LARGE, span, "%s gives each of %d threads %s %s", subject,
-        1 << planner->grid->thread_bits, format_count(planner->arena, count), what);
+    Diagnostic *error =
+        diag_report(planner->diags, DIAG_TILE_TOO_LARGE, span, "%s gives each of %d threads %s %s",
+                    subject, planner->grid->threads, format_count(planner->arena, count), what);
     diag_note(error, "the limit is %s", format_count(planner->arena, most));
     diag_help(error, "use shorter windows and walk the rest with `for`, or use more `warps`");
 }
@@ -57,7 +57,7 @@ Node *instance_like(Planner *planner, const Node *node, const Layout *layout) {
 // Small tiles and planes of scales are not worth a trip through shared memory.
 static bool is_bulky(const Planner *planner, const Node *node) {
     return !node->place->companion && !node->place->atomic &&
-           bit_count(node->shape.mask) >= planner->grid->thread_bits + 2;
+           bit_count(node->shape.mask) >= spreading_bits(planner->grid) + 2;
 }
 
 // Whether one request of a warp uses whole sectors.
@@ -238,9 +238,9 @@ static Layout layout_within_slab(const Planner *planner, const Node *store) {
     Shape slab = store->shape;
     slab.mask &=
         ~inner->bits | low_bits(inner->core, floor_log2(SLAB_ROW_BYTES / VECTOR_BYTES * run));
-    if (bit_count(slab.mask) < planner->grid->thread_bits + floor_log2(run))
+    if (bit_count(slab.mask) < spreading_bits(planner->grid) + floor_log2(run))
         return layout_for_place(planner, store);
-    return layout_coalesced(&slab, inner, run, run, planner->grid->thread_bits);
+    return layout_coalesced(&slab, inner, run, run, spreading_bits(planner->grid));
 }
 
 // Lanes that hold copies of the same scales share out their stores, which makes fewer and fuller

@@ -116,17 +116,35 @@ static Coord take_warp_bit(Side *side, Coord within) {
     return bit;
 }
 
+// Gives each of three warpgroups a third of the side, if that leaves them `least_bits`. Returns how
+// many thread bits are left to place.
+static int place_thirds(Fitting *fitting, Side *side, int least_bits) {
+    const TileAxis *axis = shape_axis_of(&side->tile->shape, side->open);
+    Coord thirds = axis && axis->in_thirds ? axis->bits & ~axis->core & side->open : 0;
+    if (bit_count(thirds) < 2 || bit_count(side->open & ~thirds) < least_bits)
+        return spreading_bits(fitting->planner->grid);
+    fitting->warps[WARPGROUP_BITS] = lowest_bit(thirds);
+    fitting->warps[WARPGROUP_BITS + 1] = highest_bit(thirds);
+    side->open &= ~thirds;
+    return WARPGROUP_BITS;
+}
+
 static void place_warps(Fitting *fitting, const Side *adopted) {
     Coord core = shape_core(&fitting->node->shape), batch = fitting->batch & core;
     Side sides[2] = {fitting->sides[0], fitting->sides[1]};
     for (int i = 0; i < 2; i++)
         if (&fitting->sides[i] == adopted)
             fitting->sides[i].open = batch = 0;
-    for (int i = LANE_BITS; i < fitting->planner->grid->thread_bits; i++) {
+    int end = adopted ? fitting->planner->grid->thread_bits
+                      : place_thirds(fitting, fitting->sides, fitting->sides->box_bits);
+    sides[0].open &= adopted ? ~(Coord)0 : fitting->sides->open;
+    // The third warpgroup of an adopted layout must keep what it has.
+    int free_end = adopted && end > spreading_bits(fitting->planner->grid) ? WARPGROUP_BITS : end;
+    for (int i = LANE_BITS; i < end; i++) {
         fitting->warps[i] = adopted ? adopted->tile->layout.thread[i] : lowest_bit(batch);
         batch &= ~fitting->warps[i];
-        const Coord choices[] = {core, fitting->node->shape.mask};
-        for (size_t j = 0; j < COUNT_OF(choices) && !fitting->warps[i]; j++) {
+        const Coord choices[] = {core, shape_spreadable(&fitting->node->shape)};
+        for (size_t j = 0; j < COUNT_OF(choices) && !fitting->warps[i] && i < free_end; j++) {
             Side *side = side_to_split(fitting, choices[j]);
             if (side)
                 fitting->warps[i] = take_warp_bit(side, choices[j]);
@@ -159,7 +177,8 @@ static void place_warpgroups(Fitting *fitting) {
     int crowding = max_i64(fitting->planner->grid->thread_bits - WARPGROUP_BITS - 1, 0);
     bool needs_room = fitting->product->in_parts || (crowding && a->tile->kind != NODE_SHARED);
     fitting->product->widest = MOST_INSTRUCTION_COLUMNS >> (crowding + needs_room);
-    for (int i = LANE_BITS; i < fitting->planner->grid->thread_bits; i++) {
+    int end = place_thirds(fitting, a, WARPGROUP_ROW_BITS);
+    for (int i = LANE_BITS; i < end; i++) {
         Coord bit = i < WARPGROUP_BITS
                         ? lowest_bit(in_group & a->open)
                         : highest_bit(rows & a->open ? rows & a->open : columns & b->open);

@@ -217,7 +217,7 @@ static Layout copying_layout(const Node *load, int run, int thread_bits) {
 
 // An asynchronous copy of the load's bytes; or NULL if its runs are too short for one.
 static Node *copy_stage(Planner *planner, const Node *load, Buffer *buffer, bool by_producer) {
-    int thread_bits = by_producer ? WARPGROUP_BITS : planner->grid->thread_bits;
+    int thread_bits = by_producer ? WARPGROUP_BITS : spreading_bits(planner->grid);
     const TileAxis *inner = place_inner(load->place);
     int run = min_i64(load->place->longest_run,
                       VECTOR_BYTES * 8 / (buffer->widened ? 8 : slot_bits(load->format)));
@@ -279,7 +279,7 @@ static Node *computed_stage(Planner *planner, Node *value, Buffer *buffer, int t
 // A stage that is filled for several steps at once; or NULL if that would gain nothing.
 static Node *coalesced_stage(Planner *planner, Node *shared, Buffer *buffer, bool by_producer) {
     const Node *load = shared->inputs[0];
-    int thread_bits = by_producer ? WARPGROUP_BITS : planner->grid->thread_bits;
+    int thread_bits = by_producer ? WARPGROUP_BITS : spreading_bits(planner->grid);
     if (!buffer->arrangement && !buffer->widened)
         buffer->coalesced_bits = coalescing_bits(planner, shared, thread_bits);
     if (!buffer->coalesced_bits)
@@ -324,7 +324,7 @@ static Node *stage_of(Planner *planner, Node *shared, const TileAxis *inner, con
     Buffer *buffer = new_buffer(planner, draft);
     bool by_producer = planner->grid->tma != TMA_NONE && node_runs_ahead(shared);
     bool copies = value->kind == NODE_LOAD && inner == shared->inner;
-    int thread_bits = by_producer ? WARPGROUP_BITS : planner->grid->thread_bits;
+    int thread_bits = by_producer ? WARPGROUP_BITS : spreading_bits(planner->grid);
     static const Obstacle transposes = {
         "it cannot transpose, nor can this leaf's read; `leaf: mma(manual)` can",
         "store the tensor with its contracted axis last"};

@@ -27,7 +27,7 @@ static Coord bits_to_keep(const TileAxis *axis, int run_bits) {
 // whole sectors, of that tensor and of the narrower ones.
 static Layout layout_for_traffic(const Planner *planner, const Shape *shape, const TileAxis *inner,
                                  int least_run, int longest_run) {
-    int thread_bits = planner->grid->thread_bits;
+    int thread_bits = spreading_bits(planner->grid);
     int bytes = inner->traffic.by_sectors ? SECTOR_BYTES : VECTOR_BYTES;
     int run = min_i64(bytes * 8 / inner->traffic.widest, longest_run);
     int run_bits = floor_log2(max_i64(run, least_run));
@@ -49,7 +49,7 @@ static Layout layout_for_memory(const Planner *planner, const Shape *shape, cons
         return layout_for_traffic(planner, shape, inner, min_i64(least_run, longest_run),
                                   longest_run);
     return layout_coalesced(shape, inner ? inner : last_axis(shape), min_i64(run, longest_run),
-                            min_i64(least_run, longest_run), planner->grid->thread_bits);
+                            min_i64(least_run, longest_run), spreading_bits(planner->grid));
 }
 
 Layout layout_for_place(const Planner *planner, const Node *node) {

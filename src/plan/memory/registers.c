@@ -12,6 +12,7 @@
 
 // What a producer thread needs, by how much more than TMA it has to do.
 enum { REGISTERS_FOR_TMA = 40, REGISTERS_FOR_COPIES = 56, REGISTERS_FOR_DECODING = 120 };
+enum { REGISTERS_BESIDE_THREE = 32 }; // warpgroups, which then have 160
 // Each field of a record is a copy of its own, with its own pointers.
 enum { REGISTERS_FOR_FIELDS = 88, FEW_FIELDS = 1 };
 // It keeps the address and the size of each row that it gathers, and about as much for a page.
@@ -216,7 +217,7 @@ double room_for_fragments(Arena *arena, const GridPlan *grid, const Node *loop) 
 }
 
 static int producer_registers(const GridPlan *grid) {
-    int registers = REGISTERS_FOR_TMA;
+    int registers = grid->threads == 3 * WARPGROUP ? REGISTERS_BESIDE_THREE : REGISTERS_FOR_TMA;
     int64_t rows = 0, pages = 0, fields = 0;
     if (grid->issuer && grid->producer_threads > WARP_SIZE)
         registers = grid->thread_bits > WARPGROUP_BITS ? REGISTERS_BESIDE_TWO_GROUPS
@@ -243,7 +244,7 @@ static Allotment allot(const GridPlan *grid, int blocks) {
     int threads = grid_threads(grid), share = registers_for(threads / WARP_SIZE, blocks);
     Allotment equal = {blocks, share};
     // With all registers nothing is left to gain, and many warpgroups each gain too few.
-    if (grid->tma == TMA_NONE || share == MOST_REGISTERS || grid->thread_bits > WARPGROUP_BITS + 1)
+    if (grid->tma == TMA_NONE || share == MOST_REGISTERS || grid->threads > 3 * WARPGROUP)
         return equal;
     int producer = producer_registers(grid), issuer = issuer_is_apart(grid) ? REGISTERS_FOR_TMA : 0;
     int left = share * (threads / WARPGROUP) - producer - issuer;

@@ -276,5 +276,8 @@ void place_axes(Planner *planner) {
         }
     }
     int warps = grid->warps ? grid->warps : choose_warps(&survey);
-    planner->grid->thread_bits = LANE_BITS + floor_log2(warps);
+    planner->grid->threads = warps * WARP_SIZE;
+    planner->grid->thread_bits = floor_log2(2 * planner->grid->threads - 1);
+    for (TileAxis *axis = planner->axes; axis < planner->axes + count; axis++)
+        axis->in_thirds = warps == THREE_WARPGROUPS && axis->span == 3 << bit_count(axis->core);
 }

@@ -14,7 +14,7 @@ static Channel *open_channel(Planner *planner, Channel *channel, const char *own
 }
 
 static int computing_warps(const GridPlan *grid) {
-    return 1 << (grid->thread_bits - LANE_BITS);
+    return grid->threads / WARP_SIZE;
 }
 
 // A ring of one feed is called `k.ring`. Of several, each is named after its first buffer.

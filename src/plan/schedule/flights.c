@@ -167,7 +167,8 @@ static bool waits_for_each_part(const Node *node) {
 
 static void overlap_in_loop(Planner *planner, const Node *loop) {
     Nodes products = {0};
-    bool has_pair = planner->grid->thread_bits == WARPGROUP_BITS + 1, awaits_parts = true;
+    int groups = planner->grid->threads >> WARPGROUP_BITS;
+    bool awaits_parts = true;
     VEC_FOR (node, &loop->body->nodes) {
         if ((*node)->kind != NODE_PRODUCT)
             continue;
@@ -179,7 +180,7 @@ static void overlap_in_loop(Planner *planner, const Node *loop) {
     if (products.count == 0 || issue_in_groups(planner, loop->loop, &products))
         return;
     if (delay_products(planner, loop, &products) || awaits_parts)
-        loop->loop->takes_turns = has_pair;
+        loop->loop->takes_turns = groups == 2 || groups == 3;
 }
 
 void plan_flights(Planner *planner) {

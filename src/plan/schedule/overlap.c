@@ -246,7 +246,7 @@ static void put_l2_prefetches(const Builder *builder, const Node *loop) {
 static void put_prefetches(const Builder *builder) {
     const GridPlan *grid = builder->schedule->grid;
     const Node *loop = first_ring(builder);
-    int threads = 1 << role_thread_bits(grid, grid->tma ? PRODUCER : CONSUMER);
+    int threads = role_threads(grid, grid->tma ? PRODUCER : CONSUMER);
     Stmts body = {0};
     Builder inside = building(builder, &body);
     if (grid->maps.count > 0) {

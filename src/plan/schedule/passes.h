@@ -22,7 +22,7 @@ void rotate(Schedule *schedule);
 void batch_issues(Schedule *schedule);
 // skew.c: issues a step's delayed products in the next one.
 void skew(Schedule *schedule);
-// turns.c: lets two warpgroups issue their products in turn.
+// turns.c: lets warpgroups issue their products in turn.
 void take_turns(Schedule *schedule);
 // peel.c: gives the steps that need no mask a loop of their own.
 void peel(Schedule *schedule);

@@ -1,9 +1,10 @@
-// Ping-pong between two warpgroups. Left alone they would issue their products together, get their
-// results together, and both do their arithmetic while the tensor cores stand idle. So each takes a
-// turn before it issues, and passes it on once it has.
+// Ping-pong between two or three warpgroups. Left alone they would issue their products together,
+// get their results together, and all do their arithmetic while the tensor cores stand idle. So
+// each takes a turn before it issues, and passes it on once it has.
 //
-// A turn is a barrier at which its own warpgroup waits and the other arrives. The last warpgroup
-// gives the first its first turn, and the first takes back the one that is left over at the end.
+// A turn is a barrier at which its own warpgroup waits and the one before arrives. The last
+// warpgroup gives the first its first turn, and the first takes back the one that is left over at
+// the end.
 #include "plan/schedule/passes.h"
 
 static bool issues(const Stmt *stmt) {
@@ -52,7 +53,8 @@ static bool add_turns(Builder *builder, Stmt *stmt) {
     if (stmt->kind != STMT_ROLE || stmt->role != CONSUMER)
         return false;
     Builder role = open_body(builder, *stmt);
-    put_in_warpgroup(&role, 1, STMT_PASS_TURN);
+    put_in_warpgroup(&role, (builder->schedule->grid->threads >> WARPGROUP_BITS) - 1,
+                     STMT_PASS_TURN);
     put_all(&role, &stmt->body);
     put_in_warpgroup(&role, 0, STMT_TAKE_TURN);
     return true;

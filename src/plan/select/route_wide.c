@@ -45,6 +45,9 @@ static const char *side_obstacle(const Router *router, int wide) {
     int rows = wide_family(router->target)->rows;
     if (router->lowering->planner->grid->thread_bits < WARPGROUP_BITS)
         return "it needs at least 4 warps";
+    if (wide_family(router->target)->in_tensor_memory &&
+        !is_power_of_two(router->lowering->planner->grid->threads))
+        return "it needs a power of two of warps";
     if (!m || !n)
         return "it multiplies two matrices, without batch axes";
     if ((m->span % rows != 0 && !is_halved(router, wide)) || n->span < 8)
@@ -78,7 +81,9 @@ static bool wants_registers(const Path *path) {
 // Every warpgroup has rows or columns of its own.
 static bool wgmma_suits(const Router *router, const Path *b, const TileAxis *m, const TileAxis *n) {
     int rows = wide_family(router->target)->rows;
-    int groups = 1 << (router->lowering->planner->grid->thread_bits - WARPGROUP_BITS);
+    int groups = router->lowering->planner->grid->threads >> WARPGROUP_BITS;
+    if (!is_power_of_two(groups))
+        return m->in_thirds && m->span >= groups * rows;
     int share = least_column_share(n, is_dense_along_k(router, b));
     int columns = is_power_of_two(n->span) ? max_i64(n->span / share, 1) : 1;
     return groups <= (int64_t)lowest_bit(m->span) / rows * columns;
