@@ -98,19 +98,14 @@ static double reciprocal_root(double x) {
 }
 
 static double real_math(Math math, double a, double b) {
-    static double (*const functions[MATH_COUNT])(double) = {[MATH_ABS] = fabs,
-                                                            [MATH_EXP] = exp,
-                                                            [MATH_EXP2] = exp2,
-                                                            [MATH_LOG] = log,
-                                                            [MATH_LOG2] = log2,
-                                                            [MATH_SQRT] = sqrt,
-                                                            [MATH_TANH] = tanh,
-                                                            [MATH_SIN] = sin,
-                                                            [MATH_COS] = cos,
-                                                            [MATH_FLOOR] = floor,
-                                                            [MATH_CEIL] = ceil,
-                                                            [MATH_ROUND] = nearbyint,
-                                                            [MATH_RSQRT] = reciprocal_root};
+    static double (*const functions[MATH_COUNT])(double) = {
+        [MATH_ABS] = fabs,        [MATH_EXP] = exp,
+        [MATH_EXP2] = exp2,       [MATH_LOG] = log,
+        [MATH_LOG2] = log2,       [MATH_SQRT] = sqrt,
+        [MATH_TANH] = tanh,       [MATH_TANH_APPROX] = tanh,
+        [MATH_SIN] = sin,         [MATH_COS] = cos,
+        [MATH_FLOOR] = floor,     [MATH_CEIL] = ceil,
+        [MATH_ROUND] = nearbyint, [MATH_RSQRT] = reciprocal_root};
     const double results[MATH_COUNT] = {
         [MATH_ADD] = a + b, [MATH_SUB] = a - b,      [MATH_MUL] = a * b,      [MATH_DIV] = a / b,
         [MATH_NEG] = -a,    [MATH_MIN] = fmin(a, b), [MATH_MAX] = fmax(a, b), [MATH_EQ] = a == b,

@@ -230,6 +230,27 @@ Node *node_permute(Graph *graph, Node *value, const TileAxis *axis, const int *i
     return node;
 }
 
+Node *node_slice(Graph *graph, Node *value, const Shape *shape, const TileAxis *from,
+                 const TileAxis *to) {
+    Node *node = relabelling(graph, NODE_RESHAPE, value, shape);
+    Coord others = value->shape.mask & ~from->bits;
+    pair_bits(node->forward, node->backward, others, others);
+    pair_bits(node->forward, node->backward, value->shape.mask & from->bits, to->bits);
+    return node;
+}
+
+Node *node_bitcast(Graph *graph, Node *value, const Format *format) {
+    return elementwise(graph, NODE_BITCAST, format, 1, &value);
+}
+
+Node *node_pick(Graph *graph, Node *value, Coord bits, Coord corner) {
+    if (!bits)
+        return value;
+    Node *node = node_reduce(graph, MATH_PICK, value, bits);
+    node->corner = corner;
+    return node;
+}
+
 Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive) {
     Node *node = node_new(graph, NODE_SCAN, value->format, &value->shape, 1, &value);
     node->math = MATH_ADD;

@@ -35,7 +35,7 @@ typedef struct Region {
     Node *owner;   // the instance of that loop or `if`
     Nodes nodes;   // the consumers' instances, in order
     int end;       // the position just after the loop or the `if`
-    bool has_ring; // false for all but loops, and for a loop that only guards others
+    bool has_ring; // false for all but loops, and for one that only guards others or may end early
 } Region;
 
 // A place in program order.
@@ -102,7 +102,7 @@ typedef struct Place {
     int unit;          // the bytes to which the plane is always aligned
     Delivery delivery; // as stated
     const Obstacle *no_tma;
-    bool atomic;
+    const Op *atomic;     // or NULL
     const Access *access; // in the source
 } Place;
 
@@ -337,13 +337,14 @@ struct Node {
     const struct Factored *factored; // what its maximum was taken of
     int8_t runs_ahead; // what node_runs_ahead() found: 1, -1, or 0 before it has looked
     Strength strength;
-    const TileAxis *inner;  // the axis along which its source is dense
-    int stored_bits;        // the width of that source's elements
-    Coord packed;           // the bits that tell apart those which share a word there
-    const Register *origin; // the accumulator that it comes from, if that states a store method
-    Node *staged;           // the same values, by way of shared memory
-    Node *whole;            // the NODE_SHARED that this one is a part of, from `corner` on
-    Coord corner;
+    const TileAxis *inner;     // the axis along which its source is dense
+    int stored_bits;           // the width of that source's elements
+    Coord packed;              // the bits that tell apart those which share a word there
+    const Register *origin;    // the accumulator that it comes from, if that states a store method
+    Node *staged;              // the same values, by way of shared memory
+    Node *whole;               // the NODE_SHARED that this one is a part of, from `corner` on
+    Coord corner;              // see also NODE_SORT and MATH_PICK
+    Node *done;                // of an effect: its one instance
     Nodes instances, stagings; // the latter are the NODE_STAGEs of a NODE_SHARED
 
     // Of an instance:
@@ -398,6 +399,14 @@ static inline Windows node_windows(const Node *node) {
 // Whether a NODE_LOOKUP has an entry for each code of its input's format.
 static inline bool looks_up_codes(const Node *node) {
     return node->inputs[0]->format != FORMAT(I32);
+}
+
+static inline bool node_yields_previous(const Node *node) {
+    return node->kind == NODE_STORE && node->place->atomic && node->place->atomic->type.element;
+}
+
+static inline bool is_gathering_exchange(const Node *node) {
+    return node->kind == NODE_RELAYOUT && node->input_count > 1;
 }
 
 static inline bool node_relabels(const Node *node) {
@@ -529,6 +538,12 @@ Node *node_reshape(Graph *graph, Node *value, const Shape *shape, const TileAxis
 Node *node_interleave(Graph *graph, Node *value, const TileAxis *axis, bool to_stored);
 // Moves each of the lowest `count` bits of `axis` to its image.
 Node *node_permute(Graph *graph, Node *value, const TileAxis *axis, const int *images, int count);
+// Gives the lowest positions of `from`, which are all that the value has, to the axis `to`.
+Node *node_slice(Graph *graph, Node *value, const Shape *shape, const TileAxis *from,
+                 const TileAxis *to);
+Node *node_bitcast(Graph *graph, Node *value, const Format *format);
+// Keeps the position at which `bits` are as in `corner`.
+Node *node_pick(Graph *graph, Node *value, Coord bits, Coord corner);
 Node *node_scan(Graph *graph, Node *value, Coord bits, bool exclusive);
 Node *node_reduce(Graph *graph, int math, Node *value, Coord bits);
 // The same, with `identity` in place of the values where `live` is false; that may be NULL.

@@ -95,7 +95,7 @@ static const char *axes_text(Arena *arena, const Shape *shape, bool with_lengths
 }
 
 const char *node_type(Arena *arena, const Node *node) {
-    if (node->kind >= NODE_WRITE)
+    if (node->kind >= NODE_WRITE && !node_yields_previous(node))
         return NULL;
     if (node->shape.rank == 0)
         return node->format->name;
@@ -170,14 +170,17 @@ static void print_header(Printer *printer, const Node *node) {
     }
     static const char *const words[] = {", tiles: ", ", from: ", ", stride: "};
     for (int i = 2 * windows.count; i < node->input_count; i++) {
-        text_printf(printer->out, "%s", words[i - 2 * windows.count]);
+        text_printf(printer->out, "%s", node->loop ? ", while " : words[i - 2 * windows.count]);
         print_use(printer, node->inputs[i], false);
     }
 }
 
 static void print_move(Printer *printer, const Node *node) {
     if (node->kind == NODE_STORE)
-        text_printf(printer->out, node->place->atomic ? "+=" : "=");
+        text_printf(printer->out, "%s",
+                    node->place->atomic
+                        ? update_name(printer->out->arena, node->place->atomic->combine)
+                        : "=");
     else if (node->kind == NODE_FETCH)
         text_printf(printer->out, "%s", move_names[node->move.kind]);
     else if (node->place)
@@ -242,7 +245,7 @@ void fill_node(Printer *printer, const void *subject, char placeholder) {
 }
 
 void print_node(Printer *printer, const Node *node) {
-    if (node->kind < NODE_WRITE && node->kind != NODE_STAGE)
+    if ((node->kind < NODE_WRITE && node->kind != NODE_STAGE) || node_yields_previous(node))
         text_printf(printer->out, "%s = ", value_name(printer, node->id, node->name));
     print_value(printer, node, false);
 }

@@ -47,8 +47,10 @@ static void print_window(Printer *printer, const Window *window) {
 }
 
 static void print_header(Printer *printer, const Op *op) {
-    if (op->kind == OP_FOR)
+    if (op->kind == OP_FOR && !op->is_while)
         print_window(printer, op->window);
+    if (op->proceeds)
+        text_printf(printer->out, "%s while %s", op->is_while ? "ever," : ",", op->proceeds->name);
     for (int i = 0; i < op->operand_count; i++) {
         text_printf(printer->out, i ? ".." : ", only ");
         print_operand(printer, op->operands[i]);
@@ -88,6 +90,12 @@ static const char *word_for(Arena *arena, const Op *op, char placeholder) {
         return axes_text(arena, &op->type, false);
     case 'r':
         return reduction_name(op->math);
+    case 'o':
+        return arena_printf(arena, "%d", op->offset);
+    case 'd':
+        return op->descends ? "descending" : "ascending";
+    case 'u':
+        return update_name(arena, op->combine);
     case 'k':
         return axis_name(arena, op->contracted);
     case 'h':
@@ -134,7 +142,7 @@ static void print_block(Printer *printer, const Block *block) {
     printer->depth++;
     VEC_FOR (item, block) {
         const Op *op = *item;
-        bool yields = op->kind < OP_WRITE;
+        bool yields = op->kind < OP_WRITE && op->type.element;
         if (is_inline(op))
             continue;
         begin_line(printer);

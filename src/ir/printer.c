@@ -8,9 +8,16 @@ enum { COMMENT_COLUMN = 76 };
 
 const char *reduction_name(int math) {
     static const char *const names[NODE_MATH_COUNT] = {
-        [MATH_ADD] = "sum", [MATH_MIN] = "min", [MATH_MAX] = "max",
-        [MATH_AND] = "all", [MATH_OR] = "any",  [MATH_MAX_OR_NAN] = "max_or_nan"};
+        [MATH_ADD] = "sum",  [MATH_MIN] = "min", [MATH_MAX] = "max",
+        [MATH_AND] = "all",  [MATH_OR] = "any",  [MATH_MAX_OR_NAN] = "max_or_nan",
+        [MATH_PICK] = "pick"};
     return names[math];
+}
+
+const char *update_name(Arena *arena, Math math) {
+    static const char *const signs[MATH_COUNT] = {
+        [MATH_ADD] = "+", [MATH_AND] = "&", [MATH_OR] = "|", [MATH_XOR] = "^"};
+    return arena_printf(arena, "%s=", signs[math] ? signs[math] : reduction_name(math));
 }
 
 bool syntax_is_infix(const char *syntax) {

@@ -26,6 +26,8 @@ void print_syntax(Printer *printer, const char *syntax, bool is_operand, Filler 
 bool syntax_is_infix(const char *syntax);
 // "sum", "max" and so on.
 const char *reduction_name(int math);
+// Of an atomic operation, such as `+=` or `max=`.
+const char *update_name(Arena *arena, Math math);
 
 void begin_line(Printer *printer);
 // `type` may be NULL.

@@ -85,6 +85,7 @@ typedef struct Param {
     TensorType type;
     bool is_loaded; // somewhere in the kernel
     ParamKind kind;
+    bool is_optional;   // it has a default, so `-D NAME=none` leaves it out
     bool holds_parts;   // scratch in which the parts of a split loop meet
     bool reads_garbage; // scratch that is meant to be read before anything has written it
 } Param;
@@ -196,6 +197,7 @@ struct Op {
     // views, renames and transfers. It may only feed those, OP_CONVERT, OP_PLANE and OP_MATMUL.
     const Op *scaled;
     Origins origins; // an extent that -D fixed is a constant, and still FROM_EXTENTS
+    bool is_default; // a constant that stands for a parameter which was left out
     int operand_count;
     const Op *operands[3]; // earlier in this block, or in one that encloses it
     union {
@@ -211,6 +213,8 @@ struct Op {
         const char *text;
         struct {
             const Axis *whole, *outer, *inner;
+            int offset;
+            bool descends;
         };
         struct {
             const Axis *contracted;
@@ -219,12 +223,17 @@ struct Op {
         struct {
             Access access;
             Recipe recipe;
+            Math combine; // ADD, MIN, MAX, AND, OR or XOR
         };
         struct {
             const Window *window;
             Windows windows;
             Block body, otherwise;
             const Merge *merge; // of a loop, or NULL
+            // A bool scalar, or NULL: the loop takes a step only while it holds. A `while` has no
+            // other end, and its window is only the cost model's guess at its steps.
+            const Variable *proceeds;
+            bool is_while;
             int parts;          // of a loop: as stated, or 0
             bool allows_parts;  // it states `parts: auto`
             const Split *split; // of a grid in the planner's copy, or NULL
@@ -257,7 +266,7 @@ static inline bool op_has_blocks(const Op *op) {
 }
 
 static inline bool op_has_access(const Op *op) {
-    return op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD ||
+    return op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_ATOMIC ||
            op->kind == OP_QUANTIZE || op->kind == OP_ARRIVE;
 }
 

@@ -6,8 +6,22 @@
 typedef Vec(const Op *) Ops;
 
 static inline bool op_stores(const Op *op) {
-    return op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE ||
+    return op->kind == OP_STORE || op->kind == OP_ATOMIC || op->kind == OP_QUANTIZE ||
            op->kind == OP_ARRIVE;
+}
+
+// Whether it is only the old values, which are open anyway, that show their order.
+static inline bool atomics_commute(const Op *a, const Op *b) {
+    return a->kind == OP_ATOMIC && b->kind == OP_ATOMIC && a->combine == b->combine;
+}
+
+static inline bool op_sorts(const Op *op) {
+    return op->kind == OP_SORT || op->kind == OP_ARGSORT;
+}
+
+// Whether each of its results may come from any position of the axis `whole`.
+static inline bool op_crosses_axis(const Op *op) {
+    return op->kind >= OP_SCAN && op->kind <= OP_ARGSORT;
 }
 
 static inline bool op_is_math(const Op *op, Math math) {

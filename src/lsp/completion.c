@@ -278,7 +278,7 @@ static void offer_anything(Completer *completer, bool starts_statement) {
             builtin->summary);
     }
     if (starts_statement) {
-        offer_words(completer, ITEM_KEYWORD, "let var grid for if else atomic return");
+        offer_words(completer, ITEM_KEYWORD, "let var grid for while if else break atomic return");
         return;
     }
     offer_words(completer, ITEM_CLASS, "Tensor Window");

@@ -143,6 +143,10 @@ static void resolve_expr(Resolver *resolver, const Ast *node) {
             mark_all(resolver, node->value->span, WORD_CHOICE, NULL);
             return;
         }
+        if (word_is(word, "with") && node->value->kind == AST_NAME) { // of a `scan`
+            use_callee(resolver, word_of(resolver, node->value->name_span), node->value->name);
+            return;
+        }
     } else if (node->kind == AST_FIELD && word) {
         resolve_field(resolver, node, word);
     } else if (node->kind == AST_CALL && word) {
@@ -277,6 +281,7 @@ static void resolve_statement(Resolver *resolver, const Ast *node) {
         leave_scope(resolver, outer, scope_end(node));
         break;
     case AST_IF:
+    case AST_WHILE:
         resolve_expr(resolver, node->value);
         resolve_statement(resolver, node->body);
         resolve_statement(resolver, node->right);

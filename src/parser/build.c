@@ -127,6 +127,11 @@ Ast *ast_index(Parser *parser, Ast *tensor, AstList indices, Token close) {
     return measured(parser, new_node(parser, parts));
 }
 
+Ast *ast_slice(Parser *parser, Ast *begin, Token dots, Ast *end) {
+    Ast parts = {AST_COLON, .span = span_join(begin->span, end->span), .left = begin, .right = end};
+    return measured(parser, named(parser, new_node(parser, parts), dots));
+}
+
 Ast *ast_list(Parser *parser, AstKind kind, Token first, AstList items, Token close) {
     Ast parts = {kind, .span = span_join(first.span, close.span), .items = items};
     Ast *node = named(parser, new_node(parser, parts), first);
@@ -180,6 +185,12 @@ Ast *ast_if(Parser *parser, Token keyword, Ast *condition, Ast *body, Ast *other
     Ast parts = {AST_IF, .span = span_join(keyword.span, (otherwise ? otherwise : body)->span),
                  .value = condition, .body = body, .right = otherwise};
     return named(parser, new_node(parser, parts), keyword);
+}
+
+Ast *ast_while(Parser *parser, Token keyword, Ast *condition, Ast *body) {
+    Ast *node = ast_if(parser, keyword, condition, body, NULL);
+    node->kind = AST_WHILE;
+    return node;
 }
 
 Ast *ast_broken_block(Ast *header, Ast *body, Ast *otherwise) {

@@ -167,7 +167,7 @@ static const struct {
     {TOKEN_TYPE, "type"},     {TOKEN_IMPORT, "import"}, {TOKEN_TARGET, "target"},
     {TOKEN_LET, "let"},       {TOKEN_VAR, "var"},       {TOKEN_GRID, "grid"},
     {TOKEN_FOR, "for"},       {TOKEN_RETURN, "return"}, {TOKEN_ATOMIC, "atomic"},
-    {TOKEN_WITH, "with"},     {TOKEN_WHERE, "where"},
+    {TOKEN_WITH, "with"},     {TOKEN_WHERE, "where"},   {TOKEN_WHILE, "while"},
 };
 
 // A misspelt keyword is refused itself, or is taken for a name that starts a statement.
@@ -227,7 +227,8 @@ static void add_advice(const Parser *parser, Diagnostic *error, const Token *bef
         diag_help(error, "a `const` is declared outside kernels; here, use `let`");
     else if ((token->kind == TOKEN_COLON || token->kind == TOKEN_DOTS) &&
              accepts(parser, TOKEN_RBRACKET))
-        diag_help(error, "there are no slices: walk a range with `for i in a..b by 64`");
+        diag_help(error, "a slice has two constant ends, as in `0..32`; walk any other range with "
+                         "`for i in a..b by 64`");
 }
 
 void parser_report_unexpected(Parser *parser, int at) {

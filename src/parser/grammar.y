@@ -25,7 +25,7 @@
 
 // Expected tokens are listed in this order.
 %token SEMICOLON COMMA RPAREN RBRACKET RBRACE LBRACE COLON ASSIGN UPDATE DOTS ARROW.
-%token NAME NUMBER STRING KERNEL FN FORMAT CONST LET VAR GRID FOR IF ELSE MERGE IN RETURN ATOMIC MUT.
+%token NAME NUMBER STRING KERNEL FN FORMAT CONST LET VAR GRID FOR IF ELSE MERGE IN WHILE BREAK RETURN ATOMIC MUT.
 
 // These are keywords only where a name could not be.
 %fallback NAME BY IMPORT TARGET TYPE WHERE WITH.
@@ -104,8 +104,10 @@ params(A) ::= .                                   { A = NONE; }
 params(A) ::= param_list(A) comma.
 param_list(A) ::= param(P).                       { A = ast_append(p, NONE, P); }
 param_list(A) ::= param_list(L) COMMA param(P).   { A = ast_append(p, L, P); }
-param(A) ::= NAME(N) COLON type(T) with(W).       { A = ast_param(p, N, false, T, W); }
-param(A) ::= NAME(N) COLON MUT type(T) with(W).   { A = ast_param(p, N, true, T, W); }
+param(A) ::= required(A).
+param(A) ::= required(A) ASSIGN expr(V).           { A->value = V; }
+required(A) ::= NAME(N) COLON type(T) with(W).     { A = ast_param(p, N, false, T, W); }
+required(A) ::= NAME(N) COLON MUT type(T) with(W). { A = ast_param(p, N, true, T, W); }
 
 result(A) ::= .              { A = NULL; }
 result(A) ::= ARROW type(T). { A = T; }
@@ -154,24 +156,23 @@ statements(A) ::= .                           { A = NONE; }
 statements(A) ::= statements(L) statement(S). { A = ast_append(p, L, S); }
 statements ::= statements SEMICOLON.
 
-let(A) ::= LET(K) NAME(N) with(W) ASSIGN expr(V) SEMICOLON(E).
+let(A) ::= LET(K) NAME(N) with(W) ASSIGN value(V) SEMICOLON(E).
     { A = DECLARE(AST_LET, K, N, E, .clauses = W, .value = V); }
 let(A) ::= LET(K) NAME(N) COLON type(T) with(W) SEMICOLON(E).
     { A = DECLARE(AST_LET, K, N, E, .type = T, .clauses = W); }
-let(A) ::= LET(K) NAME(N) COLON type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
+let(A) ::= LET(K) NAME(N) COLON type(T) with(W) ASSIGN value(V) SEMICOLON(E).
     { A = DECLARE(AST_LET, K, N, E, .type = T, .clauses = W, .value = V); }
 
 statement(A) ::= let(A).
 statement(A) ::= LET(K) LPAREN names(L) comma RPAREN ASSIGN expr(V) SEMICOLON(E).
     { A = ast_unnamed(p, K, E, (Ast){AST_UNPACK, .items = L, .value = V}); }
-statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) ASSIGN expr(V) SEMICOLON(E).
+statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) ASSIGN value(V) SEMICOLON(E).
     { A = DECLARE(AST_VAR, K, N, E, .type = T, .clauses = W, .value = V); }
 statement(A) ::= VAR(K) NAME(N) var_type(T) with(W) SEMICOLON(E).
     { A = DECLARE(AST_VAR, K, N, E, .type = T, .clauses = W); }
-statement(A) ::= expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
+statement(A) ::= expr(L) ASSIGN|UPDATE(O) value(R) SEMICOLON.
     { A = ast_assign(p, L, O, R); }
-statement(A) ::= ATOMIC(K) expr(L) ASSIGN|UPDATE(O) expr(R) SEMICOLON.
-    { A = ast_atomic(K, ast_assign(p, L, O, R)); }
+statement(A) ::= atomic(A) SEMICOLON.
 statement(A) ::= GRID(K) windows(L) grid_with(W) block(B).
     { A = ast_loop(p, AST_GRID, K, L, W, B); }
 statement(A) ::= FOR(K) window(L) with(W) block(B).
@@ -180,9 +181,17 @@ statement(A) ::= FOR(K) window(L) with(W) block(B) merge(M).
     { A = ast_merged(ast_loop(p, AST_FOR, K, ast_append(p, NONE, L), W, B), M); }
 statement(A) ::= broken(H) block(B) merge(M). { A = ast_broken_block(H, B, M); }
 statement(A) ::= RETURN(K) expr(V) SEMICOLON. { A = ast_labeled(p, AST_RETURN, K, V); }
+statement(A) ::= RETURN(K) SEMICOLON.         { A = ast_leaf(p, AST_RETURN, K); }
+statement(A) ::= BREAK(K) SEMICOLON.          { A = ast_leaf(p, AST_BREAK, K); }
+statement(A) ::= WHILE(K) expr(C) block(B).   { A = ast_while(p, K, C, B); }
 statement(A) ::= expr(V) SEMICOLON.           { A = ast_effect(p, V); }
 statement(A) ::= if(A).
 statement(A) ::= broken(A).
+
+value(A) ::= expr(A).
+value(A) ::= atomic(A).
+atomic(A) ::= ATOMIC(K) expr(L) ASSIGN|UPDATE(O) expr(R).
+    { A = ast_atomic(K, ast_assign(p, L, O, R)); }
 
 merge(A) ::= MERGE(K) NAME(N) block(B). { A = DECLARE(AST_MERGE, K, N, *B, .body = B); }
 
@@ -263,6 +272,7 @@ index_list(A) ::= index(X).                     { A = ast_append(p, NONE, X); }
 index_list(A) ::= index_list(L) COMMA index(X). { A = ast_append(p, L, X); }
 index(A) ::= expr(A).
 index(A) ::= COLON(C).                          { A = ast_leaf(p, AST_COLON, C); }
+index(A) ::= expr(B) DOTS(O) expr(E).           { A = ast_slice(p, B, O, E); }
 
 %code {
 void engine_start(Parser *parser) {

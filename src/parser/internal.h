@@ -63,6 +63,7 @@ Ast *ast_binary(Parser *parser, Ast *left, Token sign, Ast *right);
 Ast *ast_cast(Parser *parser, Ast *operand, Token keyword, Token format);
 Ast *ast_suffix(Parser *parser, AstKind kind, Ast *left, Token name);
 Ast *ast_index(Parser *parser, Ast *tensor, AstList indices, Token close);
+Ast *ast_slice(Parser *parser, Ast *begin, Token dots, Ast *end);
 Ast *ast_list(Parser *parser, AstKind kind, Token first, AstList items, Token close);
 Ast *ast_labeled(Parser *parser, AstKind kind, Token name, Ast *value);
 Ast *ast_param(Parser *parser, Token name, bool is_mut, Ast *type, AstList clauses);
@@ -73,6 +74,7 @@ Ast *ast_loop(Parser *parser, AstKind kind, Token keyword, AstList windows, AstL
               Ast *body);
 Ast *ast_merged(Ast *loop, Ast *merge);
 Ast *ast_if(Parser *parser, Token keyword, Ast *condition, Ast *body, Ast *otherwise);
+Ast *ast_while(Parser *parser, Token keyword, Ast *condition, Ast *body);
 Ast *ast_broken_block(Ast *header, Ast *body, Ast *otherwise);
 Ast *ast_effect(Parser *parser, Ast *value);
 // A statement or declaration that has no name of its own.

@@ -127,6 +127,22 @@ static void find_keyword(Token *next, bool is_second) {
         word->kind = TOKEN_MERGE;
 }
 
+static bool ends_statement(int kind) {
+    return kind == TOKEN_SEMICOLON || kind == TOKEN_LBRACE || kind == TOKEN_RBRACE ||
+           kind == TOKEN_END;
+}
+
+// So are a `break` that is a whole statement, and a `while` that begins one with a block.
+static void find_statement_keyword(const Token *first, Token *end) {
+    Token *start = end;
+    while (start > first && !ends_statement(start[-1].kind))
+        start--;
+    if (end->kind == TOKEN_LBRACE && start > first && is_word(start, "while"))
+        start->kind = TOKEN_WHILE;
+    if (end->kind != TOKEN_LBRACE && start + 1 == end && is_word(start, "break"))
+        start->kind = TOKEN_BREAK;
+}
+
 void lex_source(Parser *parser, const Source *source) {
     const unsigned char *text = (const unsigned char *)source->text, *cursor = text;
     // Source has about a token for every four bytes. Growing by steps would double the work.
@@ -142,6 +158,9 @@ void lex_source(Parser *parser, const Source *source) {
         VEC_PUSH(&parser->scratch, &parser->tokens, token);
         if (parser->tokens.count > 1)
             find_keyword(&parser->tokens.items[parser->tokens.count - 1], parser->tokens.count == 2);
+        if (ends_statement(token.kind))
+            find_statement_keyword(parser->tokens.items,
+                                   &parser->tokens.items[parser->tokens.count - 1]);
         token = (Token){token.kind};
     } while (token.kind != TOKEN_END);
 }

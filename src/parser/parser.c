@@ -80,7 +80,8 @@ static bool close_blocks(Driver *driver) {
 
 static bool takes_block(int kind) {
     return kind == TOKEN_KERNEL || kind == TOKEN_FN || kind == TOKEN_GRID || kind == TOKEN_FOR ||
-           kind == TOKEN_IF || kind == TOKEN_ELSE || kind == TOKEN_MERGE || kind == TOKEN_FORMAT;
+           kind == TOKEN_IF || kind == TOKEN_ELSE || kind == TOKEN_MERGE || kind == TOKEN_FORMAT ||
+           kind == TOKEN_WHILE;
 }
 
 static bool starts_short_declaration(int kind) {
@@ -98,7 +99,8 @@ static bool starts_afresh(const Driver *driver, int at) {
                (kind == TOKEN_IMPORT || token_at(driver, at + 1)->kind == TOKEN_NAME) &&
                source_position(token->span.source, token->span.start).column == 1;
     return kind == TOKEN_LET || kind == TOKEN_VAR || kind == TOKEN_GRID || kind == TOKEN_FOR ||
-           kind == TOKEN_IF || kind == TOKEN_ATOMIC || kind == TOKEN_RETURN;
+           kind == TOKEN_IF || kind == TOKEN_ATOMIC || kind == TOKEN_RETURN ||
+           kind == TOKEN_WHILE || kind == TOKEN_BREAK;
 }
 
 static bool supply_punctuation(Driver *driver) {

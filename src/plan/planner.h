@@ -148,6 +148,8 @@ void tma_refuse(Planner *planner, Span span, const char *cause);
 Node *move_relayout(Planner *planner, Node *source, const Layout *layout, const Register *origin);
 // The same for `store`, through a buffer from which TMA can take the tile instead.
 Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const Node *store);
+// A NODE_GATHER in `layout`.
+Node *move_gather(Planner *planner, const Node *gather, const Layout *layout);
 // The load that a value is computed from, if there is one along its first inputs.
 const Node *first_load(const Node *node);
 // `part` is a NODE_SHARED.
@@ -167,6 +169,7 @@ int64_t coalesced_step_bytes(const GridPlan *grid, const Node *ring);
 bool coalesce_less(Planner *planner, int64_t peak);
 
 // distribute.c
+Layout layout_for_store(const Planner *planner, const Node *store);
 Node *instance_of(Planner *planner, Node *node, const Layout *layout);
 // A copy of `node` in `layout`, whose inputs are instances in the same layout.
 Node *instance_like(Planner *planner, const Node *node, const Layout *layout);

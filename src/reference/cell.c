@@ -110,6 +110,20 @@ Cell cell_convert(const Format *from, const Format *to, Cell cell) {
     return result;
 }
 
+// Floats of one sign order as their bits do, but for the direction. A NaN has no certain bits.
+Cell cell_bitcast(const Format *from, const Format *to, Cell cell) {
+    Cell result = cell_decode(to, cell_encode(from, cell));
+    if (!format_is_float(from))
+        return cell_is_certain(cell) ? result : cell_anything(to, result);
+    if (cell_is_nan(cell) || signbit(cell.low) != signbit(cell.high))
+        return cell_anything(to, result);
+    Cell low = cell_decode(to, cell_encode(from, cell_real(cell.low)));
+    Cell high = cell_decode(to, cell_encode(from, cell_real(cell.high)));
+    if (format_is_float(to) && (cell_is_nan(low) || cell_is_nan(high)) && !cell_is_certain(cell))
+        return cell_anything(to, result);
+    return cell_either(cell_either(result, low), high);
+}
+
 // For an operation that gives NaN somewhere in its operands' intervals.
 static Cell undefined_somewhere(double value, Cell a, Cell b) {
     bool everywhere =

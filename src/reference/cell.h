@@ -72,6 +72,7 @@ Cell cell_widen(Cell cell, double relative, double absolute);
 // Keeps the value, and lets a kernel have rounded it to the float format, or not.
 Cell cell_may_round(const Format *format, Cell cell);
 Cell cell_convert(const Format *from, const Format *to, Cell cell);
+Cell cell_bitcast(const Format *from, const Format *to, Cell cell);
 
 // Arithmetic on floats that allows for no rounding.
 Cell cell_add(Cell a, Cell b);

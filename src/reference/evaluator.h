@@ -42,6 +42,20 @@ typedef struct AtomicSum {
     double magnitude;
 } AtomicSum;
 
+// All that the atomic operations of one grid do to an entry.
+typedef struct Rivalry {
+    int64_t count;
+    double low, high; // of what it may hold at any time
+    double magnitude;
+} Rivalry;
+
+typedef struct Contention {
+    Ops askers;          // the atomic operations that give the old values
+    const Op **grids;    // by Op.id, of those
+    Rivalry **rivalries; // by Op.id of those, and by entry
+    bool is_known;       // a first run has filled them in
+} Contention;
+
 typedef enum AccessKind { ACCESS_LOAD, ACCESS_STORE, ACCESS_ADD, ACCESS_KINDS } AccessKind;
 
 // An access, by the number of the grid's step and the Op.id.
@@ -85,6 +99,9 @@ typedef struct Evaluator {
     uint32_t grid_step, first_grid_step; // counted from 1, through all the grids
     int64_t stores;                      // how many have begun
     int64_t loop_steps;                  // of the loops that this step of the grid has begun
+    int64_t effort;                      // grows with the time that evaluation takes
+    const Op *grid;
+    Contention *contention; // NULL if the old value of an atomic operation may be anything
     Path path;
     int doubt_depth;     // how many uncertain `if`s enclose the code in hand
     const char *failure; // why evaluation has stopped, or NULL
@@ -163,6 +180,14 @@ void evaluate_load(Evaluator *evaluator, const Op *op);
 void evaluate_store(Evaluator *evaluator, const Op *op);
 void evaluate_quantize(Evaluator *evaluator, const Op *op);
 
+// atomics.c
+// NULL if no operation asks for old values.
+Contention *contention_new(Arena *arena, const Call *call);
+// The entry after the operation.
+Cell update_atomically(const Op *op, AtomicSum *sum, Cell old, Cell term);
+// What the operation may find at an entry, in whatever order the updates come.
+Cell meet_rivals(Evaluator *evaluator, const Op *op, int64_t entry, Cell old, Cell term);
+
 // races.c
 // False if the indices alone rule one out. That a tile holds whole blocks is the planner's to
 // check.
@@ -177,6 +202,8 @@ void race_after_grid(Evaluator *evaluator, const Op *grid);
 // along.c
 void evaluate_reshape(Evaluator *evaluator, const Op *op);
 void evaluate_scan(Evaluator *evaluator, const Op *op);
+void evaluate_gather(Evaluator *evaluator, const Op *op); // also OP_SLICE and OP_CARRY
+void evaluate_sort(Evaluator *evaluator, const Op *op);
 
 // debug.c
 void evaluate_print(Evaluator *evaluator, const Op *op);

@@ -25,6 +25,7 @@ static const Function functions[MATH_COUNT] = {
     [MATH_LOG2] = {log2, 0, 0x1p-22, 0x1p-22, true},
     [MATH_RSQRT] = {reciprocal_root, 0, 0x1p-22, 0, true},
     [MATH_TANH] = {tanh, 0, 0, 0x1p-20, true},
+    [MATH_TANH_APPROX] = {tanh, 0, 0x1p-11, 0, true},
     [MATH_SIN] = {sin, 0x1p-23, 0, 0x1p-20, true, true},
     [MATH_COS] = {cos, 0x1p-23, 0, 0x1p-20, true, true},
     [MATH_SQRT] = {sqrt},

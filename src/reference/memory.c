@@ -1,4 +1,4 @@
-// Loads, stores, atomic additions and quantizing stores. Inputs are read from their arrays, and a
+// Loads, stores, atomic updates and quantizing stores. Inputs are read from their arrays, and a
 // `mut` tensor is held as cells, so that an interval survives the way through memory.
 #include "reference/evaluator.h"
 
@@ -199,36 +199,26 @@ static Cell stored_form(const Evaluator *evaluator, const Format *format, Cell c
     return evaluator->options.cover_unrounded ? cell_either(rounded, cell) : rounded;
 }
 
-// Blocks add in any order, so the whole sum so far has the error of a reduction. Each addition
-// widens the interval by what that error has grown. The instruction flushes f32 subnormals.
-static Cell add_atomically(const Format *format, AtomicSum *sum, Cell old, Cell term) {
-    if (!format_is_float(format))
-        return cell_math(MATH_ADD, format, (Cell[]){old, term});
-    if (sum->count == 0)
-        sum->magnitude = cell_magnitude(old);
-    double before = sum_error(format, sum->count) * sum->magnitude;
-    sum->magnitude += cell_magnitude(term);
-    double error = sum_error(format, ++sum->count) * sum->magnitude;
-    Cell total = cell_add(old, term);
-    if (!(sum->magnitude + error <= format->largest))
-        return cell_unknown(total.real);
-    return cell_widen(total, 0, error - before + (format == FORMAT(F32) ? 2 * FLT_MIN : 0));
-}
-
 void evaluate_store(Evaluator *evaluator, const Op *op) {
     const Cell *values = operand_cells(evaluator, op->operands[0], &op->type, VALUE_SLOT);
     Walk walk = walk_start(evaluator, op);
     const Array *array = &walk.tensor->arrays[walk.role];
     Cell *cells = output_cells(&walk, walk.role);
     AtomicSum **sums = &evaluator->atomic_sums[op->access.param->index * MAX_PLANES + walk.role];
-    if (op->kind == OP_ATOMIC_ADD && !*sums)
+    if (op->kind == OP_ATOMIC && !*sums)
         *sums = ARENA_ARRAY(evaluator->arena, AtomicSum, array_count(array));
+    Cell *found = op->type.element ? result_cells(evaluator, op) : NULL;
+    for (int64_t i = 0; found && i < walk.count; i++)
+        found[i] = cell_decode(array->format, 0);
     while (walk_next_written(&walk)) {
         int64_t entry = walk_entry(&walk, walk.role);
         Cell cell = stored_form(evaluator, array->format, values[walk.index]);
-        if (op->kind == OP_ATOMIC_ADD) {
+        if (op->kind == OP_ATOMIC) {
             require_written(&walk, walk.role, entry);
-            cell = add_atomically(array->format, &(*sums)[entry], cells[entry], cell);
+            Cell old = meet_rivals(evaluator, op, entry, cells[entry], cell);
+            if (found)
+                found[walk.index] = old;
+            cell = update_atomically(op, &(*sums)[entry], cells[entry], cell);
         } else if (*sums) {
             (*sums)[entry] = (AtomicSum){0};
         }

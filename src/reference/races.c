@@ -31,12 +31,14 @@ static bool is_in_this_grid(const Evaluator *evaluator, Mark mark) {
 // The steps run one after another, so the first to make each kind of access stands for all.
 static void meet_other_steps(Evaluator *evaluator, const Op *op, PlaneEntry entry, AccessKind kind,
                              bool changes_it) {
-    static const char *const verbs[] = {"reads", "stores", "adds to"};
+    static const char *const verbs[] = {"reads", "stores", "updates"};
     Touch *touch = touch_of(evaluator, entry);
     for (AccessKind other = 0; other < ACCESS_KINDS; other++) {
         Mark mark = touch->first[other];
-        bool commutes = other == kind && (kind != ACCESS_STORE || !changes_it);
-        if (commutes || !is_in_this_grid(evaluator, mark) || mark.step == evaluator->grid_step)
+        if (!is_in_this_grid(evaluator, mark) || mark.step == evaluator->grid_step)
+            continue;
+        if (kind == ACCESS_ADD ? atomics_commute(op, evaluator->accesses[mark.op])
+                               : other == kind && (kind == ACCESS_LOAD || !changes_it))
             continue;
         Span span = evaluator->accesses[mark.op]->span;
         stop_at_race(evaluator, op, entry,
@@ -64,7 +66,7 @@ static bool is_same_number(const Format *format, Cell a, Cell b) {
 // Positions that store the same value agree, unless each made it from what the entry held.
 void race_on_store(Evaluator *evaluator, const Op *op, PlaneEntry entry, Cell old, Cell cell) {
     touch_of(evaluator, entry)->has_scale = false;
-    if (op->kind == OP_ATOMIC_ADD) {
+    if (op->kind == OP_ATOMIC) {
         meet_other_steps(evaluator, op, entry, ACCESS_ADD, true);
         return;
     }
@@ -123,12 +125,12 @@ void race_after_grid(Evaluator *evaluator, const Op *grid) {
 
 static bool may_race_with(const Op *grid, const Op *store, const Op *other) {
     if (!op_has_access(other) || !accesses_meet(&store->access, &other->access) ||
-        (store->kind == OP_ATOMIC_ADD && other->kind == OP_ATOMIC_ADD))
+        atomics_commute(store, other))
         return false;
     VEC_FOR (window, &grid->windows)
         if (!accesses_stay_apart(&store->access, &other->access, *window))
             return true;
-    return store->kind != OP_ATOMIC_ADD &&
+    return store->kind != OP_ATOMIC &&
            (access_scatters(&store->access) || store->operand_count > 1);
 }
 

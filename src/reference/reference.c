@@ -99,6 +99,13 @@ static void evaluate_convert(Evaluator *evaluator, const Op *op) {
     }
 }
 
+static void evaluate_bitcast(Evaluator *evaluator, const Op *op) {
+    const Cell *sources = operand_cells(evaluator, op->operands[0], &op->type, 0);
+    Cell *cells = result_cells(evaluator, op);
+    for (int64_t i = 0, count = tile_count(evaluator, &op->type); i < count; i++)
+        cells[i] = cell_bitcast(op->operands[0]->type.element, op->type.element, sources[i]);
+}
+
 static void evaluate_lookup(Evaluator *evaluator, const Op *op) {
     const Cell *indices = operand_cells(evaluator, op->operands[0], &op->type, 0);
     Cell *cells = result_cells(evaluator, op);
@@ -209,7 +216,36 @@ static void evaluate_steps(Evaluator *evaluator, const Op *op, const Window *con
     }
 }
 
+// Whether a loop that may end early goes on. The intervals do not cover the other choice.
+static bool proceeds(Evaluator *evaluator, const Op *loop) {
+    Cell *flag = evaluator->variables[loop->proceeds->id].data.cells;
+    if (!cell_is_certain(*flag))
+        evaluator->reference->undecided = loop;
+    return flag->integer && !evaluator->failure;
+}
+
+// A step counts as long as it keeps the reference busy, so that one without end is soon stopped.
+static void evaluate_until_exit(Evaluator *evaluator, const Op *loop) {
+    const Window *window = loop->window;
+    Cell begin = scalar_of(evaluator, window->begin), end = scalar_of(evaluator, window->end);
+    if (!cell_is_certain(begin) || !cell_is_certain(end))
+        evaluator->reference->undecided = loop;
+    for (int64_t start = begin.integer;
+         (loop->is_while || start < end.integer) && proceeds(evaluator, loop);
+         start += window->length) {
+        int64_t before = evaluator->effort;
+        evaluator->steps[window->id] = (Step){start, min_i64(start + window->length, end.integer)};
+        evaluator->loops[window->id] = (LoopState){loop, true};
+        evaluate_block(evaluator, &loop->body);
+        count_loop_steps(evaluator, loop, 1 + (evaluator->effort - before) / WARP_SIZE);
+    }
+}
+
 static void evaluate_for(Evaluator *evaluator, const Op *op) {
+    if (op->proceeds) {
+        evaluate_until_exit(evaluator, op);
+        return;
+    }
     int64_t steps = window_steps(evaluator, op->window);
     LoopState *state = &evaluator->loops[op->window->id];
     *state = (LoopState){op, state->has_run || steps > 0};
@@ -232,6 +268,7 @@ static void evaluate_grid(Evaluator *evaluator, const Op *op) {
         progress->total = evaluator->options.wanted ? 0 : grid_size(evaluator, op);
     }
     evaluator->first_grid_step = evaluator->grid_step + 1;
+    evaluator->grid = op;
     if (evaluator->options.wanted) {
         evaluate_wanted_steps(evaluator, op);
         return;
@@ -251,7 +288,10 @@ static void (*const evaluators[])(Evaluator *, const Op *) = {
     [OP_SCAN] = evaluate_scan,         [OP_TRANSFER] = evaluate_view,
     [OP_PLANE] = evaluate_plane,       [OP_LOAD] = evaluate_load,
     [OP_READ] = evaluate_read,         [OP_WRITE] = evaluate_write,
-    [OP_STORE] = evaluate_store,       [OP_ATOMIC_ADD] = evaluate_store,
+    [OP_STORE] = evaluate_store,       [OP_ATOMIC] = evaluate_store,
+    [OP_BITCAST] = evaluate_bitcast,   [OP_GATHER] = evaluate_gather,
+    [OP_SLICE] = evaluate_gather,      [OP_CARRY] = evaluate_gather,
+    [OP_SORT] = evaluate_sort,         [OP_ARGSORT] = evaluate_sort,
     [OP_QUANTIZE] = evaluate_quantize, [OP_PRINT] = evaluate_print,
     [OP_ASSERT] = evaluate_assert,     [OP_IF] = evaluate_if,
     [OP_FOR] = evaluate_for,           [OP_GRID] = evaluate_grid,
@@ -273,6 +313,7 @@ void evaluate_op(Evaluator *evaluator, const Op *op) {
     follow_outputs(evaluator, op);
     note_parts(evaluator, op);
     evaluator->stores += op_stores(op);
+    evaluator->effort += WARP_SIZE + tile_count(evaluator, &op->type);
     evaluate(evaluator, op);
 }
 
@@ -391,8 +432,8 @@ static void note_loops(const Evaluator *evaluator, Reference *reference) {
     }
 }
 
-bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
-                   const char **error) {
+static bool run_once(Arena *arena, const Call *call, ReferenceOptions options,
+                     Contention *contention, Reference *reference, const char **error) {
     if (!check_memory(arena, call, error) ||
         !reference_check_loops(arena, call, options.only_grid, error))
         return false;
@@ -402,6 +443,7 @@ bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Ref
     Arena scratch = {0};
     Evaluator evaluator = evaluator_new(&scratch, reference, options);
     evaluator.results = arena;
+    evaluator.contention = contention;
     VEC_FOR (each, &kernel->params) {
         const Param *param = *each;
         if (param->is_mut && !call_is_sparse(call, param))
@@ -422,4 +464,21 @@ bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Ref
     for (int i = 0; i < kernel->params.count && !options.wanted; i++)
         encode_output(&reference->call.tensors[i], &reference->outputs[i]);
     return true;
+}
+
+// What an atomic operation finds depends on those that the reference runs after it, so a kernel
+// that asks runs twice.
+bool reference_run(Arena *arena, const Call *call, ReferenceOptions options, Reference *reference,
+                   const char **error) {
+    Arena scratch = {0};
+    Contention *contention = options.wanted ? NULL : contention_new(&scratch, call);
+    if (contention) {
+        ReferenceOptions survey = options;
+        survey.printed = NULL;
+        contention->is_known = run_once(&scratch, call, survey, contention, reference, error);
+    }
+    bool ok = run_once(arena, call, options, contention && contention->is_known ? contention : NULL,
+                       reference, error);
+    arena_free(&scratch);
+    return ok;
 }

@@ -67,7 +67,7 @@ static void foresee_loops(Evaluator *evaluator, const Block *block, int64_t time
         } else if (op->kind == OP_IF && is_known(evaluator, op->operands[0])) {
             bool holds = scalar_of(evaluator, op->operands[0]).integer;
             foresee_loops(evaluator, holds ? &op->body : &op->otherwise, times);
-        } else if (op->kind == OP_FOR && is_known(evaluator, op->window->begin) &&
+        } else if (op->kind == OP_FOR && !op->proceeds && is_known(evaluator, op->window->begin) &&
                    is_known(evaluator, op->window->end)) {
             int64_t steps = size_mul(times, window_steps(evaluator, op->window));
             count_loop_steps(evaluator, op, steps);

@@ -84,9 +84,9 @@ static void work(Stage *stage, Player *player, const Action *action, Task task) 
 
 static const char *work_name(Arena *arena, const Node *node) {
     static const char *const names[NODE_GRID + 1] = {
-        [NODE_DECODE] = "decode",   [NODE_SCAN] = "cumsum",       [NODE_FETCH] = "read",
-        [NODE_STAGE] = "stage",     [NODE_RELAYOUT] = "exchange", [NODE_STORE] = "store",
-        [NODE_CONVERT] = "convert", [NODE_PRODUCT] = "add sums"};
+        [NODE_DECODE] = "decode", [NODE_SCAN] = "cumsum",     [NODE_SORT] = "sort",
+        [NODE_FETCH] = "read",    [NODE_STAGE] = "stage",     [NODE_RELAYOUT] = "exchange",
+        [NODE_STORE] = "store",   [NODE_CONVERT] = "convert", [NODE_PRODUCT] = "add sums"};
     if (node->kind == NODE_REDUCE)
         return reduction_name(node->math);
     if (node->kind != NODE_MATH)

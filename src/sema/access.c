@@ -130,9 +130,14 @@ static bool set_axis_indices(Sema *sema, const Value *indices, Selection *place,
                 return false;
             *index = (Index){indices[d].window, .axis = indices[d].window->axis};
         } else if (indices[d].kind == VALUE_COLON) {
-            index->axis = axis_of_dimension(sema, type.shape[d], taken, indices[d].span);
+            const Extent *length = indices[d].slice_length;
+            index->axis =
+                axis_of_dimension(sema, length ? length : type.shape[d], taken, indices[d].span);
             if (!index->axis)
                 return false;
+            if (indices[d].slice_start)
+                index->value =
+                    op_integer(sema, FORMAT(I32), indices[d].slice_start, indices[d].span);
         }
         if (index->axis && !(claim_axis(sema, &claimed, index->axis, indices[d].span) &&
                              axes_include(sema, taken, index->axis, place->span)))
@@ -189,7 +194,7 @@ static bool find_place(Sema *sema, const Ast *node, Value tensor, const Value *i
     if (tensor.kind != VALUE_TENSOR) {
         Diagnostic *error = sema_expected(sema, tensor, "a tensor to index");
         if (tensor.kind == VALUE_TILE || tensor.kind == VALUE_VARIABLE)
-            diag_help(error, "a tile is used whole: its axes match by name");
+            diag_help(error, "a tile is assigned whole; change some positions with `select`");
         return false;
     }
     TensorType type = tensor_value_type(sema, tensor);
@@ -214,6 +219,8 @@ Value check_indexing(Sema *sema, const Ast *node) {
     if (tensor.kind == VALUE_TABLE || tensor.kind == VALUE_FIELD)
         return (tensor.kind == VALUE_TABLE ? index_table : index_field)(sema, tensor, indices,
                                                                         node);
+    if (tensor.kind == VALUE_TILE || tensor.kind == VALUE_VARIABLE)
+        return index_tile(sema, tensor, indices, node);
     if (is_partial_index(sema, tensor, indices, node->items.count))
         return view_indexed(sema, tensor, indices, node->items.count);
     Selection place;
@@ -225,6 +232,8 @@ Value check_indexing(Sema *sema, const Ast *node) {
 Value place_load(Sema *sema, const Selection *place) {
     if (!check_in_grid(sema, place->span, "a load"))
         return POISON;
+    if (place->tensor.fallback)
+        return default_tile(sema, place->tensor.fallback, &place->seen, place->span);
     Op *load = op_add(
         sema, (Op){OP_LOAD, .span = place->span, .type = place->type, .access = place->access});
     if (place->access.plane == ALL_PLANES && tensor_is_scaled(&place->access.param->type))

@@ -112,6 +112,38 @@ static Value check_widen(Sema *sema, const Ast *call) {
     return POISON;
 }
 
+static bool has_plain_bits(const Format *format) {
+    return format != FORMAT(BOOL) && !format->record && !format_is_bit_stream(format) &&
+           format->specials != SPECIALS_FNUZ;
+}
+
+static Value check_bitcast(Sema *sema, const Ast *call) {
+    AstList plain, labeled;
+    const Ast *to;
+    if (!split_arguments(sema, call, 1, &plain, &labeled) ||
+        !read_options(sema, labeled, (const char *[]){"to"}, 1, false, &to))
+        return POISON;
+    if (!to)
+        return FAIL(sema, DIAG_ARGUMENTS, call->span, "`bitcast` needs `to:` and a format");
+    Value value = value_to_tile(sema, check_expr(sema, plain.items[0]), NULL);
+    const Format *format = check_format(sema, to->value, NULL);
+    if (!format || value.kind == VALUE_ERROR)
+        return POISON;
+    TileType type = value.op->type;
+    const Format *from = type.element;
+    if (value.op->scaled || !has_plain_bits(from) || !has_plain_bits(format))
+        return FAIL(sema, DIAG_BAD_OPERAND, call->span,
+                    "`bitcast` takes and gives unscaled numbers that a kernel can store");
+    if (from->bits != format->bits)
+        return FAIL(sema, DIAG_BAD_OPERAND, call->span, "%s has %d bits, and %s has %d", from->name,
+                    from->bits, format->name, format->bits);
+    type.element = format;
+    bool wraps = from == format || (format_is_integer(from) && format_is_integer(format));
+    return tile_value(wraps ? op_convert(sema, value.op, format, call->span)
+                            : op_unary(sema, OP_BITCAST, value.op, type, call->span),
+                      call->span);
+}
+
 static Value check_stray_quantize(Sema *sema, const Ast *call) {
     diag_help(sema_error(sema, DIAG_BAD_QUANTIZE, call->name_span,
                          "`quantize` must be the whole right side of a store to a scaled tensor"),
@@ -154,6 +186,20 @@ static const struct {
      check_arg_extreme,
      MATH_MAX},
     {{"cumsum", "x, over: axis", "The inclusive running sum within the tile."}, check_cumsum},
+    {{"scan", "x, over: axis, with: function",
+      "The inclusive running result of an associative function."},
+     check_scan},
+    {{"sort", "x, over: axis, descending: false", "The values in a stable order, with NaN last."},
+     check_sort},
+    {{"argsort", "x, over: axis, descending: false", "The index of each sorted value."},
+     check_argsort},
+    {{"top_k", "x, over: axis, count: K", "The greatest values, and their indices."}, check_top_k},
+    {{"rename", "x, from: axes, to: axes", "The same values, along other axes of the same length."},
+     check_rename},
+    {{"bitcast", "x, to: format", "The same bits, in another format of that width."},
+     check_bitcast},
+    {{"given", "parameter", "Whether a parameter that has a default was passed; a constant."},
+     check_given},
     {{"reshape", "x, from: axes, to: axes", "Splits one axis in two, or merges two."},
      check_reshape},
     {{"split", "x, over: axis", "The even and the odd positions."}, check_split},

@@ -15,8 +15,29 @@ Value check_tile_call(Sema *sema, const Ast *call, const char *const *names, int
 // The axis that `over:` names. A vector needs none.
 const Axis *check_over(Sema *sema, const Ast *call, const Ast *over, const TileType *type);
 
+// order.c
+
+Value check_sort(Sema *sema, const Ast *call);
+Value check_argsort(Sema *sema, const Ast *call);
+Value check_top_k(Sema *sema, const Ast *call);
+Value check_scan(Sema *sema, const Ast *call);
+
+// gather.c
+
+Value check_rename(Sema *sema, const Ast *call);
+// Both give NULL after an error.
+const Op *op_slice(Sema *sema, const Op *tile, const Axis *from, const Axis *to, int offset,
+                   Span span);
+const Op *op_gather(Sema *sema, const Op *tile, const Axis *axis, const Op *index, Span span);
+
+// optional.c
+
+Value check_given(Sema *sema, const Ast *call);
+
 // reshape.c
 
+// An axis that a tile is to gain. An unnamed one differs from all of `type`'s, and from `other`.
+const Axis *check_new_axis(Sema *sema, const Ast *node, const TileType *type, const Axis *other);
 Value check_reshape(Sema *sema, const Ast *call);
 Value check_split(Sema *sema, const Ast *call);
 Value check_halves(Sema *sema, const Ast *call);

@@ -27,7 +27,14 @@ typedef struct Call {
     const struct Call *caller;
 } Call;
 
-// What stands for a node of a whole-tensor expression.
+// A loop or a grid that the code in hand could leave.
+typedef struct Exit {
+    const Variable *proceeds; // false once it has; NULL if nothing does
+    bool is_loop;
+    const struct Exit *outer;
+} Exit;
+
+// What stands for a node, as of a whole-tensor expression.
 typedef struct Substitute {
     const Ast *node;
     Value value;
@@ -58,6 +65,7 @@ struct Context {
     Block *block;
     Binding *scope;
     const Call *call;
+    const Exit *exit;   // the innermost within the current function, or NULL
     const Op *grid;     // the enclosing one
     const Op *stand_in; // the `grid` of a function that is checked without a caller
     Reach pinned;       // the grid's windows that an enclosing `if` has narrowed to one step
@@ -200,7 +208,36 @@ void check_scratch_uses(Sema *sema, const Kernel *kernel);
 // `what` is, say, "a load".
 bool check_in_grid(Sema *sema, Span span, const char *what);
 void check_statement(Sema *sema, const Ast *node);
+
+// control.c
+
 void check_block(Sema *sema, const Ast *block, Block *into);
+void check_if(Sema *sema, const Ast *node);
+void check_while(Sema *sema, const Ast *node);
+void check_exit(Sema *sema, const Ast *node); // `break` or `return`
+// Makes a loop or a grid the innermost, and declares any flag in the current block.
+const Exit *open_exit(Sema *sema, const Ast *node);
+
+// optional.c
+
+const Number *check_default(Sema *sema, const Ast *param, const Type *type);
+// What the parameter stands for when it is left out.
+Value bind_default(Sema *sema, const Ast *param, const Type *type);
+Value default_tile(Sema *sema, const Number *fallback, const TileType *type, Span span);
+// The other operand of arithmetic in which a default is the identity; or NULL.
+const Op *without_default(const Op *op);
+
+// atomic.c
+
+// NULL after an error.
+Op *place_update(Sema *sema, const Selection *place, const Ast *assign);
+Value check_atomic_value(Sema *sema, const Ast *assign);
+
+// gather.c
+
+Value check_slice(Sema *sema, const Ast *node);
+// `node` is the whole `tile[...]`.
+Value index_tile(Sema *sema, Value value, const Value *indices, const Ast *node);
 
 // window.c
 
@@ -244,6 +281,10 @@ void finish_grid(Sema *sema, Op *grid);
 // store.c
 
 bool check_writable(Sema *sema, Value tensor);
+bool place_is_scaled(const Selection *place);
+// The value as a place without scales takes it.
+const Op *fit_place(Sema *sema, const Selection *place, Value value);
+Op *add_store(Sema *sema, OpKind kind, const Selection *place, const Op *value, const Op *scales);
 void place_store(Sema *sema, const Selection *place, Value value);
 // Stores the right side of an assignment, which may be a `quantize`.
 void place_assign(Sema *sema, const Selection *place, const Ast *assign);

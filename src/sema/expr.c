@@ -204,7 +204,9 @@ static Value evaluate(Sema *sema, const Ast *node) {
     case AST_TUPLE:
         return check_tuple(sema, node);
     case AST_COLON:
-        return (Value){VALUE_COLON};
+        return node->left ? check_slice(sema, node) : (Value){VALUE_COLON};
+    case AST_ASSIGN:
+        return check_atomic_value(sema, node);
     case AST_CALL:
         return check_call(sema, node);
     default:

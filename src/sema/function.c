@@ -47,9 +47,12 @@ static const Type *parameter_type(Sema *sema, const Ast *param, Value argument) 
 static Value bind_argument(Sema *sema, const Ast *param, Value argument) {
     if (takes_window(sema, param))
         return bind_window(sema, param, argument);
-    const Type *type = parameter_type(sema, param, argument);
+    bool is_absent = argument.kind == VALUE_NONE && param->value;
+    const Type *type = parameter_type(sema, param, is_absent ? POISON : argument);
     if (!type)
         return POISON;
+    if (is_absent)
+        return bind_default(sema, param, type);
     Value known = as_known_integer(sema, param, argument, type);
     argument = known.kind ? known : conform_value(sema, argument, type, param->type->span);
     if (argument.kind == VALUE_TILE && param->is_mut)
@@ -65,7 +68,7 @@ static Value bind_argument(Sema *sema, const Ast *param, Value argument) {
 Value check_function_body(Sema *sema, const Ast *function) {
     AstList statements = function->body->items;
     const Ast *last = statements.count ? statements.items[statements.count - 1] : NULL;
-    bool returns = last && last->kind == AST_RETURN;
+    bool returns = last && last->kind == AST_RETURN && last->value;
     // The result's type sees the parameters, but not the locals.
     const Type *type = function->type ? check_type(sema, function->type) : NULL;
     for (int i = 0; i < statements.count - returns; i++)
@@ -158,12 +161,17 @@ static Value expand(Sema *sema, const Ast *function, const Value *arguments) {
 
 Value inline_function(Sema *sema, const Ast *function, const Ast *call) {
     AstList plain;
-    if (!split_arguments(sema, call, function->items.count, &plain, NULL))
+    int count = function->items.count;
+    while (count > count_plain_arguments(call) && function->items.items[count - 1]->value)
+        count--;
+    if (!split_arguments(sema, call, count, &plain, NULL))
         return POISON;
-    Value *arguments = ARENA_ARRAY(sema->arena, Value, plain.count + 1);
+    Value *arguments = ARENA_ARRAY(sema->arena, Value, function->items.count + 1);
     bool ok = true;
-    for (int i = 0; i < plain.count; i++) {
-        arguments[i] = value_snapshot(sema, check_expr(sema, plain.items[i]));
+    for (int i = 0; i < function->items.count; i++) {
+        arguments[i] = i < count ? check_expr(sema, plain.items[i]) : (Value){VALUE_NONE};
+        if (arguments[i].kind != VALUE_NONE)
+            arguments[i] = value_snapshot(sema, arguments[i]);
         ok &= arguments[i].kind != VALUE_ERROR;
     }
     if (is_recursive(sema, function, call) || !ok)
@@ -172,12 +180,15 @@ Value inline_function(Sema *sema, const Ast *function, const Ast *call) {
     Binding *scope = at->scope;
     const Type *inferring = sema->argument;
     Call frame = {call, function, at->call};
+    const Exit *exit = at->exit;
+    at->exit = NULL;
     at->scope = NULL;
     at->call = &frame;
     sema->argument = NULL;
     Value result = expand(sema, function, arguments);
     at->scope = scope;
     at->call = frame.caller;
+    at->exit = exit;
     sema->argument = inferring;
     return result;
 }

@@ -50,7 +50,13 @@ static void check_row(Sema *sema, const Ast *node, const TensorType *type) {
 Value declare_tensor(Sema *sema, const Ast *node, const Type *type) {
     check_row(sema, node, &type->tensor);
     Param *param = ARENA_NEW(sema->arena, Param);
-    *param = (Param){-1, node->name, node->name_span, true, node->is_mut, type->tensor};
+    *param = (Param){-1,
+                     node->name,
+                     node->name_span,
+                     true,
+                     node->is_mut,
+                     type->tensor,
+                     .is_optional = node->kind == AST_PARAM && node->value};
     Value tensor = {VALUE_TENSOR, node->name_span, .param = param, .plane = ALL_PLANES,
                     .clauses = type->clauses};
     return operand_guard(sema, tensor, node->clauses);
@@ -104,16 +110,30 @@ static Value declare_scalar(Sema *sema, const Ast *node, const Format *format) {
         diag_help(sema_error(sema, DIAG_BAD_TYPE, node->span, "a scalar parameter cannot be `mut`"),
                   "to write one value, take a `mut Tensor<%s, [1]>`", format->name);
     read_options(sema, node->clauses, NULL, 0, false, NULL);
-    const Param *param = add_param(sema, (Param){0, node->name, node->name_span, .type = {format}});
+    const Param *param = add_param(sema, (Param){0, node->name, node->name_span, .type = {format},
+                                                 .is_optional = node->value != NULL});
     return tile_value(
         op_add(sema, (Op){OP_ARGUMENT, .span = node->name_span, .type = {format}, .param = param}),
         node->name_span);
+}
+
+static bool is_left_out(Sema *sema, const Ast *node) {
+    const Define *define = find_define(sema, node->name);
+    if (define && strcmp(define->value, "none") != 0)
+        sema_error(sema, DIAG_BAD_DEFINE, node->name_span,
+                   "-D gives the parameter `%s` the value `%s`, but takes only `none`", node->name,
+                   define->value);
+    return define;
 }
 
 static Value declare_param(Sema *sema, const Ast *node) {
     const Type *type = check_type(sema, node->type);
     if (!type)
         return POISON;
+    if (node->value && is_left_out(sema, node))
+        return bind_default(sema, node, type);
+    if (node->value)
+        check_default(sema, node, type);
     if (!type->is_tensor)
         return declare_scalar(sema, node, type->tensor.element);
     Value tensor = declare_tensor(sema, node, type);

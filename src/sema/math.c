@@ -56,6 +56,10 @@ static const MathRow functions[] = {
     {MATH_SQRT, 1, ON_FLOATS, {"sqrt", "x", "The square root."}},
     {MATH_RSQRT, 1, ON_FLOATS, {"rsqrt", "x", "1 / sqrt(x)."}},
     {MATH_TANH, 1, ON_FLOATS, {"tanh", "x", "The hyperbolic tangent."}},
+    {MATH_TANH_APPROX,
+     1,
+     ON_FLOATS,
+     {"tanh_approx", "x", "`tanh` in one instruction, good to 11 bits."}},
     {MATH_SIN, 1, ON_FLOATS, {"sin", "x", "The sine, of radians."}},
     {MATH_COS, 1, ON_FLOATS, {"cos", "x", "The cosine, of radians."}},
     {MATH_FLOOR, 1, ON_FLOATS, {"floor", "x", "Rounds down."}},
@@ -182,7 +186,9 @@ static Value apply(Sema *sema, const MathRow *row, const Ast *node, Value values
     if (!axes_unify(sema, op.operands, row->arity, &op.type, node->span))
         return POISON;
     op.type.element = row->math >= MATH_EQ && row->math <= MATH_GE ? FORMAT(BOOL) : format;
-    return tile_value(op_add(sema, op), node->span);
+    const Op *alone = without_default(&op);
+    return tile_value(alone ? axes_view(sema, alone, &op.type, node->span) : op_add(sema, op),
+                      node->span);
 }
 
 Value value_to_condition(Sema *sema, Value value) {

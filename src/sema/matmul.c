@@ -4,6 +4,7 @@
 #include "sema/operand.h"
 
 #include "ir/meaning.h"
+#include "ir/tile_query.h"
 
 // How far below a variable's new value a product still counts as summed into it.
 enum { ACCUMULATE_DEPTH = 6 };
@@ -48,19 +49,65 @@ static void report_contraction(Sema *sema, const Value *values, const Ast *node)
     }
 }
 
+// What the left's last axis and the right's first have in common, or NULL.
+static const Axis *facing_axis(const Value *values) {
+    const TileType *a = &values[0].op->type, *b = &values[1].op->type;
+    const Axis *last = a->axes[a->rank - 1], *first = b->axes[0];
+    const Axis *axis = last->name || !first->name ? last : first;
+    bool by_length = (!last->name || !first->name) && !last->window && !first->window &&
+                     last->length == first->length &&
+                     (!axis->name || axis_position(axis == last ? b : a, axis) < 0);
+    return last == first || by_length ? axis : NULL;
+}
+
+// A `select` takes the order of its mask, although it is the values' that a reader has in mind.
+// Returns the last axis of the values that the tile was selected from, or else its own.
+static const Axis *last_of_values(const Op *tile) {
+    for (const Op *op = tile; op->kind == OP_MATH || op->kind == OP_CONVERT;) {
+        int next = op_is_math(op, MATH_SELECT);
+        while (next < op->operand_count && op->operands[next]->type.rank < tile->type.rank)
+            next++;
+        if (next == op->operand_count)
+            break;
+        tile = op = op->operands[next];
+    }
+    return tile->type.axes[tile->type.rank - 1];
+}
+
+static const Op *with_axis_at(Sema *sema, Value value, const Axis *axis, int place) {
+    TileType type = axes_without(&value.op->type, axis);
+    for (int d = type.rank++; d > place; d--)
+        type.axes[d] = type.axes[d - 1];
+    type.axes[place] = axis;
+    return axes_view(sema, value.op, &type, value.span);
+}
+
+// Moves the contracted axis past the right operand's batch axes, or out of a mask's order.
+static void line_up(Sema *sema, Value *values) {
+    const TileType *a = &values[0].op->type, *b = &values[1].op->type;
+    const Axis *candidates[] = {a->axes[a->rank - 1], last_of_values(values[0].op)};
+    for (int i = 0; i < 2; i++) {
+        int place = axis_position(b, candidates[i]), batch = 0;
+        while (batch < place && axis_position(a, b->axes[batch]) >= 0)
+            batch++;
+        if (batch != place || (place > 0 && a->rank < 3))
+            continue;
+        values[0].op = with_axis_at(sema, values[0], candidates[i], a->rank - 1);
+        values[1].op = with_axis_at(sema, values[1], candidates[i], 0);
+        return;
+    }
+}
+
 // Gives both operands one contracted axis, and keeps their other unnamed axes apart.
 static const Axis *match_contracted(Sema *sema, Value *values, const Ast *node) {
-    TileType a = values[0].op->type, b = values[1].op->type;
-    const Axis *last = a.axes[a.rank - 1], *first = b.axes[0];
-    const Axis *contracted = last->name || !first->name ? last : first;
-    bool by_length =
-        (!last->name || !first->name) && !last->window && !first->window &&
-        last->length == first->length &&
-        (!contracted->name || axis_position(contracted == last ? &b : &a, contracted) < 0);
-    if (last != first && !by_length) {
+    if (!facing_axis(values))
+        line_up(sema, values);
+    const Axis *contracted = facing_axis(values);
+    if (!contracted) {
         report_contraction(sema, values, node);
         return NULL;
     }
+    TileType a = values[0].op->type, b = values[1].op->type;
     a.axes[a.rank - 1] = b.axes[0] = contracted;
     for (int d = 1; d < b.rank; d++)
         if (!b.axes[d]->name && axis_position(&a, b.axes[d]) >= 0)

@@ -151,6 +151,7 @@ static int64_t check_field_type(Sema *sema, const Ast *node, const Type *type) {
         count = size_mul(count,
                          tensor->shape[d]->kind == EXTENT_CONSTANT ? tensor->shape[d]->value : 0);
     const char *fault = node->is_mut || node->clauses.count ? "has no `mut` and no `with`"
+                        : node->value                       ? "has no default"
                         : tensor_is_scaled(tensor)
                             ? "is plain numbers, with no scale or format of its own"
                         : count < 1 ? "has at least one entry"

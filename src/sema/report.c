@@ -34,6 +34,8 @@ static const char *describe(Sema *sema, Value value) {
     case VALUE_TUPLE:
         return arena_printf(sema->arena, "%d values, which `let (a, b) = ...` names",
                             value.part_count);
+    case VALUE_NONE:
+        return "`none`, which is for a parameter that has a default";
     case VALUE_AUTO:
         return "`auto`, which is for `by`, `warps`, `order`, `cluster`, `stages` and `parts`";
     case VALUE_UNINFERRED:

@@ -67,9 +67,7 @@ static const Op *reshape(Sema *sema, const Op *tile, Cut cut, bool splits, Span 
                              .whole = cut.whole, .outer = cut.outer, .inner = cut.inner});
 }
 
-// An axis that a tile is to gain. An unnamed one differs from all of `type`'s, and from `other`.
-static const Axis *check_new_axis(Sema *sema, const Ast *node, const TileType *type,
-                                  const Axis *other) {
+const Axis *check_new_axis(Sema *sema, const Ast *node, const TileType *type, const Axis *other) {
     Value value = check_expr(sema, node);
     if (value.kind == VALUE_WINDOW && value.window->axis)
         return value.window->axis;
@@ -177,12 +175,18 @@ static Value take_apart(Sema *sema, const Ast *call, bool interleaves) {
     const Axis *whole = check_over(sema, call, over, &value.op->type),
                *pair = pair_axis(sema, span);
     const Axis *half = whole ? half_of(sema, whole, interleaves, &value.op->type, span) : NULL;
+    Value *parts = ARENA_ARRAY(sema->arena, Value, 2);
+    if (half && !interleaves && !is_power_of_two(half->length)) {
+        for (int i = 0; i < 2; i++)
+            parts[i] =
+                tile_value(op_slice(sema, value.op, whole, half, i * half->length, span), span);
+        return (Value){VALUE_TUPLE, .parts = parts, .part_count = 2};
+    }
     const Op *both =
         half ? reshape(sema, value.op, cut_in_two(whole, half, pair, interleaves), true, span)
              : NULL;
     if (!both)
         return POISON;
-    Value *parts = ARENA_ARRAY(sema->arena, Value, 2);
     for (int position = 0; position < 2; position++)
         parts[position] = pick(sema, both, pair, position, span);
     return (Value){VALUE_TUPLE, .parts = parts, .part_count = 2};
@@ -205,6 +209,25 @@ static const Axis *find_half(Sema *sema, const Ast *call, const Axis *whole, boo
     return NULL;
 }
 
+// Halves that no bit tells apart are each read at their own positions.
+static Value concat_by_index(Sema *sema, const Value *values, const TileType *type,
+                             const Axis *half, const Axis *whole, Span span) {
+    if (axis_position(type, whole) >= 0) {
+        report_repeated_axis(sema, whole, span);
+        return POISON;
+    }
+    const Op *index = op_index(sema, whole, span), *parts[2];
+    const Op *middle = op_integer(sema, FORMAT(I32), half->length, span);
+    for (int i = 0; i < 2; i++)
+        parts[i] = op_gather(sema, axes_view(sema, values[i].op, type, span), half,
+                             i ? op_math(sema, MATH_SUB, index, middle, NULL, span) : index, span);
+    const Op *is_first = op_math(sema, MATH_LT, index, middle, NULL, span);
+    return tile_value(
+        op_add(sema, (Op){OP_MATH, .span = span, .type = parts[0]->type,
+                          .operands = {is_first, parts[0], parts[1]}, .math = MATH_SELECT}),
+        span);
+}
+
 static Value put_together(Sema *sema, const Ast *call, bool interleaves) {
     AstList plain, labeled;
     const Ast *into;
@@ -223,7 +246,11 @@ static Value put_together(Sema *sema, const Ast *call, bool interleaves) {
     const Axis *whole = check_new_axis(sema, into->value, &type, NULL),
                *pair = pair_axis(sema, span);
     const Axis *half = whole ? find_half(sema, call, whole, interleaves, &type) : NULL;
-    if (!half || !axes_include(sema, &type, half, span) || !axes_include(sema, &type, pair, span))
+    if (!half || !axes_include(sema, &type, half, span))
+        return POISON;
+    if (!interleaves && !is_power_of_two(half->length))
+        return concat_by_index(sema, values, &type, half, whole, span);
+    if (!axes_include(sema, &type, pair, span))
         return POISON;
     const Op *both = op_math(sema, MATH_SELECT, is_position(sema, pair, 0, span), values[0].op,
                              values[1].op, span);

@@ -268,6 +268,8 @@ Value check_name(Sema *sema, const Ast *node, const char *noun) {
             return (Value){VALUE_NUMBER, node->span, .number = named_numbers[i].number};
     if (strcmp(node->name, "auto") == 0)
         return (Value){VALUE_AUTO, node->span};
+    if (strcmp(node->name, "none") == 0)
+        return (Value){VALUE_NONE, node->span};
     if (strcmp(node->name, "Tensor") == 0)
         return FAIL(sema, DIAG_BAD_TYPE, node->span,
                     "a tensor type is written `Tensor<format, [shape]>`");

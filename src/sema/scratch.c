@@ -68,7 +68,7 @@ static Planes plane_with_role(const Param *param, PlaneRole role) {
 
 static Planes planes_written(const Op *op) {
     const Param *param = op->access.param;
-    if (op->kind == OP_LOAD || op->kind == OP_ATOMIC_ADD)
+    if (op->kind == OP_LOAD || op->kind == OP_ATOMIC)
         return 0;
     if (op->access.plane != ALL_PLANES)
         return 1U << op->access.plane;

@@ -91,41 +91,6 @@ static Value check_var(Sema *sema, const Ast *node) {
     return (Value){VALUE_VARIABLE, .variable = variable};
 }
 
-// The grid windows that `condition` holds for at one step only, as in `if s == 0`.
-static Reach pinned_by(Sema *sema, const Op *condition, int depth) {
-    if (condition->kind != OP_MATH || depth == 0)
-        return 0;
-    if (condition->math == MATH_AND)
-        return pinned_by(sema, condition->operands[0], depth - 1) |
-               pinned_by(sema, condition->operands[1], depth - 1);
-    Reach pinned = 0;
-    for (int i = 0; i < 2 && condition->math == MATH_EQ; i++) {
-        const Op *side = condition->operands[i], *other = condition->operands[1 - i];
-        if (side->kind == OP_WINDOW_START || side->kind == OP_WINDOW_END)
-            pinned |= sema->at->op_reach.items[side->id] & ~sema->at->op_reach.items[other->id];
-    }
-    return pinned;
-}
-
-static void check_if(Sema *sema, const Ast *node) {
-    if (!check_in_grid(sema, node->name_span, "an `if`"))
-        return;
-    Value condition = value_to_condition(sema, check_expr(sema, node->value));
-    if (condition.kind == VALUE_TILE && condition.op->type.rank > 0)
-        diag_help(sema_error(sema, DIAG_RANK, condition.span,
-                             "an `if` takes a scalar, but this condition has axes %s",
-                             axes_text(sema, &condition.op->type)),
-                  "choose for each position with `select`, or reduce with `any` or `all`");
-    const Op *test = condition.kind == VALUE_TILE ? condition.op : NULL;
-    Op *op = op_add(sema, (Op){OP_IF, .span = node->name_span, .operands = {test}});
-    Reach pinned = sema->at->pinned;
-    sema->at->pinned |= test ? pinned_by(sema, test, MAX_GRID_WINDOWS) : ~0U;
-    check_block(sema, node->body, &op->body);
-    sema->at->pinned = pinned;
-    if (node->right)
-        check_block(sema, node->right, &op->otherwise);
-}
-
 static void check_effect(Sema *sema, const Ast *node) {
     ValueKind kind = check_expr(sema, node->value).kind;
     if (kind != VALUE_NOTHING && kind != VALUE_ERROR)
@@ -161,9 +126,12 @@ void check_statement(Sema *sema, const Ast *node) {
     case AST_EFFECT:
         check_effect(sema, node);
         break;
+    case AST_WHILE:
+        check_while(sema, node);
+        break;
+    case AST_BREAK:
     case AST_RETURN:
-        sema_error(sema, DIAG_MISPLACED, node->name_span,
-                   "`return` must be the last statement of a function");
+        check_exit(sema, node);
         break;
     default:
         sema->failures++;
@@ -171,18 +139,4 @@ void check_statement(Sema *sema, const Ast *node) {
             scope_bind(sema, node, POISON);
     }
     sema_leave(sema);
-}
-
-// After `else`, a lone `if` stands for a block.
-void check_block(Sema *sema, const Ast *block, Block *into) {
-    Context *at = sema->at;
-    Block *outer = at->block;
-    Binding *scope = at->scope;
-    at->block = into;
-    if (block->kind != AST_BLOCK)
-        check_statement(sema, block);
-    for (int i = 0; block->kind == AST_BLOCK && i < block->items.count; i++)
-        check_statement(sema, block->items.items[i]);
-    at->block = outer;
-    at->scope = scope;
 }

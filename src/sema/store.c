@@ -1,10 +1,7 @@
-// Assignment: to a variable, and to a tensor by a plain store, an atomic add or `quantize`.
+// Assignment: to a variable, and to a tensor by a plain store, an atomic update or `quantize`.
 #include "sema/checker.h"
 
 #include <string.h>
-
-static const FormatId atomic_formats[] = {FMT_F32, FMT_F64, FMT_F16, FMT_I32,
-                                          FMT_U32, FMT_I64, FMT_U64};
 
 static const Ast *declaration_of(Sema *sema, const Param *param) {
     for (const Binding *local = sema->at->scope; local; local = local->outer)
@@ -57,12 +54,11 @@ static void check_race(Sema *sema, const Selection *place) {
     }
 }
 
-static bool is_scaled(const Selection *place) {
+bool place_is_scaled(const Selection *place) {
     return place->access.plane == ALL_PLANES && tensor_is_scaled(&place->access.param->type);
 }
 
-static Op *add_store(Sema *sema, OpKind kind, const Selection *place, const Op *value,
-                     const Op *scales) {
+Op *add_store(Sema *sema, OpKind kind, const Selection *place, const Op *value, const Op *scales) {
     if (format_is_bit_stream(place->type.element) || place->type.element->specials == SPECIALS_FNUZ)
         diag_help(sema_error(sema, DIAG_BAD_TYPE, place->span, "a kernel cannot store %s",
                              place->type.element->name),
@@ -71,21 +67,20 @@ static Op *add_store(Sema *sema, OpKind kind, const Selection *place, const Op *
         diag_help(sema_error(sema, DIAG_BAD_SCALE, place->span,
                              "a kernel cannot quantize under a second scale for each matrix"),
                   "store each plane, or give the tensor one second scale");
-    if (kind != OP_ATOMIC_ADD)
+    if (kind != OP_ATOMIC)
         check_race(sema, place);
     Op store = {kind, .span = place->span, .type = place->type, .operands = {value, scales},
                 .access = place->access};
     store.type.element = NULL;
-    return op_add(sema, store);
+    return (place->tensor.fallback ? op_new : op_add)(sema, store);
 }
 
-// The value as a place without scales takes it.
-static const Op *fit_place(Sema *sema, const Selection *place, Value value) {
+const Op *fit_place(Sema *sema, const Selection *place, Value value) {
     Type type = {true, tensor_value_type(sema, place->tensor)};
     if (place->type.element->record && !check_data_format(sema, place->type.element, place->span))
         return NULL;
-    value = value_to_tile(sema, value, is_scaled(place) ? FORMAT(F32) : place->type.element);
-    if (value.kind == VALUE_TILE && is_scaled(place)) {
+    value = value_to_tile(sema, value, place_is_scaled(place) ? FORMAT(F32) : place->type.element);
+    if (value.kind == VALUE_TILE && place_is_scaled(place)) {
         Type found = type_of_value(sema, value);
         diag_help(sema_error(sema, DIAG_STORED_AS_SERVED, value.span,
                              "`%s` cannot be stored as the bytes of `%s`", type_text(sema, &found),
@@ -102,24 +97,6 @@ void place_store(Sema *sema, const Selection *place, Value value) {
     const Op *fitted = fit_place(sema, place, value);
     if (fitted)
         add_store(sema, OP_STORE, place, fitted, NULL);
-}
-
-static void store_atomic(Sema *sema, const Selection *place, Value value) {
-    const char *names[COUNT_OF(atomic_formats)];
-    bool exists = false;
-    for (size_t i = 0; i < COUNT_OF(atomic_formats); i++) {
-        names[i] = formats[atomic_formats[i]].name;
-        exists |= &formats[atomic_formats[i]] == place->type.element && !is_scaled(place);
-    }
-    if (!exists) {
-        diag_help(sema_error(sema, DIAG_BAD_ATOMIC, place->span, "there is no atomic add for %s%s",
-                             is_scaled(place) ? "scaled " : "", place->type.element->name),
-                  "sum into %s", sema_word_list(sema, names, COUNT_OF(names)));
-        return;
-    }
-    const Op *fitted = fit_place(sema, place, value);
-    if (fitted)
-        add_store(sema, OP_ATOMIC_ADD, place, fitted, NULL);
 }
 
 static const Op *quantize_operand(Sema *sema, const Selection *place, const Ast *node) {
@@ -146,7 +123,7 @@ static bool check_destination(Sema *sema, const Selection *place, const Ast *cal
     if (place->type.element->record)
         return check_data_format(sema, place->type.element, place->span);
     const Scale *scale = &place->access.param->type.scales[0];
-    if (!is_scaled(place))
+    if (!place_is_scaled(place))
         return refuse_quantize(sema, call, "`quantize` needs a destination with a `Scale`",
                                "to round to an unscaled format, use `as`");
     if (scale->zero_format)
@@ -214,14 +191,16 @@ void place_assign(Sema *sema, const Selection *place, const Ast *assign) {
     if (!check_in_grid(sema, place->span, "a store"))
         return;
     check_writable(sema, place->tensor);
+    if (assign->is_atomic) {
+        place_update(sema, place, assign);
+        return;
+    }
     if (assign->op == OPERATOR_NONE && is_quantize(sema, assign->right)) {
         store_quantized(sema, place, assign->right);
         return;
     }
     Value value = check_expr(sema, assign->right);
-    if (assign->is_atomic)
-        store_atomic(sema, place, value);
-    else if (assign->op == OPERATOR_NONE)
+    if (assign->op == OPERATOR_NONE)
         place_store(sema, place, value);
     else
         place_store(sema, place, apply_operator(sema, assign, place_load(sema, place), value));
@@ -268,10 +247,6 @@ static void check_right_side(Sema *sema, const Ast *right) {
 }
 
 void check_assign(Sema *sema, const Ast *node) {
-    if (node->is_atomic && node->op != OPERATOR_ADD) {
-        sema_error(sema, DIAG_BAD_ATOMIC, node->name_span, "the only atomic operation is `+=`");
-        return;
-    }
     Selection place;
     if (node->left->kind == AST_INDEX) {
         if (check_place(sema, node->left, &place))
@@ -281,7 +256,11 @@ void check_assign(Sema *sema, const Ast *node) {
         return;
     }
     Value target = check_expr(sema, node->left);
-    if (target.kind == VALUE_TENSOR && !sema->at->grid) {
+    if (target.kind == VALUE_TENSOR && !sema->at->grid && node->is_atomic &&
+        node->op != OPERATOR_ADD) {
+        sema_error(sema, DIAG_BAD_ATOMIC, node->name_span,
+                   "a whole tensor takes only `atomic ... +=`");
+    } else if (target.kind == VALUE_TENSOR && !sema->at->grid) {
         check_shorthand(sema, &target, node, NULL);
     } else if (target.kind == VALUE_TENSOR && tensor_value_type(sema, target).rank > 0) {
         diag_help(sema_error(sema, DIAG_MISPLACED, target.span,

@@ -37,7 +37,8 @@ typedef enum ValueKind {
     VALUE_TENSOR,
     VALUE_TYPE,
     VALUE_TUPLE,
-    VALUE_COLON,
+    VALUE_COLON, // or a slice
+    VALUE_NONE,  // leaves an argument out
     VALUE_TABLE,
     VALUE_FIELD,      // an array, in its format's body
     VALUE_PART,       // the later part of a loop, in its `merge`
@@ -66,8 +67,13 @@ typedef struct Value {
         struct {
             const Param *param; // a top-level tensor has one with a negative index
             int plane;
-            const Ast *read_only; // the parameter without `mut` that it was passed to
-            const View *view;     // NULL for the tensor as it is declared
+            const Ast *read_only;   // the parameter without `mut` that it was passed to
+            const View *view;       // NULL for the tensor as it is declared
+            const Number *fallback; // what it holds if it was left out, or else NULL
+        };
+        struct {
+            const Extent *slice_length; // NULL for `:`
+            int slice_start;
         };
         struct {
             const struct Value *parts;

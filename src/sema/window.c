@@ -307,7 +307,12 @@ void check_grid(Sema *sema, const Ast *node) {
     }
     VEC_PUSH(sema->arena, at->block, grid);
     at->grid = grid;
+    Block *outer = at->block;
+    at->block = &grid->body;
+    const Exit *exit = open_exit(sema, node);
+    at->block = outer;
     check_block(sema, node->body, &grid->body);
+    at->exit = exit->outer;
     finish_grid(sema, grid);
     at->grid = at->stand_in;
     at->scope = scope;
@@ -325,11 +330,18 @@ void check_for(Sema *sema, const Ast *node) {
     parts.stages = read_count(sema, found[STAGES], MAX_STAGES, &parts.clause_span);
     parts.parts = read_count(sema, found[PARTS], MAX_PARTS, &(Span){0});
     parts.allows_parts = found[PARTS] && !parts.parts;
+    const Exit *exit = open_exit(sema, node);
+    parts.proceeds = exit->proceeds;
     Op *loop = op_add(sema, parts);
     bind_window(sema, node->items.items[0], window);
     int first_local = sema->at->kernel->variable_count, failures = sema->failures;
     check_block(sema, node->body, &loop->body);
     sema->at->scope = scope;
-    if (node->right)
+    sema->at->exit = NULL;
+    if (node->right && exit->proceeds)
+        sema_error(sema, DIAG_BAD_MERGE, node->right->name_span,
+                   "a loop that can end early cannot run in parts, so it has no `merge`");
+    else if (node->right)
         check_merge(sema, node->right, loop, first_local, window && sema->failures == failures);
+    sema->at->exit = exit->outer;
 }

@@ -16,19 +16,21 @@ typedef enum AstKind {
     AST_KERNEL, // name, generics, items (parameters), clauses (the `where` facts), body
     AST_FN,     // name, generics, items (parameters), [type], body
     AST_FORMAT, // name, generics, left (a window: its position), items (fields), body
-    AST_PARAM,  // name, is_mut, type, clauses
+    AST_PARAM,  // name, is_mut, type, clauses, [value]: its default
 
     AST_BLOCK,  // items
     AST_LET,    // name, [type], clauses, [value]
     AST_UNPACK, // items (names), value: `let (items) = value`
     AST_VAR,    // name, [type], clauses, [value]
-    AST_ASSIGN, // left, op (NONE for plain `=`), right, is_atomic
+    AST_ASSIGN, // left, op (NONE for plain `=`), right, is_atomic; an atomic one may be a value
     AST_GRID,   // items (windows), clauses, body
     AST_FOR,    // the same, and [right]: its `merge`
     AST_MERGE,  // name, body
     AST_WINDOW, // name, left, [right] for `left..right`, [value] after `by`
     AST_IF,     // value, body, [right]: the `else` block or `if`
-    AST_RETURN, // value
+    AST_WHILE,  // value, body
+    AST_BREAK,
+    AST_RETURN, // [value]
     AST_EFFECT, // value: an expression followed by `;`
 
     AST_NUMBER,   // name (its digits)
@@ -40,7 +42,7 @@ typedef enum AstKind {
     AST_CAST,     // left, type
     AST_FIELD,    // left, name
     AST_INDEX,    // left, items
-    AST_COLON,    // the index `:`
+    AST_COLON,    // the index `:`; or with left and right, the slice `left..right`
     AST_CALL,     // name, items
     AST_GENERIC,  // name, items: `name<items>`
     AST_LIST,     // items: `[items]`

@@ -17,6 +17,7 @@ typedef enum Feature {
     FEATURE_SECTOR_LOADS = 1 << 9,      // a thread loads 32 bytes at once
     FEATURE_PAIRED_F32 = 1 << 10,       // one instruction multiplies or adds two f32 values
     FEATURE_DEPENDENT_LAUNCH = 1 << 11, // an entry may start before the one before it has ended
+    FEATURE_BF16_ATOMICS = 1 << 12,
 } Feature;
 
 typedef struct Target {

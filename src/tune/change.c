@@ -75,8 +75,7 @@ static void follow_number(Arena *arena, const Kernel *own, const Ops *ops, const
                 held[op->variable->id] = *number;
                 grew = true;
             }
-            bool is_switch = op->kind == OP_IF && op->operands[0]->kind == OP_CONSTANT;
-            if (*number && (op_stores(op) || (op->kind == OP_IF && !is_switch)))
+            if (*number && (op_stores(op) || op->kind == OP_IF))
                 note(arena, change,
                      (Dependence){LENGTH_FIXED, (*number)->span, op->span,
                                   "the kernel computes with this number"});

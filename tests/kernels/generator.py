@@ -18,6 +18,7 @@ from pathlib import Path
 
 from blackwell import blackwell, followers
 from catalog import COMPUTATIONAL, DATA, LAYOUTS, STORAGE, TARGETS
+from engines import engines
 from expressions import Axes, Axis, Value, listed, positions
 from flights import flights
 from modules import modules
@@ -250,6 +251,7 @@ KINDS = {
     "softmaxes": softmaxes,
     "pages": pages,
     "records": records,
+    "engines": engines,
 }
 KINDS["auto"] = partial(opened, kinds=list(KINDS.values()))
 

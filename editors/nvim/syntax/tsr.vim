@@ -30,6 +30,8 @@ syntax match tsrNumber '\<0x[0-9a-fA-F_]\+'
 syntax match tsrDeclaration '^\s*\zs\%(type\|format\|target\)\ze\s\+\h'
 syntax match tsrImport '^\s*\zsimport\ze\s\+["a-z]'
 syntax match tsrKeyword '\<merge\ze\s\+\h\w*\s*{'
+syntax match tsrRepeat '\<while\>\ze[^;{}]*{'
+syntax match tsrKeyword '\<break\ze\s*;'
 syntax match tsrKeyword '\<with\ze\s*('
 syntax match tsrKeyword '\<\%(by\|where\)\ze\s\+[0-9A-Za-z_(]'
 

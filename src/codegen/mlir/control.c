@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+// LLVM and ptxas would both unroll a loop that is already as long as it should be.
+static const char rolled[] = "loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>";
+
 void ir_open(Ir *ir, MlirBlock block, bool sealed) {
     Scope *scope = ARENA_NEW(ir->arena, Scope);
     *scope = (Scope){ir->scope, ir->scope ? ir->scope->depth + 1 : 0, block, sealed};
@@ -37,7 +40,8 @@ static void close_region(Ir *ir, int count, const Val *yielded) {
 
 static void finish(Ir *ir, IrControl *control, Spec spec, int count, const Val *like) {
     MlirOperationState state = ir_state(ir, spec);
-    mlirOperationStateAddOwnedRegions(&state, control->index ? 1 : 2, control->regions);
+    mlirOperationStateAddOwnedRegions(&state, control->index && !control->proceeds ? 1 : 2,
+                                      control->regions);
     for (int i = 0; i < count; i++)
         mlirOperationStateAddResults(&state, 1, &ir->types[like[i]->type]);
     MlirOperation operation = ir_append(ir, &state);
@@ -77,7 +81,40 @@ Val ir_induction(Ir *ir, Val pointer, Val stride, Motion motion) {
     return current;
 }
 
+// An scf.while, whose index is the first of its values. Its first region only tests.
+static void end_while(Ir *ir, IrControl *loop, const Val *next) {
+    int count = loop->count + 1, flag = 0;
+    Val *initial = ARENA_ARRAY(ir->arena, Val, count), *values = ARENA_ARRAY(ir->arena, Val, count);
+    Val *tested = ARENA_ARRAY(ir->arena, Val, count + 1);
+    initial[0] = loop->operands[0];
+    values[0] = loop->is_endless
+                    ? loop->index
+                    : ir_pure(ir, I32, SPEC("llvm.add", NULL, loop->index, loop->operands[2]));
+    for (int i = 1; i < count; i++) {
+        initial[i] = loop->initial[i - 1];
+        values[i] = next[i - 1];
+        flag = loop->carried[i - 1] == loop->proceeds ? i : flag;
+    }
+    close_region(ir, count, values);
+    loop->regions[1] = loop->regions[0];
+    loop->regions[0] = open_region(ir, true);
+    for (int i = 0; i < count; i++)
+        tested[1 + i] = add_argument(ir, ir->scope, initial[i]->type);
+    tested[0] = tested[1 + flag];
+    if (!loop->is_endless)
+        tested[0] = ir_and(ir, tested[0], ir_compare(ir, SLT, tested[1], loop->operands[1]));
+    ir_effect(ir, VOID, (Spec){"scf.condition", NULL, count + 1, tested});
+    ir_close(ir);
+    loop->count = count;
+    finish(ir, loop, (Spec){"scf.while", rolled, count, initial}, count, initial);
+    loop->carried++;
+}
+
 void ir_end_for(Ir *ir, IrControl *loop, const Val *next) {
+    if (loop->proceeds) {
+        end_while(ir, loop, next);
+        return;
+    }
     int count = loop->count + ir->scope->inductions.count;
     Val *operands = ARENA_ARRAY(ir->arena, Val, 3 + count);
     Val *yielded = ARENA_ARRAY(ir->arena, Val, count);
@@ -92,8 +129,6 @@ void ir_end_for(Ir *ir, IrControl *loop, const Val *next) {
         yielded[i] = move_on(ir, moving, moving->first.ahead + moving->first.per_iteration);
     }
     close_region(ir, count, yielded);
-    // LLVM and ptxas would both unroll a loop that is already as long as it should be.
-    const char *rolled = "loop_annotation = #llvm.loop_annotation<unroll = <disable = true>>";
     finish(ir, loop, (Spec){"scf.for", rolled, 3 + count, operands}, count, yielded);
 }
 

@@ -314,6 +314,14 @@ Val add_partial_sum(Emitter *emitter, const Tile *tile, Coord coord, Val partial
 Translator emit_mma, emit_late_mma, emit_clear_late, emit_shared_sum;
 void emit_reduce(Emitter *emitter, Tile *tile);
 void emit_scan(Emitter *emitter, Tile *tile);
+// The value of the lane whose number differs from this one's in the bits of `lanes`.
+Val shuffle_across(Ir *ir, Val value, const Format *format, int lanes);
+
+// sort.c
+void emit_sort(Emitter *emitter, Tile *tile);
+
+// atomic.c
+void emit_atomic(Emitter *emitter, Tile *tile);
 
 // debug.c
 void emit_print(Emitter *emitter, Tile *tile);

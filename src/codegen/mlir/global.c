@@ -300,37 +300,19 @@ void emit_store_cached(Emitter *emitter, const Stmt *stmt) {
         ir_end_if(ir, &branch, NULL);
 }
 
-static void emit_atomic_add(Emitter *emitter, const Tile *tile, Coord coord) {
-    Ir *ir = emitter->ir;
-    const Node *node = tile->node;
-    const Format *format = node->format;
-    Reach reach = reach_run(emitter, tile, coord, false);
-    Val value = tile_value(emitter, tile->inputs[0], coord);
-    Val valid = ir_and(ir, reach.valid, thread_acts(emitter, &node->layout));
-    const char *ptx = arena_printf(ir->arena, "@$2 red.global.add.%s%c%d [$1], $0;",
-                                   format->bits == 16 ? "noftz." : "",
-                                   format_is_float(format) ? 'f' : 'u', format->bits);
-    Type bits = format->bits == 16 ? I16 : format->bits == 32 ? I32 : I64;
-    const char *constraints = bits == I16 ? "h,l,b" : bits == I32 ? "r,l,b" : "l,l,b";
-    ir_effect(ir, VOID,
-              ir_assembly(ir, ptx, constraints, true,
-                          VALS(ir_bitcast(ir, value, bits), reach.pointer, valid)));
-}
-
 void emit_store(Emitter *emitter, Tile *tile) {
     const Node *node = tile->node;
+    if (node->place->atomic) {
+        emit_atomic(emitter, tile);
+        return;
+    }
     Pieces pieces = pieces_of(node, true, true);
     Val *words = new_words(emitter, tile), *next = words;
     FOR_SUBSETS (coord, tile->registers & ~node->runs.bits) {
         if (!shape_holds(&node->shape, coord))
             continue;
-        if (node->place->atomic) {
-            emit_atomic_add(emitter, tile, coord);
-            continue;
-        }
         tile_get_words(emitter, tile->inputs[0], coord, &pieces.run, node->format->bits, next);
         next += ceil_div(pieces.run_bytes, 4);
     }
-    if (!node->place->atomic)
-        move_tile(emitter, tile, words);
+    move_tile(emitter, tile, words);
 }

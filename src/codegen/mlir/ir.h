@@ -163,8 +163,10 @@ typedef struct IrControl {
     MlirRegion regions[2];
     int count;
     const Val *initial;
-    Val index;    // of a loop
-    Val *carried; // a loop's values in the body; the results once the operation has ended
+    Val index;       // of a loop
+    Val *carried;    // a loop's values in the body; the results once the operation has ended
+    Val proceeds;    // one of those, without which a loop takes no further step; or NULL
+    bool is_endless; // it then has no other end
 } IrControl;
 
 // for (index = begin; index < end; index++), never unrolled. The index is from 0 to `most`.

@@ -57,6 +57,8 @@ static void install(Emitter *emitter, const LoopState *state, const Val *values)
 // What `stmt` changes, of all that has a value before it.
 static LoopState state_of(Emitter *emitter, const Stmt *stmt) {
     LoopState state = {0};
+    if (stmt->kind == STMT_FOR && stmt->node && stmt->node->body->op->proceeds)
+        note(emitter->arena, &state.variables, stmt->node->inputs[2]->variable->id);
     find_written(emitter, &stmt->body, &state);
     find_written(emitter, &stmt->otherwise, &state);
     collect(emitter, &state);
@@ -127,7 +129,9 @@ void emit_for(Emitter *emitter, const Stmt *stmt) {
         return;
     }
     // ptxas would hoist out of a loop of one step too, and hold the results through those inside.
-    if (stmt->node && !stmt->node->body->has_ring && scalar_is(stmt->scalars[FOR_BEGIN], 0)) {
+    bool may_end = stmt->node && stmt->node->body->op->proceeds;
+    if (stmt->node && !stmt->node->body->has_ring && !may_end &&
+        scalar_is(stmt->scalars[FOR_BEGIN], 0)) {
         emitter->counters[stmt->counter->value] = begin;
         emit_branch(emitter, stmt, ir_compare(emitter->ir, SLT, begin, end), true);
         return;
@@ -139,6 +143,11 @@ void emit_for(Emitter *emitter, const Stmt *stmt) {
     }
     OpenLoop loop = open_loop(emitter, stmt, begin, end, iterations - 1);
     emitter->counters[stmt->counter->value] = loop.control.index;
+    if (may_end) {
+        Tile *flag = emitter->variables[stmt->node->inputs[2]->variable->id];
+        loop.control.proceeds = tile_value(emitter, flag, 0);
+        loop.control.is_endless = stmt->node->body->op->is_while;
+    }
     if (stmt->unroll > 1)
         emitter->ir->scope->iteration = loop.control.index;
     if (stmt->node)

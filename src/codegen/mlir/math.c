@@ -65,6 +65,10 @@ static Val tanh_of(Ir *ir, Val x) {
     return ir_select(ir, small, near, far);
 }
 
+static Val rough_tanh_of(Ir *ir, Val x) {
+    return ir_pure(ir, F32, ir_assembly(ir, "tanh.approx.f32 $0, $1;", "=f,f", false, VALS(x)));
+}
+
 // The instructions are accurate only within a turn of zero.
 static Val within_a_turn(Ir *ir, Val x) {
     Val turns = ir_pure(ir, F32, SPEC("llvm.intr.roundeven", NULL, scaled(ir, x, 0.5 / M_PI)));
@@ -117,6 +121,7 @@ static const MathRow rows[NODE_MATH_COUNT] = {
     [MATH_LOG2] = {.approximation = log2_of},
     [MATH_RSQRT] = {.approximation = rsqrt_of},
     [MATH_TANH] = {.approximation = tanh_of},
+    [MATH_TANH_APPROX] = {.approximation = rough_tanh_of},
     [MATH_SIN] = {.approximation = sin_of},
     [MATH_COS] = {.approximation = cos_of},
     [MATH_SQRT] = {"llvm.intr.sqrt", .operand_count = 1},

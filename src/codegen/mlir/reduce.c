@@ -4,11 +4,15 @@
 
 #include <math.h>
 
-static Val shuffle_word(Ir *ir, Val word, int lanes) {
+// The upper byte of the last operand names the bits that a lane keeps of its own number.
+static Val shuffle_word(Ir *ir, const char *kind, Val word, int lanes, int kept) {
     return ir_effect(ir, I32,
-                     SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind bfly>", ir_i32(ir, -1), word,
-                          ir_i32(ir, lanes), ir_i32(ir, WARP_SIZE - 1)));
+                     SPEC("nvvm.shfl.sync", kind, ir_i32(ir, -1), word, ir_i32(ir, lanes),
+                          ir_i32(ir, kept << 8 | (WARP_SIZE - 1))));
 }
+
+static const char butterfly[] = "kind = #nvvm<shfl_kind bfly>",
+                  indexed[] = "kind = #nvvm<shfl_kind idx>";
 
 // The word of the lane that has computed `coord`.
 static Val pooled_word(Emitter *emitter, const Tile *tile, Coord coord, Coord other) {
@@ -20,11 +24,7 @@ static Val pooled_word(Emitter *emitter, const Tile *tile, Coord coord, Coord ot
         owner |= ((spread->thread[i] & coord) != 0) << i;
     }
     Val word = tile_pair(emitter, tile->inputs[0], coord, other);
-    // The upper byte of the last operand names the bits that a lane keeps of its own number.
-    int kept = (WARP_SIZE - 1) & ~taken;
-    return ir_effect(ir, I32,
-                     SPEC("nvvm.shfl.sync", "kind = #nvvm<shfl_kind idx>", ir_i32(ir, -1), word,
-                          ir_i32(ir, owner), ir_i32(ir, kept << 8 | (WARP_SIZE - 1))));
+    return shuffle_word(ir, indexed, word, owner, (WARP_SIZE - 1) & ~taken);
 }
 
 Val emit_pooled_pair(Emitter *emitter, const Tile *tile, const Coord *coords) {
@@ -34,15 +34,20 @@ Val emit_pooled_pair(Emitter *emitter, const Tile *tile, const Coord *coords) {
                       pooled_word(emitter, tile, coords[1], coords[1]), 0x5410);
 }
 
-static Val shuffle(Ir *ir, Val value, const Format *format, int lanes) {
+static Val shuffle(Ir *ir, const char *kind, Val value, const Format *format, int lanes, int kept) {
     if (format->bits < 64) {
-        Val word = shuffle_word(ir, element_field(ir, (Element){value, UNPACKED}).value, lanes);
-        return element_value(ir, (Element){word, 0}, format);
+        Val word = element_field(ir, (Element){value, UNPACKED}).value;
+        return element_value(ir, (Element){shuffle_word(ir, kind, word, lanes, kept), 0}, format);
     }
     Val words[2];
     for (int i = 0; i < 2; i++)
-        words[i] = shuffle_word(ir, ir_extract(ir, ir_bitcast(ir, value, I32X2), i, I32), lanes);
+        words[i] = shuffle_word(ir, kind, ir_extract(ir, ir_bitcast(ir, value, I32X2), i, I32),
+                                lanes, kept);
     return ir_bitcast(ir, ir_vector(ir, I32X2, 2, words), value->type);
+}
+
+Val shuffle_across(Ir *ir, Val value, const Format *format, int lanes) {
+    return shuffle(ir, butterfly, value, format, lanes, 0);
 }
 
 // Both lanes must round alike, so their add may not fuse with a multiply before it.
@@ -160,8 +165,21 @@ static Val reduce_lanes(Emitter *emitter, const Node *node, Val value) {
                          SPEC("nvvm.redux.sync", kind, value, ir_i32(emitter->ir, -1)));
     }
     FOR_BITS (lane, crossed_threads(node) % WARP_SIZE)
-        value = combine(emitter, node, value, shuffle(emitter->ir, value, node->format, (int)lane));
+        value = combine(emitter, node, value,
+                        shuffle_across(emitter->ir, value, node->format, (int)lane));
     return value;
+}
+
+static Val pick_position(Emitter *emitter, const Tile *tile, Coord output) {
+    const Node *node = tile->node, *source = node->inputs[0];
+    Coord corner = node->corner & ~node->shape.mask;
+    int crossed = crossed_threads(node) % WARP_SIZE, owner = 0;
+    for (int i = 0; i < LANE_BITS; i++)
+        owner |= source->layout.thread[i] & corner ? 1 << i : 0;
+    Val value = tile_value(emitter, tile->inputs[0], output | corner);
+    return crossed ? shuffle(emitter->ir, indexed, value, node->format, owner,
+                             (WARP_SIZE - 1) & ~crossed)
+                   : value;
 }
 
 void emit_reduce(Emitter *emitter, Tile *tile) {
@@ -170,6 +188,10 @@ void emit_reduce(Emitter *emitter, Tile *tile) {
     FOR_SUBSETS (output, tile->registers) {
         if (!shape_holds(&node->shape, output))
             continue;
+        if (node->math == MATH_PICK) {
+            tile_set(tile, output, (Element){pick_position(emitter, tile, output), UNPACKED});
+            continue;
+        }
         Val result = reduce_registers(emitter, tile, output, node_register_bits(source) & reduced);
         tile_set(
             tile, output,
@@ -215,7 +237,7 @@ static void merge_groups(Scan *scan, Coord bit) {
     Val upper = ir_compare(ir, NE, ir_mask(ir, scan->emitter->thread, lanes), ir_i32(ir, 0));
     FOR_SUBSETS (group, registers & ~(scan->merged | bit)) {
         Val *total = &scan->totals[pack_bits(group, registers)];
-        Val lower = lanes ? shuffle(ir, *total, node->format, lanes) : *total;
+        Val lower = lanes ? shuffle_across(ir, *total, node->format, lanes) : *total;
         FOR_SUBSETS (member, scan->merged) {
             Val *sum = &scan->sums[pack_bits(group | bit | member, registers)];
             Val grown = combine(scan->emitter, node, *sum, lower);

@@ -114,7 +114,7 @@ Val emit_series(Ir *ir, Math math, Val x) {
         return logarithm(ir, x, math == MATH_LOG2);
     if (math == MATH_SIN || math == MATH_COS)
         return sine(ir, x, math == MATH_COS);
-    if (math == MATH_TANH)
+    if (math == MATH_TANH || math == MATH_TANH_APPROX)
         return hyperbolic_tangent(ir, x);
     return apply(ir, "llvm.fdiv", real(ir, 1), apply(ir, "llvm.intr.sqrt", x, NULL));
 }

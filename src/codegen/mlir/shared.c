@@ -181,7 +181,12 @@ void emit_fetch(Emitter *emitter, Tile *tile, Coord coord) {
         move_opaque(emitter, tile, tile, &tile->node->layout, coord, true);
         return;
     }
-    Val pointer = shared_address(emitter, buffer, move, tile->stage, coord), words[MOST_RUN_WORDS];
+    Coord gathered = is_gathering_exchange(tile->node) ? tile->node->scanned : 0;
+    Val pointer = shared_address(emitter, buffer, move, tile->stage, coord & ~gathered);
+    if (gathered)
+        pointer = ir_offset(ir, pointer,
+                            ir_times(ir, tile_value(emitter, tile->inputs[1], coord), bytes));
+    Val words[MOST_RUN_WORDS];
     if (move->kind == MOVE_QUAD) {
         load_words(ir, pointer, VECTOR_BYTES, false, words);
         if (move->values[0] == buffer->chunk[0])

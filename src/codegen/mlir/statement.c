@@ -15,10 +15,10 @@ static void emit_whole_fetch(Emitter *emitter, Tile *tile) {
 // A scalar, if it has one, is where the node's stage starts.
 static void emit_compute(Emitter *emitter, const Stmt *stmt) {
     static void (*const emitters[NODE_GRID + 1])(Emitter *, Tile *) = {
-        [NODE_LOAD] = emit_load,    [NODE_REDUCE] = emit_reduce, [NODE_FETCH] = emit_whole_fetch,
-        [NODE_WRITE] = emit_write,  [NODE_STORE] = emit_store,   [NODE_GRID] = emit_grid,
-        [NODE_SCAN] = emit_scan,    [NODE_PRINT] = emit_print,   [NODE_ASSERT] = emit_assert,
-        [NODE_ARRIVE] = emit_arrive};
+        [NODE_LOAD] = emit_load,     [NODE_REDUCE] = emit_reduce, [NODE_FETCH] = emit_whole_fetch,
+        [NODE_WRITE] = emit_write,   [NODE_STORE] = emit_store,   [NODE_GRID] = emit_grid,
+        [NODE_SCAN] = emit_scan,     [NODE_PRINT] = emit_print,   [NODE_ASSERT] = emit_assert,
+        [NODE_ARRIVE] = emit_arrive, [NODE_SORT] = emit_sort};
     Tile *tile = tile_of(emitter, stmt);
     if (stmt->scalars[0])
         tile->stage = emit_scalar(emitter, stmt->scalars[0]);

@@ -177,6 +177,14 @@ static void compute_twice(Emitter *emitter, Tile *tile, const Coord *coords) {
         tile_set(tile, coords[half], (Element){ir_extract(emitter->ir, both, half, F32), UNPACKED});
 }
 
+static Element same_bits(Emitter *emitter, const Tile *tile, Coord coord) {
+    const Format *format = tile->node->format;
+    Element element = tile_element(emitter, tile->inputs[0], coord);
+    if (format->bits < 64)
+        return element_field(emitter->ir, element);
+    return (Element){ir_bitcast(emitter->ir, element.value, type_of_format(format)), UNPACKED};
+}
+
 static void compute(Emitter *emitter, Tile *tile, Coord coord) {
     const Node *node = tile->node;
     Coord neighbour = lowest_bit(tile->registers & shape_core(&node->shape));
@@ -192,6 +200,8 @@ static void compute(Emitter *emitter, Tile *tile, Coord coord) {
     } else if (node->kind == NODE_UNPACK || node->kind == NODE_LOOKUP) {
         tile_set(tile, coord,
                  (node->kind == NODE_UNPACK ? emit_unpack : emit_look_up)(emitter, tile, coord));
+    } else if (node->kind == NODE_BITCAST) {
+        tile_set(tile, coord, same_bits(emitter, tile, coord));
     } else if (node->kind == NODE_LOAD) {
         emit_lazy_load(emitter, tile, coord);
     } else if (node->kind == NODE_DECODE || node->kind == NODE_POOLED ||

@@ -335,7 +335,7 @@ static void pass_access(const Finder *finder, const Op *op) {
         demand(finder, op->operands[0], (Use){own->kinds, own->limit});
     if (op->kind == OP_STORE && access->plane > 0)
         demand(finder, op->operands[0], (Use){USE_SCALE});
-    if (op->kind != OP_LOAD && op->kind != OP_ATOMIC_ADD)
+    if (op->kind != OP_LOAD && op->kind != OP_ATOMIC)
         kinds |=
             USE_TARGET | (is_update(op->operands[0], access->param, UPDATE_DEPTH) ? USE_UPDATE : 0);
     own->is_read_first = op->kind == OP_LOAD;

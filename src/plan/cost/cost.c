@@ -211,7 +211,7 @@ static void count_load(Walk *walk, const Op *op, double times) {
 static void count_store(Walk *walk, const Op *op, double times) {
     double bytes = times * access_bytes(walk, op);
     walk->written[op->access.param->index] += bytes;
-    walk->cost.atomic_bytes += op->kind == OP_ATOMIC_ADD ? bytes : 0;
+    walk->cost.atomic_bytes += op->kind == OP_ATOMIC ? bytes : 0;
 }
 
 // What a split grid works out from memory is taken to be as it is for average ranges.
@@ -287,7 +287,7 @@ static void walk_block(Walk *walk, const Block *block, double times) {
             count_matmul(walk, op, times);
         else if (op->kind == OP_LOAD)
             count_load(walk, op, times);
-        else if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
+        else if (op->kind == OP_STORE || op->kind == OP_ATOMIC || op->kind == OP_QUANTIZE)
             count_store(walk, op, times);
         else if ((op->kind == OP_MATH || reduces) && format_is_float(op->type.element))
             walk->elementwise +=

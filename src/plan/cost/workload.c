@@ -143,6 +143,8 @@ static double count_node(Counter *counter, const Node *node, double times) {
     case NODE_REDUCE:
     case NODE_SCAN:
         return held(input) + LANE_BITS * held(node);
+    case NODE_SORT:
+        return held(node) * bit_count(node->scanned) * node->format->bits / 10;
     case NODE_PRODUCT:
         count_product(counter, node, times);
         return 0;

@@ -9,6 +9,7 @@ enum {
     MOST_HELD_VALUES = 512,
     MOST_STREAMED_VALUES = 4096,
     MOST_PRODUCT_STEPS = 16384,
+    SORT_STEP_SIZE = 4,
     MOST_CODE = 1 << 17, // building this much already takes several seconds
 };
 
@@ -32,7 +33,8 @@ Node *add_instance(Planner *planner, Node *instance, const Layout *layout) {
     int64_t values = count_values(&instance->shape, node_register_bits(instance));
     check_size(planner, instance->span, "this tile", values,
                streamed ? MOST_STREAMED_VALUES : MOST_HELD_VALUES, "values");
-    planner->code_size = size_add(planner->code_size, values);
+    int steps = instance->kind == NODE_SORT ? SORT_STEP_SIZE * bit_count(instance->scanned) : 1;
+    planner->code_size = size_add(planner->code_size, size_mul(values, steps));
     check_size(planner, planner->grid->op->span, "this grid", planner->code_size, MOST_CODE,
                "or more operations to spell out");
     return instance;
@@ -74,7 +76,8 @@ static bool is_uniform(const Node *node) {
 }
 
 static bool must_move(const Planner *planner, const Node *node, const Layout *layout) {
-    if (layout_equal(&node->layout, layout) || node->kind == NODE_RENAME || !node->shape.mask)
+    if (layout_equal(&node->layout, layout) || node->kind == NODE_RENAME ||
+        node->kind == NODE_STORE || !node->shape.mask)
         return false;
     if (node->strength >= FIXED)
         return true;
@@ -104,12 +107,14 @@ static Node *instance_of_reduce(Planner *planner, const Node *node) {
     graph->span = node->span;
     Node *partial =
         node_reduce_where(graph, node->math, source, bits & ~across_warps, live, identity);
+    partial->corner = node->corner;
     add_instance(planner, partial, &layout);
     if (!across_warps)
         return partial;
     Node *gathered = move_relayout(planner, partial, &node->layout, NULL);
-    return add_instance(planner, node_reduce(graph, node->math, gathered, across_warps),
-                        &node->layout);
+    Node *whole = node_reduce(graph, node->math, gathered, across_warps);
+    whole->corner = node->corner;
+    return add_instance(planner, whole, &node->layout);
 }
 
 static Node *instance_of_product(Planner *planner, const Node *node) {
@@ -143,7 +148,20 @@ static Node *instance_of_pooled(Planner *planner, const Node *node, const Layout
     return layout_equal(&spread, layout) ? input : instance_from(planner, node, &input, layout);
 }
 
+// Of the threads that hold copies, only the first has made the update.
+static Node *instance_of_previous(Planner *planner, const Node *atomic, const Layout *layout) {
+    Node *done = atomic->done;
+    if (layout_equal(&done->layout, layout) &&
+        bit_count(layout_thread_bits(&done->layout)) == planner->grid->thread_bits)
+        return done;
+    return move_relayout(planner, done, layout, NULL);
+}
+
 static Node *computed(Planner *planner, Node *node, const Layout *layout) {
+    if (node->kind == NODE_STORE)
+        return instance_of_previous(planner, node, layout);
+    if (node->kind == NODE_GATHER)
+        return move_gather(planner, node, layout);
     if (node->kind == NODE_SHARED)
         return move_fetch(planner, node, layout);
     if (node->kind == NODE_REDUCE)
@@ -177,7 +195,7 @@ Node *instance_of(Planner *planner, Node *node, const Layout *layout) {
 }
 
 // A value is stored from where it is, unless moving it first makes the stores wider.
-static Layout layout_for_store(const Planner *planner, const Node *store) {
+Layout layout_for_store(const Planner *planner, const Node *store) {
     const Node *value = store->inputs[0];
     Layout best = layout_for_place(planner, store);
     if (value->strength == FREE || value->layout.opaque || value->shape.mask != store->shape.mask)
@@ -292,16 +310,16 @@ static Node *instance_of_store(Planner *planner, const Node *store) {
 
 void distribute(Planner *planner) {
     VEC_FOR (item, &planner->effects) {
-        const Node *effect = *item;
+        Node *effect = *item;
         Layout layout = {0};
         if (effect->kind == NODE_WRITE)
             layout = effect->variable->layout;
 
         if (effect->kind == NODE_PRINT || effect->kind == NODE_ASSERT)
             layout = plain_layout(planner, effect->inputs[effect->input_count > 1]);
-        VEC_PUSH(planner->arena, &planner->roots,
-                 effect->kind == NODE_STORE ? instance_of_store(planner, effect)
-                                            : instance_like(planner, effect, &layout));
+        effect->done = effect->kind == NODE_STORE ? instance_of_store(planner, effect)
+                                                  : instance_like(planner, effect, &layout);
+        VEC_PUSH(planner->arena, &planner->roots, effect->done);
     }
     check_store_methods(planner);
 }

@@ -62,6 +62,7 @@ static Buffer scratch_buffer(const Planner *planner, const Node *source, const L
     if (from->opaque || layout->opaque)
         fit_opaque(&buffer, from->opaque ? from : layout, inner);
     bool stmatrix = target_has(planner->program->target, FEATURE_STMATRIX) &&
+                    bit_count(layout_lane_bits(from)) == LANE_BITS &&
                     !(origin && origin->source->clauses.store == STORE_MANUAL);
     buffer.read_count = 1;
     buffer.write = buffer_move(&buffer, from, stmatrix);
@@ -117,6 +118,33 @@ Node *move_to_store(Planner *planner, Node *source, const Layout *layout, const 
     node->absorbed = true;
     node->buffer->name = store->place->param->name;
     return node;
+}
+
+// Plain rows along the gathered axis make an index a multiple of the element's size.
+Node *move_gather(Planner *planner, const Node *gather, const Layout *layout) {
+    Layout home = plain_layout(planner, gather->inputs[0]);
+    Node *source = instance_of(planner, gather->inputs[0], &home);
+    Node *index = instance_of(planner, gather->inputs[1], layout);
+    const TileAxis *axis = shape_axis_of(&source->shape, gather->scanned);
+    Buffer buffer = unpacked_buffer(source, axis, "scratch");
+    buffer.chunk_bits = (int)min_i64(buffer.chunk_bits, bit_count(axis->core));
+    buffer.arrangement = ARRANGE_PADDED_ROWS;
+    shape_add(&buffer.axes, axis, 0);
+    buffer.axes = shape_union(&buffer.axes, &source->shape);
+    buffer.write = buffer_move(&buffer, &source->layout, false);
+    Layout rows = layout_project(layout, source->shape.mask & ~axis->bits);
+    buffer.read_count = 1;
+    buffer.reads[0] = buffer_move(&buffer, &rows, false);
+    buffer.reads[0].value_count = 0;
+    buffer_note_user(&buffer, &source->layout);
+    buffer_note_user(&buffer, &rows);
+    Node *node = node_clone(&planner->graph, gather);
+    node->kind = NODE_RELAYOUT;
+    node->inputs[0] = source;
+    node->inputs[1] = index;
+    node->buffer = new_buffer(planner, &buffer);
+    node->move = buffer.reads[0];
+    return add_instance(planner, node, layout);
 }
 
 const Node *first_load(const Node *node) {

@@ -125,6 +125,37 @@ static void follow_scan(const Planner *planner, Node *node) {
         node->layout.thread[i] &= ~node->scanned;
 }
 
+// A warp bit that the steps cross changes places with a register's bit, or else with a lane's.
+static void follow_sort(const Planner *planner, Node *node) {
+    Layout *layout = &node->layout;
+    *layout = plain_layout(planner, node->inputs[0]);
+    node->strength = FIXED;
+    for (int i = LANE_BITS; i < THREAD_BITS; i++) {
+        Coord crossed = layout->thread[i] & node->scanned;
+        if (!crossed)
+            continue;
+        layout->thread[i] =
+            highest_bit(shape_core(&node->shape) & ~node->scanned & ~layout_thread_bits(layout));
+        for (int lane = LANE_BITS - 1; lane >= 0 && !layout->thread[i] && crossed; lane--) {
+            if (layout->thread[lane] & node->scanned)
+                continue;
+            layout->thread[i] = layout->thread[lane];
+            layout->thread[lane] = crossed;
+            crossed = 0;
+        }
+    }
+}
+
+static void follow_gather(const Planner *planner, Node *node) {
+    const Node *index = node->inputs[1];
+    node->layout =
+        plain_layout(planner, index->shape.mask == node->shape.mask
+                                  ? index
+                                  : &(Node){.shape = node->shape, .format = node->format});
+    node->strength = PREFERRED;
+    node->stored_bits = node->format->bits;
+}
+
 static void follow_memory(const Planner *planner, Node *node) {
     node->stored_bits = node->format->bits;
     node->strength = PREFERRED;
@@ -178,6 +209,13 @@ static void choose_layout(const Planner *planner, Node *node) {
         follow_variable(node);
     } else if (node->kind == NODE_SCAN) {
         follow_scan(planner, node);
+    } else if (node->kind == NODE_SORT) {
+        follow_sort(planner, node);
+    } else if (node->kind == NODE_GATHER) {
+        follow_gather(planner, node);
+    } else if (node_yields_previous(node)) {
+        node->layout = layout_for_store(planner, node);
+        node->strength = FIXED;
     } else if (node->kind == NODE_REDUCE) {
         Layout source = plain_layout(planner, node->inputs[0]);
         node->layout = layout_project(&source, node->shape.mask);

@@ -77,7 +77,8 @@ static bool is_held(const Node *node) {
         return node->use_count > 1 || node->escapes;
     if (node->kind == NODE_LOAD || node->kind == NODE_FETCH || node->kind == NODE_RELAYOUT)
         return !node->lazy;
-    return node->kind == NODE_REDUCE || node->kind == NODE_SCAN || node->kind == NODE_PRODUCT;
+    return node->kind == NODE_REDUCE || node->kind == NODE_SCAN || node->kind == NODE_SORT ||
+           node->kind == NODE_PRODUCT || node_yields_previous(node);
 }
 
 static bool is_variable(const Node *node) {

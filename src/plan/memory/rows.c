@@ -39,7 +39,7 @@ static bool is_plain_walk(const Planner *planner, const Node *access) {
     const Place *place = access->place;
     if (!place || (access->kind != NODE_LOAD && access->kind != NODE_STORE) || !access->roles ||
         !loop || !loop->loop || !loop->loop->window->axis || loop->loop->fill.count > 0 ||
-        !place_inner(place))
+        loop->body->op->proceeds || !place_inner(place))
         return false;
     if (access->kind == NODE_STORE &&
         (place->atomic || place->guard >= 0 || access_scatters(place->access)))

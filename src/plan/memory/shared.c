@@ -73,6 +73,8 @@ static Claim claim_for(const Buffer *buffer) {
 
 // The bits that both sides of a change of layout hold in registers, and no one move covers.
 static Coord possible_rounds(const Node *relayout) {
+    if (is_gathering_exchange(relayout))
+        return 0;
     const Buffer *buffer = relayout->buffer;
     const Layout *from = &relayout->inputs[0]->layout, *to = &relayout->layout;
     Coord bits = node_register_bits(relayout) & node_register_bits(relayout->inputs[0]);

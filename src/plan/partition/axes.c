@@ -3,14 +3,15 @@
 #include "plan/planner.h"
 
 #include "ir/multiples.h"
+#include "ir/tile_query.h"
 
-enum { LEAST_REPEAT = 16, LONG_REPEAT = 64, MOST_REPEATS_LOG2 = 3 };
+enum { LEAST_REPEAT = 16, LONG_REPEAT = 64, MOST_REPEATS_LOG2 = 3, SORTED_PER_WARP = 256 };
 
 typedef struct Survey {
     Planner *planner;
     int *least_span; // by axis id; 0 for an axis that this grid does not use
     bool changed, loads_quantized, needs_warpgroup;
-    int64_t largest_tile, largest_product;
+    int64_t largest_tile, largest_product, largest_sort;
     int narrowest_store;
     Vec(const Op *) *meetings; // by axis id: the operations that have it
 } Survey;
@@ -188,6 +189,13 @@ static void survey_op(void *context, const Op *op) {
         check_derived(survey, op->window);
     if (op->kind == OP_SCAN)
         require(survey, op->whole, 1, true);
+    if (op->kind == OP_CARRY)
+        require(survey, op->whole, 1, true);
+    if (op_sorts(op)) {
+        require(survey, op->whole, 1 << floor_log2(2 * op->whole->length - 1), true);
+        survey->largest_sort =
+            max_i64(survey->largest_sort, count_elements(&op->operands[0]->type));
+    }
     if (op->kind == OP_LOAD)
         survey->loads_quantized |= tensor_is_quantized(&op->access.param->type);
     if (op->kind == OP_MATMUL)
@@ -250,6 +258,8 @@ static int choose_warps(const Survey *survey) {
         return 8;
     if (survey->needs_warpgroup)
         return 4;
+    if (!survey->largest_product && survey->largest_sort >= 8 * SORTED_PER_WARP)
+        return 1 << floor_log2(min_i64(survey->largest_sort / SORTED_PER_WARP, 16));
     int64_t per_warp =
         survey->largest_product ? 64 : WARP_SIZE * VECTOR_BYTES * 8 / survey->narrowest_store;
     return 1 << floor_log2(max_i64(1, min_i64(4, survey->largest_tile / per_warp)));

@@ -114,8 +114,7 @@ static bool steps_stay_apart(const Ops *all, const Window *window) {
     VEC_FOR (store, all) {
         for (int i = 0; op_stores(*store) && i < all->count; i++) {
             const Op *other = all->items[i];
-            bool both_add = other->kind == OP_ATOMIC_ADD && (*store)->kind == OP_ATOMIC_ADD;
-            if (op_has_access(other) && !both_add &&
+            if (op_has_access(other) && !atomics_commute(other, *store) &&
                 accesses_meet(&(*store)->access, &other->access) &&
                 !accesses_stay_apart(&(*store)->access, &other->access, window))
                 return false;

@@ -104,7 +104,11 @@ static bool have_same_threads(const GridPlan *grid, const Node *a, const Node *b
            is_same_place(a->place->access, b->place->access);
 }
 
-// A tensor needs no barriers if it is only added to, or if each plane has one store and each step
+static bool is_unordered(const Node *access) {
+    return access->place->atomic && !node_yields_previous(access);
+}
+
+// A tensor needs no barriers if its updates commute, or if each plane has one store and each step
 // of the loops around that store writes somewhere new.
 static bool needs_order(const GridPlan *grid, const Node *access) {
     const Place *place = access->place;
@@ -114,10 +118,11 @@ static bool needs_order(const GridPlan *grid, const Node *access) {
     VEC_FOR (other, &grid->instances)
         shared |= *other != access && (*other)->place &&
                   (*other)->place->pointer == place->pointer &&
-                  !(place->atomic && (*other)->place->atomic) &&
+                  !(is_unordered(access) && is_unordered(*other) &&
+                    atomics_commute(place->atomic, (*other)->place->atomic)) &&
                   (access->kind == NODE_STORE || (*other)->kind == NODE_STORE);
     // Scales are stored along with their values, whose windows speak for them.
-    if (access->kind != NODE_STORE || place->atomic || place->companion)
+    if (access->kind != NODE_STORE || is_unordered(access) || place->companion)
         return shared;
     return shared || !moves_on_in_each_step(access);
 }

@@ -97,9 +97,9 @@ static bool loads_lazily(const Ordering *ordering, const Node *load) {
 // would crowd the sums.
 static bool reads_lazily(const Ordering *ordering, const Node *relayout) {
     const Node *user = ordering->in_order.items[relayout->last_use];
-    return relayout->use_count == 1 && !relayout->escapes && user->kind == NODE_PRODUCT &&
-           user->product->instruction->kind == INSTRUCTION_MMA && user->inputs[2] != relayout &&
-           thread_words(user) >= MANY_WORDS;
+    return relayout->use_count == 1 && !is_gathering_exchange(relayout) && !relayout->escapes &&
+           user->kind == NODE_PRODUCT && user->product->instruction->kind == INSTRUCTION_MMA &&
+           user->inputs[2] != relayout && thread_words(user) >= MANY_WORDS;
 }
 
 // A fetch is left until its values are needed, which keeps few of them in registers at once. It

@@ -58,7 +58,7 @@ int64_t most_unmasked_steps(const GridPlan *grid, const Node *node, WarpRole rol
                  : role == PRODUCER ? gains_for_producer(grid, loop)
                                     : gains_for_issuer(loop);
     int64_t steps = most_positions(loop->window) / loop->window->length - loop_lookahead(loop);
-    return gains && loop->innermost ? max_i64(steps, 0) : 0;
+    return gains && loop->innermost && !node->body->op->proceeds ? max_i64(steps, 0) : 0;
 }
 
 static void put_copy(const Builder *builder, Stmt walk, const Scalar *begin, const Scalar *end,

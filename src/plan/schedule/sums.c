@@ -97,7 +97,9 @@ static Node *defer_exchange(Planner *planner, const Node *loop, const Node *read
 
 static bool joins_warps(const Planner *planner, const Node *sum) {
     const Node *exchange = sum->inputs[0];
-    const Node *own = exchange->kind == NODE_RELAYOUT ? exchange->inputs[0] : NULL;
+    const Node *own = exchange->kind == NODE_RELAYOUT && !is_gathering_exchange(exchange)
+                          ? exchange->inputs[0]
+                          : NULL;
     Layout joined = own ? layout_project(&own->layout, sum->shape.mask) : (Layout){0};
     return own && own->kind == NODE_REDUCE && own->math == MATH_ADD && sum->input_count == 1 &&
            own->site.position == sum->site.position && layout_equal(&joined, &sum->layout) &&

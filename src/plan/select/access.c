@@ -396,7 +396,7 @@ static void check_whole_bytes(Lowering *lowering, const Op *op, const Place *pla
               last == place->plane.rank - 1 ? "last dimension" : "last dimension but one", run);
 }
 
-void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard) {
+Node *store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard) {
     PlaceBuilder builder = {lowering, &op->access};
     builder.stores = true;
     add_input(&builder, value);
@@ -407,9 +407,11 @@ void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node 
             lowering->graph, node_broadcast(lowering->graph, value, &builder.shape), axis, true);
     if (guard)
         builder.place->guard = add_input(&builder, guard);
-    builder.place->atomic = op->kind == OP_ATOMIC_ADD;
+    builder.place->atomic = op->kind == OP_ATOMIC ? op : NULL;
     check_whole_bytes(lowering, op, builder.place);
-    VEC_PUSH(lowering->planner->arena, &lowering->planner->effects, finish(&builder, NODE_STORE));
+    Node *store = finish(&builder, NODE_STORE);
+    VEC_PUSH(lowering->planner->arena, &lowering->planner->effects, store);
+    return store;
 }
 
 Node *access_inside(Lowering *lowering, const Op *op) {

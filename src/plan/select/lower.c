@@ -54,6 +54,11 @@ Node *lower_start(Lowering *lowering, const Window *window) {
     return window_node(lowering, NODE_START, window);
 }
 
+Node *live_count(Lowering *lowering, const Axis *axis) {
+    return axis->window ? window_node(lowering, NODE_COUNT, axis->window)
+                        : node_i32(lowering->graph, axis->length);
+}
+
 // Where counts are known to be multiples, neighbours share a test.
 Node *live_positions(Lowering *lowering, const TileAxis *axis, Coord bits) {
     Graph *graph = lowering->graph;
@@ -245,6 +250,8 @@ static Node *lower_op(Lowering *lowering, const Op *op, Via via) {
         if (operand->scaled)
             return lower_meaning(lowering, operand, op->type.element, via);
         return node_convert(graph, lower_value(lowering, operand, via), op->type.element);
+    case OP_BITCAST:
+        return node_bitcast(graph, lower_value(lowering, operand, via), op->type.element);
     case OP_LOOKUP:
         return node_look_up(graph, lower_value(lowering, operand, via), op->table);
     case OP_REDUCE:
@@ -261,6 +268,18 @@ static Node *lower_op(Lowering *lowering, const Op *op, Via via) {
         return lower_reshape(lowering, op, &shape, via);
     case OP_SCAN:
         return lower_scan(lowering, op, &shape);
+    case OP_GATHER:
+        return lower_gather(lowering, op);
+    case OP_SLICE:
+        return lower_slice(lowering, op, via);
+    case OP_CARRY:
+        return lower_carry(lowering, op);
+    case OP_SORT:
+    case OP_ARGSORT:
+        return lower_sort(lowering, op);
+    case OP_ATOMIC:
+        return store_plane(lowering, op, max_i64(op->access.plane, 0),
+                           lower_value(lowering, operand, VIA_DIRECT), NULL);
     case OP_TRANSFER:
         return node_share(graph, lower_value(lowering, operand, VIA_DIRECT));
     case OP_PLANE:
@@ -379,7 +398,10 @@ static void lower_control(Lowering *lowering, const Op *op) {
         Node *begin =
             lower_value(lowering, is_part ? op->operands[0] : op->window->begin, VIA_DIRECT);
         Node *end = lower_value(lowering, is_part ? op->operands[1] : op->window->end, VIA_DIRECT);
-        node = add_effect(lowering, NODE_LOOP, 2, (Node *[]){begin, end});
+        Node *proceeds =
+            op->proceeds ? node_read(lowering->graph, lowering->variables[op->proceeds->id].home)
+                         : NULL;
+        node = add_effect(lowering, NODE_LOOP, proceeds ? 3 : 2, (Node *[]){begin, end, proceeds});
         node->loop = ARENA_NEW(lowering->planner->arena, Loop);
         *node->loop = (Loop){op->window, op->stages};
     }
@@ -396,7 +418,9 @@ static void lower_block(Lowering *lowering, const Block *block) {
         lowering->graph->span = op->span;
         if (op->kind == OP_WRITE)
             lower_assignment(lowering, op);
-        else if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD)
+        else if (op->kind == OP_ATOMIC)
+            lower_value(lowering, op, VIA_DIRECT);
+        else if (op->kind == OP_STORE)
             store_plane(lowering, op, max_i64(op->access.plane, 0),
                         lower_value(lowering, op->operands[0], VIA_DIRECT), NULL);
         else if (op->kind == OP_QUANTIZE)

@@ -12,7 +12,7 @@ enum { MOST_PERMUTED_BITS = 4 }; // of a code that picks its value by byte permu
 
 // What a load has in common with others.
 typedef struct Reuse {
-    const Op *same;  // the earlier load that it repeats
+    const Op *same;  // the earlier load or sort that it repeats
     const Op *whole; // the load from whose stage it is read, from `corner` on
     Coord corner;
     const Op *early; // it is loaded as this, along with a part that comes before it
@@ -32,6 +32,7 @@ typedef struct OpInfo {
     bool stages_loads; // for a loop: it states `stages` and has no product to spend them on
     Node *lowered[VIA_COUNT];
     Node *planes[VIA_COUNT][MAX_PLANES]; // of a load
+    Node *sorted_keys;                   // of a sort
     Reuse reuse;
     struct RecordLoad *record; // see fields.h
     Region *body, *otherwise;
@@ -81,6 +82,8 @@ Node *part_of_stage(Lowering *lowering, const Op *part);
 Node *lower_value(Lowering *lowering, const Op *op, Via via);
 Node *lower_extent(Lowering *lowering, const Extent *extent);
 Node *lower_start(Lowering *lowering, const Window *window);
+// How many of its positions are live in this step.
+Node *live_count(Lowering *lowering, const Axis *axis);
 Shape lower_shape(const Lowering *lowering, const TileType *type);
 const TileAxis *lower_axis(const Lowering *lowering, const Axis *axis);
 Register *new_register(Lowering *lowering, const Format *format, const Shape *shape);
@@ -92,6 +95,12 @@ Node *fill_dead(Lowering *lowering, Node *value, const TileAxis *axis, Node *fil
 Node *zero_dead(Lowering *lowering, Node *value, const TileAxis *axis);
 // Reduces the live positions of `value` over `bits`. `identity` is a constant.
 Node *reduce_live(Lowering *lowering, int math, Node *value, Coord bits, Node *identity);
+
+// gather.c and sort.c
+Node *lower_gather(Lowering *lowering, const Op *op);
+Node *lower_slice(Lowering *lowering, const Op *op, Via via);
+Node *lower_carry(Lowering *lowering, const Op *op);
+Node *lower_sort(Lowering *lowering, const Op *op);
 
 // masks.c
 // A select that masks a tile or a bias along its loop's axis; NULL for any other.
@@ -117,7 +126,7 @@ Node *load_straddled(Lowering *lowering, const Op *op, int plane, unsigned strad
 // What a load from `place` brought, with an interleaved plane's values put back in order.
 Node *in_own_order(Lowering *lowering, const Place *place, Node *tile);
 // A store of `value` to those entries, where `guard` is true or NULL.
-void store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard);
+Node *store_plane(Lowering *lowering, const Op *op, int plane, Node *value, Node *guard);
 Node *lower_arrival(Lowering *lowering, const Op *op);
 // The first position that an index gives; for a gather, every position.
 Node *index_first(Lowering *lowering, const Index *index);

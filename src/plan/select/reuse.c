@@ -184,14 +184,27 @@ static void forget_loads_of(const Param *param, Ops *loads) {
     loads->count = kept;
 }
 
+// As a `sort` and an `argsort` of one tile do.
+static void share_sorting(const Lowering *lowering, const Op *op, Ops *sorts) {
+    VEC_FOR (each, sorts)
+        if ((*each)->whole == op->whole && (*each)->outer == op->outer &&
+            (*each)->descends == op->descends &&
+            is_same_value((*each)->operands[0], op->operands[0]))
+            info_of(lowering, op)->reuse.same = *each;
+    if (!info_of(lowering, op)->reuse.same)
+        VEC_PUSH(lowering->planner->arena, sorts, op);
+}
+
 static void compare_loads(const Lowering *lowering, const Block *block) {
-    Ops loads = {0}, changing = {0}; // the latter are of tensors that the grid writes
+    Ops sorts = {0}, loads = {0}, changing = {0}; // the last are of tensors that the grid writes
     VEC_FOR (item, block) {
         const Op *op = *item;
         if (op->kind == OP_LOAD) {
             Ops *earlier = lowering->written[op->access.param->index] ? &changing : &loads;
             if (!repeats(lowering, op, earlier))
                 VEC_PUSH(lowering->planner->arena, earlier, op);
+        } else if (op_sorts(op)) {
+            share_sorting(lowering, op, &sorts);
         } else if (op_has_access(op)) {
             forget_loads_of(op->access.param, &changing);
         } else if (op_has_blocks(op)) {

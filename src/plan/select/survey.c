@@ -2,6 +2,7 @@
 #include "plan/select/lower.h"
 
 #include "ir/multiples.h"
+#include "ir/tile_query.h"
 
 enum { LONGEST_CHAIN = 1000, MOST_NESTED_LOOPS = 12, MOST_STATEMENTS = 1024 };
 
@@ -19,7 +20,7 @@ static void open_window(Lowering *lowering, const Window *window, Region *region
 // it. Some compare each access or loop with every other.
 static void check_depth(Lowering *lowering, const Op *op, OpInfo *info) {
     Diagnostics *diags = lowering->planner->diags;
-    bool accesses = op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD ||
+    bool accesses = op->kind == OP_LOAD || op->kind == OP_STORE || op->kind == OP_ATOMIC ||
                     op->kind == OP_QUANTIZE;
     for (int i = 0; i < op->operand_count + (accesses ? op->access.rank : 0); i++) {
         const Op *input = i < op->operand_count ? op->operands[i]
@@ -58,10 +59,14 @@ static void mark_index(Lowering *lowering, const Op *op, const Op *user) {
         mark_index(lowering, op->operands[i], user);
 }
 
+static bool only_renames(const Op *op) {
+    return op->kind == OP_SLICE && op->whole->length == op->outer->length;
+}
+
 static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
     Arena *arena = lowering->planner->arena;
     info->held = op->kind == OP_READ || op->kind == OP_MATMUL || op->kind == OP_REDUCE ||
-                 op->kind == OP_SCAN;
+                 op->kind == OP_ATOMIC || (op_crosses_axis(op) && !only_renames(op));
     for (int i = 0; i < op->operand_count; i++) {
         lowering->ops[op->operands[i]->id].use_count++;
         info->held |= lowering->ops[op->operands[i]->id].held;
@@ -77,7 +82,7 @@ static void survey_uses(Lowering *lowering, const Op *op, OpInfo *info) {
         info->load_depth = op->type.rank > 0 ? info->site.region->depth : 0;
     if (op->kind == OP_WRITE)
         VEC_PUSH(arena, &lowering->variables[op->variable->id].writes, op);
-    if (op->kind == OP_STORE || op->kind == OP_ATOMIC_ADD || op->kind == OP_QUANTIZE)
+    if (op->kind == OP_STORE || op->kind == OP_ATOMIC || op->kind == OP_QUANTIZE)
         lowering->written[op->access.param->index] = true;
     if (op->kind == OP_READ)
         VEC_PUSH(arena, &lowering->variables[op->variable->id].reads, op);
@@ -97,6 +102,8 @@ static void note_contents(void *context, const Op *op) {
 // A loop that runs at most once, around others, only guards them. What it loads lends its bytes to
 // their rings.
 static bool has_ring(const Op *op) {
+    if (op->proceeds) // nothing runs ahead of a step that may be the last
+        return false;
     if (op->kind != OP_FOR || op->stages || most_steps(op->window) > 1)
         return op->kind == OP_FOR;
     Contents contents = {0};
@@ -131,7 +138,7 @@ static void survey_block(Lowering *lowering, const Block *block, Region *region)
     }
     for (int i = block->count - 1; i >= 0; i--) {
         const Op *op = block->items[i];
-        bool needed = lowering->ops[op->id].needed || op->kind >= OP_WRITE;
+        bool needed = lowering->ops[op->id].needed || op->kind >= OP_WRITE || op->kind == OP_ATOMIC;
         for (int j = 0; j < op->operand_count; j++)
             lowering->ops[op->operands[j]->id].needed |= needed;
         if (needed && op->kind == OP_MATMUL && lowering->ops[op->id].load_depth == region->depth)

@@ -340,6 +340,15 @@ static Value convert(const Op *op, Value value) {
     return from->bits >= 32 && (rounds || to->bits > from->bits) && is_part(value) ? value : MIXED;
 }
 
+// Of an operation that crosses an axis.
+static bool is_free_of_cut(const Analysis *analysis, const Op *op) {
+    bool is_free =
+        !is_cut(analysis, op->whole->window) && !(op->outer && is_cut(analysis, op->outer->window));
+    for (int i = 0; i < op->operand_count; i++)
+        is_free &= value_of(analysis, op->operands[i]).form == FORM_FREE;
+    return is_free;
+}
+
 static Value rule_for(Analysis *analysis, const Op *op) {
     const Op *operand = op->operands[0];
     Value value = value_of(analysis, operand);
@@ -357,6 +366,12 @@ static Value rule_for(Analysis *analysis, const Op *op) {
         if (value.form != FORM_FREE)
             return MIXED;
         return is_cut(analysis, op->whole->window) ? (Value){FORM_PREFIX, .op = op} : (Value){0};
+    case OP_GATHER:
+    case OP_SLICE:
+    case OP_CARRY:
+    case OP_SORT:
+    case OP_ARGSORT:
+        return is_free_of_cut(analysis, op) ? (Value){FORM_FREE} : MIXED;
     case OP_VIEW:
     case OP_TRANSFER:
         return value;
@@ -405,7 +420,7 @@ static const Op *origin_among(const Analysis *analysis, const Op *op) {
 // Listed, so that a new operation along an axis is mixed until it has a rule.
 static bool is_by_position(const Op *op) {
     return op->operand_count == 0 || op->kind == OP_MATH || op->kind == OP_PLANE ||
-           op_only_moves(op);
+           op->kind == OP_BITCAST || op->kind == OP_LOOKUP || op_only_moves(op);
 }
 
 Value form_of(Analysis *analysis, const Op *op) {

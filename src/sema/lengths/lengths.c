@@ -22,6 +22,11 @@ void find_escape(Analysis *analysis, LengthVerdict verdict, const Op *origin, co
         [OP_REDUCE] = "this reduction covers only one step",
         [OP_MATMUL] = "this product covers only one step",
         [OP_SCAN] = "this running sum starts anew in each step",
+        [OP_GATHER] = "this reads within one step",
+        [OP_SLICE] = "this numbers the positions of one step",
+        [OP_CARRY] = "this scan starts anew in each step",
+        [OP_SORT] = "this sorts only one step",
+        [OP_ARGSORT] = "this sorts only one step",
         [OP_WINDOW_START] = "this is the start of a step",
         [OP_WINDOW_END] = "this is the end of a step",
         [OP_READ] = "this holds what was left by the earlier steps",
@@ -212,7 +217,13 @@ static bool is_plain_part(const Analysis *analysis, const Op *op) {
 // With `atomic`, or by `y[m] += ...`, whose load memory.c then sees.
 static bool adds_part(const Analysis *analysis, const Op *store) {
     const Op *sum = store->operands[0];
-    if (store->kind == OP_ATOMIC_ADD)
+    if (store->kind == OP_ATOMIC && store->type.element)
+        return false;
+    if (store->kind == OP_ATOMIC && store->combine != MATH_ADD) {
+        Value value = value_of(analysis, sum);
+        return value.form == FORM_EXTREME && value.math == store->combine && !value.carried;
+    }
+    if (store->kind == OP_ATOMIC)
         return is_plain_part(analysis, sum);
     return op_is_math(sum, MATH_ADD) && sum->operands[0]->kind == OP_LOAD &&
            is_same_place(&sum->operands[0]->access, &store->access) &&
@@ -228,7 +239,8 @@ static void walk_store(Walk walk, const Op *op) {
         require_free(analysis, op->operands[i], op);
     if (walk.is_once && is_by_position)
         find(analysis, LENGTH_FIXED, op, op, "this stores only the first step");
-    if (!walk.is_once && !is_by_position && op->kind == OP_ATOMIC_ADD)
+    if (!walk.is_once && !is_by_position && op->kind == OP_ATOMIC &&
+        (op->combine == MATH_ADD || op->combine == MATH_XOR || op->type.element))
         find(analysis, LENGTH_FIXED, op, op, "this adds once for each step");
 }
 
@@ -342,6 +354,8 @@ static void analyze(Analysis *analysis, const Op *owner, const Window *window) {
             VEC_PUSH(&scratch, &carried, op);
         }
     }
+    if (owner->proceeds)
+        find(analysis, LENGTH_FIXED, owner, owner, "this loop may end after any step");
     walk_block((Walk){analysis, &body}, &owner->body);
     VEC_FOR (write, &carried)
         check_carried(analysis, owner, *write);

@@ -150,7 +150,7 @@ static bool ignores_masked(const Masking *masking, const Op *op) {
         return false;
     if (op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END)
         return !window_ratio(op->window, masking->keys);
-    if (op->kind == OP_SCAN)
+    if (op_crosses_axis(op))
         return !window_ratio(op->whole->window, masking->keys);
     if (op->kind == OP_MATMUL && window_ratio(op->contracted->window, masking->keys))
         return known[op->operands[0]->id] == 0 || known[op->operands[1]->id] == 0;

@@ -54,8 +54,7 @@ static bool races_at_every_length(const Analysis *analysis, const Op *owner, con
 static void check_pair(Analysis *analysis, const Op *owner, const Op *store, const Op *other) {
     const Access *a = &store->access, *b = &other->access;
     if (!accesses_meet(a, b) || accesses_stay_apart(a, b, analysis->window) ||
-        (store->kind == OP_ATOMIC_ADD && other->kind == OP_ATOMIC_ADD) ||
-        (store == other && !cut_axes(analysis, &store->type)) ||
+        atomics_commute(store, other) || (store == other && !cut_axes(analysis, &store->type)) ||
         races_at_every_length(analysis, owner, store, other))
         return;
     bool by_data = is_indexed_by_data(analysis, a) || is_indexed_by_data(analysis, b);
