@@ -10,18 +10,19 @@ import subprocess
 import tempfile
 import time
 import timeit
-from functools import partial, partialmethod
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import torch
 
 import tensorc
+from tensorc import _torch
 from tensorc._compiler import executable
-from tensorc._program import Program
 
 HERE = Path(__file__).resolve().parent
-LINEAR = HERE.parent / "examples/linear.tsr"
+EXAMPLES = HERE.parent / "examples"
 CALLS, REPEATS = 2000, 9
 
 
@@ -37,22 +38,30 @@ def load_idle_driver() -> None:
         ctypes.c_int.in_dll(ctypes.CDLL(library), "idle_driver").value = 90  # its capability
 
 
+def best(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, timer=time.process_time, number=CALLS, repeat=REPEATS)) / CALLS
+
+
 def main() -> None:
     load_idle_driver()
     x, y = torch.zeros(2, 16, 4096, dtype=torch.bfloat16)
     values, scales = (torch.zeros(4096, columns, dtype=torch.uint8) for columns in (2048, 256))
     w = tensorc.Quantized(values, scales, tensor_scale=torch.ones(()))
-    linear = tensorc.load(LINEAR)
+    linear, softmax = tensorc.load(EXAMPLES / "linear.tsr"), tensorc.load(EXAMPLES / "softmax.tsr")
     calls = {
+        "softmax(x)": partial(softmax, x.half()),
+        "linear(x, w)": partial(linear, x, w),
         "linear(x, w, y)": partial(linear, x, w, y),
         "the op alone, as in a compiled graph": partial(
             linear.op, x, values, scales, w.tensor_scale, y, 16, 4096, 4096
         ),
     }
-    with patch.object(Program, "simulate", partialmethod(Program.launch, ordinal=0, stream=0)):
+    add = best(partial(torch.add, torch.ones(8), torch.ones(8)))
+    print(f"{add * 1e6:5.1f} µs         torch.add")
+    with patch.multiple(_torch, gpu_of=lambda device: 0, current_stream=abs):
         for name, call in calls.items():
-            best = min(timeit.repeat(call, timer=time.process_time, number=CALLS, repeat=REPEATS))
-            print(f"{best / CALLS * 1e6:5.1f} µs  {name}")
+            seconds = best(call)
+            print(f"{seconds * 1e6:5.1f} µs {seconds / add:5.1f}x  {name}")
 
 
 if __name__ == "__main__":

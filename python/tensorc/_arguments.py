@@ -53,7 +53,7 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _by_name(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def by_name(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     names = [parameter.name for parameter in signature.parameters]
     if len(args) > len(names):
         raise ArgumentError(f"it takes {len(names)} arguments, and was given {len(args)}")
@@ -146,9 +146,8 @@ def _find_extents(signature: Signature, planes: list[Any], extents: dict[str, in
         guess = len(extents) == count
 
 
-def bind(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def bind(signature: Signature, given: dict[str, Any]) -> Call:
     """A plane is None or a number where `complete` has to make it."""
-    given = _by_name(signature, args, kwargs)
     planes = []
     for parameter in signature.parameters:
         if parameter.planes:
@@ -159,13 +158,13 @@ def bind(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return Call(planes, scalars, [extents[name] for name in signature.extents])
 
 
-def _new_shape(signature: Signature, plane: Plane, call: Call) -> list[int]:
+def new_shape(signature: Signature, plane: Plane, call: Call) -> list[int]:
     """A swizzled matrix is flat, so that nobody takes it for a plain one."""
     shape = plane.stored_shape(signature.shape_of(plane, call.extents))
     return [*shape[:-2], shape[-2] * shape[-1]] if plane.swizzled else shape
 
 
-def _filling(plane: Plane, given: float | None) -> float:
+def filling(plane: Plane, given: float | None) -> float:
     if given is None:
         if plane.blank and plane.bits < 8:  # in each part of a byte
             mask = (1 << plane.bits) - 1
@@ -183,7 +182,7 @@ def complete(signature: Signature, call: Call, library: Library, like: Any) -> C
     for plane, array in zip(signature.planes, call.planes, strict=True):
         if not is_array(array):
             try:
-                shape, value = _new_shape(signature, plane, call), _filling(plane, array)
+                shape, value = new_shape(signature, plane, call), filling(plane, array)
             except ArgumentError as error:
                 raise ArgumentError(f"{signature.name}: {error}")  # noqa: B904
             array = library.filled(plane, shape, value, like)

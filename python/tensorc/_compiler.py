@@ -7,7 +7,8 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,14 +91,30 @@ class Source:
         self.path = path
         self.options = tuple(options)
         self.tunings = tuple(tunings)
+        chosen = [*self._options_for(target, kernel), *_naming(tunings)]
+        key = _digest_of(str(path), chosen, _compiler_identity())
+        if not self._recall(_cache.read(key, "json")):
+            self._check(chosen)
+            files = [os.fsdecode(file) for file in self.files]
+            entry = [files, self.digest, self.kernels, self.warnings]
+            _cache.write(key, "json", json.dumps(entry).encode())
+
+    def _check(self, options: Sequence[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             output, depfile = Path(folder, "manifest"), Path(folder, "depfile")
             request = ("--emit=manifest", "-o", output, "--depfile", depfile)
-            chosen = self._options_for(target, kernel)
-            _, self.warnings = _build(path, chosen, *request, *_naming(tunings))
+            _, self.warnings = _build(self.path, options, *request)
             self.kernels = self._kernels_of(output.read_bytes())
             self.files = _prerequisites(os.fsdecode(depfile.read_bytes()))
         self.digest = self._digest()
+
+    def _recall(self, entry: bytes | None) -> bool:
+        """Takes what an earlier process learnt, if the files still hold what they did then."""
+        if not entry:
+            return False
+        files, self.digest, self.kernels, self.warnings = json.loads(entry)
+        self.files = [Path(file) for file in files]
+        return self._is_unchanged()
 
     def _options_for(self, target: str | None, kernel: str | None) -> list[str]:
         choices = {"target": target, "kernel": kernel}
@@ -115,29 +132,43 @@ class Source:
         texts = [file.read_bytes() for file in self.files]
         paths = [self.path, *self.files] if any(b"assert" in text for text in texts) else []
         contents = [hashlib.sha256(text).hexdigest() for text in texts]
-        return _digest_of(self.options, contents, [str(path) for path in paths])
+        standard = "" if self.path.is_absolute() else str(self.path)
+        return _digest_of(self.options, contents, [str(path) for path in paths], standard)
 
-    def _require_unchanged(self) -> None:
+    def _is_unchanged(self) -> bool:
         try:
-            unchanged = self._digest() == self.digest
+            return self._digest() == self.digest
         except OSError:
-            unchanged = False
-        if not unchanged:
+            return False
+
+    def require_unchanged(self) -> None:
+        if not self._is_unchanged():
             raise CompileError(f"{self.path} or an import has changed: load it again")
+
+    def _output(self, key: str, kind: str, make: Callable[[], bytes]) -> bytes:
+        output = _cache.read(key, kind)
+        if not output:
+            output = make()
+            self.require_unchanged()
+            _cache.write(key, kind, output)
+        return output
 
     def build(self, kernel: str, target: str) -> tuple[dict[str, Any], bytes, str]:
         """Returns one kernel's manifest, its PTX, and the warnings that loading did not give."""
-        self._require_unchanged()
+        self.require_unchanged()
         options = self._options_for(target, kernel)
-        tuned = _naming([f for f in self.tunings if json.loads(f.read_bytes())["target"] == target])
-        manifest, warnings = _build(self.path, options, *tuned, "--emit=manifest", "-o", "-")
         key = _digest_of(self.digest, options, _compiler_identity())
-        cached = _cache.read(key)
-        ptx = cached or _build(self.path, options, *tuned, "--emit=ptx", "-o", "-")[0]
-        self._require_unchanged()
-        if not cached:
-            _cache.write(key, ptx)
-        return self._kernels_of(manifest)[0], ptx, "" if warnings in self.warnings else warnings
+        tuned = _naming([f for f in self.tunings if json.loads(f.read_bytes())["target"] == target])
+        emit = partial(_build, self.path, [*options, *tuned], "-o", "-")
+
+        def describe() -> bytes:
+            manifest, warnings = emit("--emit=manifest")
+            return json.dumps([self._kernels_of(manifest)[0], warnings]).encode()
+
+        named = _digest_of(key, str(self.path))  # as it is in the warnings
+        manifest, warnings = json.loads(self._output(named, "json", describe))
+        ptx = self._output(key, "ptx", lambda: emit("--emit=ptx")[0])
+        return manifest, ptx, "" if warnings in self.warnings else warnings
 
 
 def _digest_of(*parts: object) -> str:

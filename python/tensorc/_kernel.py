@@ -1,13 +1,15 @@
 """`load`, and the callable that it gives."""
 
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import bind, is_array, is_tensor
+from ._arguments import Call, bind, by_name, is_array, is_tensor
 from ._compiler import Source
 from ._driver import TARGETS
 from ._errors import ArgumentError, CompileError, CompileWarning
@@ -24,7 +26,7 @@ class Kernel:
     """A kernel from `load`.
 
     Call it with the kernel's parameters, by position or by name. It returns the `mut` tensors, and
-    allocates those that are left out. Extents come from the shapes, or may be given by name.
+    allocates those that are left out, unless they are optional. Extents come from the shapes, or may be given by name.
     """
 
     def __init__(self, program: Program) -> None:
@@ -43,23 +45,28 @@ class Kernel:
         return _torch.op_of(self._program)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or torch.compiler.is_compiling():
+            return _run(*self._bind(args, kwargs))
+        return self._eager(args, kwargs)
+
+    @cached_property
+    def _eager(self) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+        from ._replay import eager
+
+        return eager(self._bind, _run)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, Call]:
+        program = self._program
         try:
-            call = bind(self._signature, args, kwargs)
+            given = by_name(self._signature, args, kwargs)
+            absent = tuple([name for name in self._signature.optional if given.get(name) is None])
+            if absent:
+                program = PROGRAMS[_without(program.identity, absent)]
+            return program, bind(program.signature, given)
         except ArgumentError as error:
             # torch.compile cannot trace a `from`.
             raise ArgumentError(f"{self._signature.name}: {error}")  # noqa: B904
-        arrays = [plane for plane in call.planes if is_array(plane)]
-        tensors = [array for array in arrays if is_tensor(array)]
-        if tensors and len(tensors) < len(arrays):
-            raise ArgumentError(f"{self.name}: it cannot mix PyTorch tensors and NumPy arrays")
-        # Neither library is imported until it is used.
-        if tensors:
-            from . import _torch
-
-            return _torch.run(self._program, call, tensors[0])
-        from . import _numpy
-
-        return _numpy.run(self._program, call)
 
     def __repr__(self) -> str:
         return f"<tensorc.Kernel {self._signature}>"
@@ -71,6 +78,41 @@ class Kernel:
         source = self._program.source
         target = self._program.stated_target
         return _load, (source.path, self.name, target, source.options, source.tunings)
+
+
+def _run(program: Program, call: Call) -> Any:
+    arrays = [plane for plane in call.planes if is_array(plane)]
+    tensors = [array for array in arrays if is_tensor(array)]
+    if tensors and len(tensors) < len(arrays):
+        name = program.signature.name
+        raise ArgumentError(f"{name}: it cannot mix PyTorch tensors and NumPy arrays")
+    # Neither library is imported until it is used.
+    if tensors:
+        from . import _torch
+
+        return _torch.run(program, call, tensors[0])
+    from . import _numpy
+
+    return _numpy.run(program, call)
+
+
+def _without(identity: str, absent: tuple[str, ...]) -> str:
+    """The identity of the same kernel, built without some of its optional parameters."""
+    program = PROGRAMS[identity]
+    if absent not in program.without:
+        source, target = program.source, program.stated_target
+        source.require_unchanged()
+        if source.tunings:
+            names = ", ".join(f"'{name}': 'none'" for name in absent)
+            raise ArgumentError(f"a tuning is for one set of parameters: tune and load with {names}")
+        options = (*source.options, *[f"-D{name}=none" for name in absent])
+        kernel = _load(source.path, program.signature.name, target, options, ())
+        program.without[absent] = kernel._program.identity
+    return program.without[absent]
+
+
+# As torch.compiler.assume_constant_result would: torch.compile calls it, and does not trace it.
+_without._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _load(
@@ -109,7 +151,7 @@ def load(
     """Checks a .tsr file, and returns its kernel. Code is generated at the first call on a device.
 
     Args:
-        path: The file.
+        path: The file, or one of the standard library's, such as "std.attention".
         kernel: Which kernel, if the file has several.
         target: Such as "sm_90a". Without it each GPU gets the newest target that it runs, and the
             simulator gets the file's own.
@@ -126,4 +168,5 @@ def load(
         options.append(f"-D{name}={str(value).lower() if isinstance(value, bool) else value}")
     files = [tuning] if isinstance(tuning, str | os.PathLike) else tuning
     tunings = tuple(Path(file).absolute() for file in files)
-    return _load(Path(path).absolute(), kernel, target, tuple(options), tunings)
+    is_standard = isinstance(path, str) and re.fullmatch(r"std\.(?!tsr$)\w+", path, re.ASCII)
+    return _load(Path(path) if is_standard else Path(path).absolute(), kernel, target, tuple(options), tunings)

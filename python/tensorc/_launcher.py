@@ -32,6 +32,7 @@ def _library() -> ctypes.CDLL:
             c_int,
             [c_void_p, c_char_p, c_void_p, c_size_t, c_void_p, c_char_p],
         ),
+        ("tensorc_replay_message", c_char_p, []),
         ("tensorc_launcher_workspace", c_int64, [c_void_p, c_char_p, c_char_p]),
         ("tensorc_device_runs", c_bool, [c_int, c_char_p]),
         ("tensorc_arrays_overlap", c_bool, [c_char_p, c_char_p]),
@@ -81,6 +82,19 @@ def pack_strides(strides: Sequence[int]) -> bytes:
     return struct.pack("5q", *[stride or BROADCAST for stride in strides], *padding)
 
 
+def _failure(outcome: int, message: bytes) -> Exception:
+    kind = ArgumentError if outcome == ARGUMENTS_REFUSED else LaunchError
+    return kind(message.decode(errors="replace"))
+
+
+class Recording(NamedTuple):
+    """A call without its stream and its addresses, which the launcher checks again each time."""
+
+    launcher: "Launcher"  # which must outlive it
+    workspace_bytes: int
+    launch: Callable[[int, Sequence[int]], None]
+
+
 class Launcher:
     """One kernel of a manifest, loaded into the current context. Threads may share it."""
 
@@ -104,23 +118,42 @@ class Launcher:
         if self._handle:
             self._free(self._handle)
 
-    def launch(
+    def arguments(
         self,
         extents: Sequence[int],
         scalars: Sequence[bytes],
         addresses: Sequence[int],
         strides: Sequence[bytes],
-        stream: int,
-        allocate: Allocate,
-    ) -> None:
+    ) -> bytes:
         planes = [field for plane in zip(addresses, strides, strict=True) for field in plane]
-        arguments, message, size = self._pack(*extents, *scalars, *planes), Message(), 0
+        return self._pack(*extents, *scalars, *planes)
+
+    def workspace_bytes(self, arguments: bytes) -> int:
+        message, size = Message(), 0
         if self._has_scratch:
             size = _library().tensorc_launcher_workspace(self._handle, arguments, message)
         if size < 0:
             raise ArgumentError(message.value.decode(errors="replace"))
+        return size
+
+    def launch(self, arguments: bytes, stream: int, allocate: Allocate) -> None:
+        size, message = self.workspace_bytes(arguments), Message()
         workspace = allocate(size) if size else 0
         outcome = self._launch(self._handle, arguments, workspace, size, stream, message)
         if outcome:
-            kind = ArgumentError if outcome == ARGUMENTS_REFUSED else LaunchError
-            raise kind(message.value.decode(errors="replace"))
+            raise _failure(outcome, message.value)
+
+    def recording(self, arguments: bytes, order: Sequence[int], count: int) -> Recording:
+        """`order` says which of `count` addresses is each plane's. A workspace's comes after."""
+        size = self.workspace_bytes(arguments)
+        count += size > 0
+        tail = struct.pack(f"{len(order)}q", *order) + arguments
+        pack = struct.Struct(f"{4 + count}Q{len(tail)}s").pack
+        handle, replay = self._handle, _library().tensorc_launcher_replay
+
+        def launch(stream: int, addresses: Sequence[int]) -> None:
+            outcome = replay(pack(handle, stream, count, size, *addresses, tail))
+            if outcome:
+                raise _failure(outcome, _library().tensorc_replay_message())
+
+        return Recording(self, size, launch)

@@ -10,7 +10,7 @@ from . import _driver
 from ._compiler import Source
 from ._errors import ArgumentError, CompileWarning
 from ._formats import scalar_bytes
-from ._launcher import Allocate, Launcher, pack_strides
+from ._launcher import Allocate, Launcher, Recording, pack_strides
 from ._layout import Layout, Rows, check_unsigned, rows_of
 from ._signature import Signature
 
@@ -41,6 +41,7 @@ class Program:
         self.simulated_target: str = manifest["targets"][0]["target"]
         # The same in every process, so PyTorch's caches of compiled graphs can hold it.
         self.identity = f"{self.signature.name}_{target or 'any'}_{source.digest[:16]}"
+        self.without: dict[tuple[str, ...], str] = {}  # identities, by the parameters left out
         self._builds: dict[str, tuple[dict[str, Any], bytes]] = {}
         self._lock = threading.Lock()
         self._placed = functools.lru_cache(REMEMBERED_SHAPES)(self._place)
@@ -75,15 +76,29 @@ class Program:
         named = ", ".join(f"{name}={value}" for name, value in known)
         return ArgumentError(f"{self.signature.name}{f'<{named}>' if named else ''}: {error}")
 
-    def _launch(
-        self, device: _driver.Device, request: Request, stream: int, allocate: Allocate
-    ) -> None:
+    def _arguments(self, device: _driver.Device, request: Request) -> tuple[Launcher, bytes]:
         strides = self._placed(request.layouts, request.extents).strides
         given = zip(self.signature.scalars, request.scalars, strict=True)
         scalars = [scalar_bytes(scalar.name, scalar.type, value) for scalar, value in given]
-        self._launcher(device).launch(
-            request.extents, scalars, request.addresses, strides, stream, allocate
-        )
+        launcher = self._launcher(device)
+        return launcher, launcher.arguments(request.extents, scalars, request.addresses, strides)
+
+    def _launch(
+        self, device: _driver.Device, request: Request, stream: int, allocate: Allocate
+    ) -> None:
+        launcher, arguments = self._arguments(device, request)
+        launcher.launch(arguments, stream, allocate)
+
+    def record(self, request: Request, ordinal: int, count: int) -> Recording:
+        """The request's addresses are numbers below `count`, of those that each replay gives."""
+        launcher, arguments = self._arguments(_driver.gpu(ordinal), request)
+        return launcher.recording(arguments, request.addresses, count)
+
+    def prepare(self, ordinal: int | None) -> None:
+        """Generates the code for a GPU, or else the simulator. Threads may do so side by side."""
+        device = _driver.gpu(ordinal) if ordinal is not None else None
+        with self._lock:
+            self._build(device.target_for(self.stated_target) if device else self.simulated_target)
 
     def launch(self, request: Request, ordinal: int, stream: int, allocate: Allocate) -> None:
         """Queues the launches on a GPU, without waiting."""

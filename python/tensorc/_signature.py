@@ -27,6 +27,7 @@ class Plane:
     blank: int  # what the entries of a new one are
     is_mut: bool
     is_loaded: bool
+    is_filled: bool  # the kernel writes every byte of it, and reads none
     is_unsigned: bool  # although its format has a sign
     tensor_shape: tuple[Value, ...]
     per_record: int  # the entries that a record has in it, or 0 if the tensor has none
@@ -63,6 +64,7 @@ class Parameter:
     name: str
     type: str  # as the source writes it
     is_mut: bool
+    is_optional: bool
     planes: tuple[Plane, ...]  # a scalar has none
 
 
@@ -85,13 +87,14 @@ def _parameter(item: dict[str, Any]) -> Parameter:
             plane.get("blank", int(plane["role"] == "tensor_scale")),
             is_mut,
             item.get("loaded", True),
+            plane.get("filled", False),
             _is_unsigned(item, plane),
             shape,
             plane.get("entries", 0),
         )
         for plane in item.get("planes", ())
     )
-    return Parameter(item["name"], item["type"], is_mut, planes)
+    return Parameter(item["name"], item["type"], is_mut, item.get("optional", False), planes)
 
 
 class Signature:
@@ -102,6 +105,7 @@ class Signature:
         self.parameters = tuple(_parameter(item) for item in manifest["parameters"])
         self.planes = tuple(plane for parameter in self.parameters for plane in parameter.planes)
         self.written = tuple(i for i, plane in enumerate(self.planes) if plane.is_mut)
+        self.optional = tuple(p.name for p in self.parameters if p.is_optional)
         self.scalars = tuple(parameter for parameter in self.parameters if not parameter.planes)
 
     def shape_of(self, plane: Plane, extents: Sequence[int]) -> list[int]:

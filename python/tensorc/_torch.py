@@ -18,6 +18,9 @@ from ._signature import Parameter, Plane, Signature
 # Releases before 2.8 lack the narrowest formats, whose codes then stay uint8.
 TORCH_DTYPES = {format: getattr(torch, name, torch.uint8) for format, name in DTYPES.items()}
 
+# torch.cuda.current_stream() takes longer than a whole call. A build for the CPU has neither.
+current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+
 _library = torch.library.Library("tensorc", "FRAGMENT")  # type: ignore[no-untyped-call]
 _ops: dict[str, "torch._ops.OpOverload"] = {}
 _defining = threading.Lock()
@@ -63,6 +66,14 @@ def _allocate(device: torch.device, keeper: list[torch.Tensor], size: int) -> in
     return int(keeper[-1].data_ptr())
 
 
+def gpu_of(device: torch.device) -> int | None:
+    return device.index if device.type == "cuda" else None
+
+
+def layout_of(tensor: torch.Tensor) -> Layout:
+    return Layout(_name_of(tensor.dtype), tensor.shape, tensor.stride())
+
+
 def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> None:
     signature, device = program.signature, given[0].device
     tensors, layouts, copied = [], [], set()  # copies must live until they are launched on
@@ -72,7 +83,7 @@ def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[A
             tensor = tensor.contiguous()
             copied.add(i)
         tensors.append(tensor)
-        layouts.append(Layout(_name_of(tensor.dtype), tensor.shape, tensor.stride()))
+        layouts.append(layout_of(tensor))
     if copied:
         check_copied(signature.planes, [_place_of(tensor) for tensor in given], copied)
     scalars = [
@@ -81,9 +92,8 @@ def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[A
     ]
     addresses = [tensor.data_ptr() for tensor in tensors]
     request = Request(addresses, tuple(layouts), scalars, tuple(numbers[len(scalars) :]))
-    if device.type == "cuda":
-        stream = torch.cuda.current_stream(device).cuda_stream
-        program.launch(request, device.index, stream, partial(_allocate, device, tensors))
+    if (ordinal := gpu_of(device)) is not None:
+        program.launch(request, ordinal, current_stream(ordinal), partial(_allocate, device, tensors))
     elif device.type == "cpu":
         program.simulate(request)
     else:
@@ -144,6 +154,8 @@ class Tensors:
 
     def filled(self, plane: Plane, shape: list[int], value: float, like: Any) -> torch.Tensor:
         dtype = torch.uint8 if is_coded(plane.format) else TORCH_DTYPES[plane.format]
+        if plane.is_filled:
+            return torch.empty(shape, dtype=dtype, device=like.device)
         return torch.full(shape, value, dtype=dtype, device=like.device)
 
     def presented(self, plane: Plane, array: torch.Tensor) -> torch.Tensor:

@@ -20,6 +20,12 @@ typedef struct Strided {
     int64_t element_bytes, rank, sizes[TSR_MAX_RANK], strides[TSR_MAX_RANK];
 } Strided;
 
+typedef struct Replay {
+    const Launcher *launcher;
+    CUstream stream;
+    uint64_t address_count, workspace_bytes; // the workspace's address is the last
+} Replay;
+
 // Loads `ptx` into the current context. `library` is the driver's handle from dlopen, and `kernel`
 // is one kernel of a manifest, whose last target is that of the code. Returns NULL on failure.
 EXPORTED Launcher *tensorc_launcher_open(void *library, const char *kernel, const char *ptx,
@@ -31,6 +37,11 @@ EXPORTED void tensorc_launcher_free(Launcher *launcher);
 EXPORTED int tensorc_launcher_launch(const Launcher *launcher, const char *arguments,
                                      CUdeviceptr workspace, size_t bytes, CUstream stream,
                                      tsr_error *error);
+// Launches as an earlier call did, on other memory. A Replay is followed by the addresses that it
+// counts, for each plane the number of its address as an int64_t, and the `arguments` of that call.
+EXPORTED int tensorc_launcher_replay(const char *replay);
+// Why this thread's last replay failed.
+EXPORTED const char *tensorc_replay_message(void);
 // The bytes of workspace for those arguments, of which it reads no plane; -1 if it refuses them.
 EXPORTED int64_t tensorc_launcher_workspace(const Launcher *launcher, const char *arguments,
                                             tsr_error *error);
@@ -105,6 +116,36 @@ int tensorc_launcher_launch(const Launcher *launcher, const char *arguments, CUd
     if (tsr_decide(report, signature, launcher->module.target, &call) != CUDA_SUCCESS)
         return ARGUMENTS_REFUSED;
     return start_in_context(report, launcher, &call, stream) ? DRIVER_FAILED : LAUNCHED;
+}
+
+static _Thread_local tsr_error replay_error;
+
+static uint64_t word_at(const char *words, uint64_t index) {
+    uint64_t word;
+    memcpy(&word, words + index * sizeof word, sizeof word);
+    return word;
+}
+
+int tensorc_launcher_replay(const char *replay) {
+    Replay head;
+    memcpy(&head, replay, sizeof head);
+    const tsr_signature *signature = head.launcher->module.signature;
+    const char *addresses = replay + sizeof head;
+    const char *order = addresses + head.address_count * sizeof(uint64_t);
+    size_t input_bytes = signature->input_count * sizeof(int64_t);
+    char arguments[input_bytes + (signature->plane_count + 1) * sizeof(tsr_plane)];
+    memcpy(arguments, order + signature->plane_count * sizeof(uint64_t),
+           sizeof arguments - sizeof(tsr_plane));
+    for (int i = 0; i < signature->plane_count; i++) // a plane starts with its address
+        memcpy(arguments + input_bytes + i * sizeof(tsr_plane),
+               addresses + word_at(order, i) * sizeof(uint64_t), sizeof(uint64_t));
+    CUdeviceptr workspace = head.workspace_bytes ? word_at(addresses, head.address_count - 1) : 0;
+    return tensorc_launcher_launch(head.launcher, arguments, workspace, head.workspace_bytes,
+                                   head.stream, &replay_error);
+}
+
+const char *tensorc_replay_message(void) {
+    return replay_error.message;
 }
 
 int64_t tensorc_launcher_workspace(const Launcher *launcher, const char *arguments,

@@ -136,6 +136,8 @@ void take_variants_for(const Request *request, const Gpu *gpu, Compilation *comp
 
 // NULL without --target.
 Status read_target(const Request *request, const Target **target);
+// What follows `std.` in an operand that names a file of the standard library, or else NULL.
+const char *standard_name(const char *file);
 // Checks the file, and prints its diagnostics.
 Status compile(const Request *request, bool with_plans, Compilation *compilation);
 // Likewise, for a command that needs a kernel.

@@ -83,9 +83,13 @@ static Names definable_names(Arena *arena, const Source *source, const Program *
         at += strspn(at, " ");
         VEC_PUSH(arena, &names, arena_strndup(arena, at, strspn(at, NAME_CHARACTERS)));
     }
-    for (int k = 0; k < program->kernels.count; k++)
-        for (int i = 0; i < program->kernels.items[k]->extents.count; i++)
-            VEC_PUSH(arena, &names, program->kernels.items[k]->extents.items[i]);
+    VEC_FOR (kernel, &program->kernels) {
+        VEC_FOR (extent, &(*kernel)->extents)
+            VEC_PUSH(arena, &names, *extent);
+        VEC_FOR (param, &(*kernel)->params)
+            if ((*param)->is_optional)
+                VEC_PUSH(arena, &names, (*param)->name);
+    }
     return names;
 }
 
@@ -197,20 +201,39 @@ static Status check_source(const Request *request, const Source *source, const S
     return print_diagnostics(request, &diags);
 }
 
+const char *standard_name(const char *file) {
+    const char *name = strncmp(file, "std.", 4) == 0 ? file + 4 : "";
+    return *name && !name[strspn(name, NAME_CHARACTERS)] && strcmp(name, "tsr") ? name : NULL;
+}
+
+static const Source *read_standard(Arena *arena, const char *name) {
+    const Source *source = standard_source(arena, name);
+    Names names = {0};
+    for (int i = 0; standard_library_at(i); i++)
+        VEC_PUSH(arena, &names, arena_printf(arena, "std.%s", standard_library_at(i)));
+    if (!source)
+        fault("there is no library 'std.%s'%s", name, suggestion(arena, "", &names));
+    return source;
+}
+
+static const Source *read_source(const Request *request) {
+    if (standard_name(request->file))
+        return read_standard(request->arena, standard_name(request->file));
+    size_t length;
+    const char *error,
+        *text = file_read_text(request->arena, request->file, MAX_SOURCE_BYTES, &length, &error);
+    if (!text)
+        fault("%s", error);
+    return text ? source_new(request->arena, request->file, text, length) : NULL;
+}
+
 Status compile(const Request *request, bool with_plans, Compilation *compilation) {
     *compilation = (Compilation){0};
     SemaOptions options;
     if (read_sema_options(request, &options) != STATUS_SUCCESS)
         return STATUS_USAGE;
-    size_t length;
-    const char *error,
-        *text = file_read_text(request->arena, request->file, MAX_SOURCE_BYTES, &length, &error);
-    if (!text) {
-        fault("%s", error);
-        return STATUS_FAULT;
-    }
-    return check_source(request, source_new(request->arena, request->file, text, length), &options,
-                        with_plans, compilation);
+    const Source *source = read_source(request);
+    return source ? check_source(request, source, &options, with_plans, compilation) : STATUS_FAULT;
 }
 
 Status compile_some(const Request *request, bool with_plans, Compilation *compilation) {

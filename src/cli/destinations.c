@@ -18,7 +18,8 @@ const char *extension_of(const char *path) {
 }
 
 const char *default_output(const Request *request, const char *extension) {
-    const char *name = file_name(request->file);
+    const char *standard = standard_name(request->file);
+    const char *name = standard ? standard : file_name(request->file);
     return arena_printf(request->arena, "%.*s.%s", (int)(extension_of(name) - name), name,
                         extension);
 }

@@ -170,8 +170,18 @@ static bool fold_extents(Sema *sema, Math math, const Value *operands, Span span
     return true;
 }
 
+static bool is_constant(const Value *value, Number *number) {
+    bool is_extent = value->kind == VALUE_EXTENT && value->extent->kind == EXTENT_CONSTANT;
+    *number = is_extent ? (Number){NUMBER_INTEGER, .integer = value->extent->value} : value->number;
+    return is_extent || (value->kind == VALUE_NUMBER && number->kind == NUMBER_INTEGER);
+}
+
 bool fold_math(Sema *sema, Math math, const Value *operands, int count, Span span, Value *result) {
     const Value *first = operands, *last = operands + count - 1;
+    Number left, right;
+    if (math >= MATH_EQ && math <= MATH_GE && is_constant(first, &left) &&
+        is_constant(last, &right))
+        return fold_numbers(sema, math, left, right, span, result);
     if (first->kind == VALUE_NUMBER && last->kind == VALUE_NUMBER)
         return fold_numbers(sema, math, first->number, last->number, span, result);
     return count == 2 && fold_extents(sema, math, operands, span, result);

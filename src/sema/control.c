@@ -84,16 +84,31 @@ static void check_arm(Sema *sema, const Ast *arm, Op *branch, bool holds) {
     sema->at->pinned = pinned;
 }
 
+// It need not make sense for these constants. An editor still learns what its names mean.
+static void check_untaken(Sema *sema, const Ast *arm) {
+    int failures = sema->failures;
+    bool was_quiet = sema->is_quiet;
+    sema->is_quiet = true;
+    if (sema->at->grid)
+        check_block(sema, arm, &(Block){0});
+    sema->is_quiet = was_quiet;
+    sema->failures = failures + sema->gave_up;
+}
+
 // Returns NULL where the condition is a constant: the arm that runs then stands in its place.
 static Op *check_branch(Sema *sema, const Ast *node, const char *what, const Ast *otherwise) {
     Value condition = check_expr(sema, node->value);
     if (condition.kind == VALUE_NUMBER && condition.number.kind == NUMBER_BOOL) {
-        Block unused = {0};
-        check_block(sema, node->body, condition.number.integer ? sema->at->block : &unused);
-        if (otherwise)
-            check_block(sema, otherwise, condition.number.integer ? &unused : sema->at->block);
+        const Ast *arms[] = {otherwise, node->body};
+        for (int holds = 0; holds < 2; holds++)
+            if (arms[holds] && holds == condition.number.integer)
+                check_block(sema, arms[holds], sema->at->block);
+            else if (arms[holds])
+                check_untaken(sema, arms[holds]);
         return NULL;
     }
+    if (!check_in_grid(sema, node->name_span, what))
+        return NULL;
     condition = value_to_condition(sema, condition);
     if (condition.kind == VALUE_TILE && condition.op->type.rank > 0)
         diag_help(sema_error(sema, DIAG_RANK, condition.span,
@@ -108,8 +123,7 @@ static Op *check_branch(Sema *sema, const Ast *node, const char *what, const Ast
 }
 
 void check_if(Sema *sema, const Ast *node) {
-    if (check_in_grid(sema, node->name_span, "an `if`"))
-        check_branch(sema, node, "an `if`", node->right);
+    check_branch(sema, node, "an `if`", node->right);
 }
 
 void check_while(Sema *sema, const Ast *node) {

@@ -20,9 +20,14 @@ static Value bind_window(Sema *sema, const Ast *param, Value argument) {
     return POISON;
 }
 
-// An i32 that is known to the compiler stays known, so that it can be a length or a dimension.
-static Value as_known_integer(Sema *sema, const Ast *param, Value argument, const Type *type) {
-    if (type->is_tensor || type->tensor.element != FORMAT(I32) || param->is_mut)
+// An i32 or a bool that is known to the compiler stays known, so that it can be a length or a
+// dimension, or decide an `if`.
+static Value as_known(Sema *sema, const Ast *param, Value argument, const Type *type) {
+    if (type->is_tensor || param->is_mut)
+        return POISON;
+    if (argument.kind == VALUE_NUMBER && argument.number.kind == NUMBER_BOOL)
+        return type->tensor.element == FORMAT(BOOL) ? argument : POISON;
+    if (type->tensor.element != FORMAT(I32))
         return POISON;
     if (argument.kind == VALUE_NUMBER && number_fits(argument.number, FORMAT(I32)))
         return (Value){
@@ -53,7 +58,7 @@ static Value bind_argument(Sema *sema, const Ast *param, Value argument) {
         return POISON;
     if (is_absent)
         return bind_default(sema, param, type);
-    Value known = as_known_integer(sema, param, argument, type);
+    Value known = as_known(sema, param, argument, type);
     argument = known.kind ? known : conform_value(sema, argument, type, param->type->span);
     if (argument.kind == VALUE_TILE && param->is_mut)
         return FAIL(sema, DIAG_IMMUTABLE, argument.span,
@@ -136,16 +141,36 @@ static void infer_generics(Sema *sema, const Ast *function, const Value *argumen
     sema->failures = failures + sema->gave_up;
 }
 
+static void bind_generic(Sema *sema, const Ast *node) {
+    Binding *generic = scope_bind(sema, node, POISON);
+    generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
+}
+
+// A standard kernel's consts and formats are generics too. Those that no argument shows keep the
+// values that their file gives them.
+static void bind_generics(Sema *sema, const Ast *function, const Value *arguments) {
+    const Module *module = module_of(sema, function);
+    if (module->has_settings && function->kind == AST_KERNEL)
+        VEC_FOR (node, &module->nodes)
+            if ((*node)->kind == AST_CONST ||
+                ((*node)->kind == AST_ALIAS && (*node)->generics.count == 0))
+                bind_generic(sema, *node);
+    Binding *settings = sema->at->scope;
+    for (int i = 0; i < function->generics.count; i++)
+        bind_generic(sema, function->generics.items[i]);
+    if (sema->at->scope)
+        infer_generics(sema, function, arguments);
+    for (Binding *setting = settings; setting; setting = setting->outer)
+        if (setting->value.kind == VALUE_UNINFERRED)
+            setting->value = scope_resolve(sema, scope_find_in(sema, module, setting->name, NULL),
+                                           setting->node->name_span);
+}
+
 static Value expand(Sema *sema, const Ast *function, const Value *arguments) {
     int failures = sema->failures;
     context_use(sema, function);
-    for (int i = 0; i < function->generics.count; i++) {
-        Binding *generic = scope_bind(sema, function->generics.items[i], POISON);
-        generic->value = (Value){VALUE_UNINFERRED, .generic = generic};
-    }
+    bind_generics(sema, function, arguments);
     const Binding *generics = sema->at->scope;
-    if (generics)
-        infer_generics(sema, function, arguments);
     for (int i = 0; i < function->items.count && sema->failures == failures; i++) {
         const Ast *param = function->items.items[i];
         scope_bind(sema, param, bind_argument(sema, param, arguments[i]));

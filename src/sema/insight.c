@@ -133,7 +133,7 @@ const Ast *insight_find_callee(const Insight *insight, const Source *file, const
 
 static void add_visible(Sema *sema, Arena *arena, const Module *module, AstList *visible) {
     VEC_FOR (binding, &module->declarations)
-        if (module == sema->modules.items[0] || scope_is_exported(*binding))
+        if (module == sema->modules.items[0] || scope_is_exported(module, *binding))
             VEC_PUSH(arena, visible, (Ast *)(*binding)->node);
 }
 

@@ -53,5 +53,3 @@ typedef struct Builtin {
 // The built-in functions, from 0. NULL past the last.
 const Builtin *builtin_at(int index);
 const Builtin *builtin_named(const char *name);
-// The names of the standard library's files, from 0. NULL past the last.
-const char *standard_library_at(int index);

@@ -175,6 +175,8 @@ static Value apply(Sema *sema, const MathRow *row, const Ast *node, Value values
     if (try_folding(sema, row, node, values, &folded))
         return folded;
     int first = row->math == MATH_SELECT;
+    bool is_decided = first && values[0].kind == VALUE_NUMBER;
+    int chosen = values[0].number.integer ? 1 : 2;
     if (first)
         values[0] = value_to_condition(sema, values[0]);
     const Format *format = share_format(sema, row, node, values + first, row->arity - first);
@@ -186,7 +188,7 @@ static Value apply(Sema *sema, const MathRow *row, const Ast *node, Value values
     if (!axes_unify(sema, op.operands, row->arity, &op.type, node->span))
         return POISON;
     op.type.element = row->math >= MATH_EQ && row->math <= MATH_GE ? FORMAT(BOOL) : format;
-    const Op *alone = without_default(&op);
+    const Op *alone = is_decided ? op.operands[chosen] : without_default(&op);
     return tile_value(alone ? axes_view(sema, alone, &op.type, node->span) : op_add(sema, op),
                       node->span);
 }

@@ -62,24 +62,30 @@ static Module *add_file(Sema *sema, const Source *source, const char *identity) 
     return add_module(sema, source, identity, true);
 }
 
-static Module *add_text(Sema *sema, const char *path, const char *text, const char *identity) {
-    Source source = *source_new(sema->arena, path, text, strlen(text));
+static const Source *internal_source(Arena *arena, const char *path, const char *text) {
+    Source source = *source_new(arena, path, text, strlen(text));
     source.is_internal = true;
-    return add_module(sema, arena_copy(sema->arena, &source, sizeof(source)), identity, false);
+    return arena_copy(arena, &source, sizeof(source));
+}
+
+const Source *standard_source(Arena *arena, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(standard_files); i++)
+        if (strcmp(standard_files[i].name, name) == 0)
+            return internal_source(arena, arena_printf(arena, "std/%s.tsr", name),
+                                   standard_files[i].text);
+    return NULL;
 }
 
 Module *module_standard(Sema *sema, const char *name) {
-    for (size_t i = 0; i < COUNT_OF(standard_files); i++) {
-        if (strcmp(standard_files[i].name, name) != 0)
-            continue;
-        Module *module = find_module(sema, standard_files[i].name);
-        if (!module)
-            module = add_text(sema, arena_printf(sema->arena, "std/%s.tsr", name),
-                              standard_files[i].text, standard_files[i].name);
-        module->is_standard = true;
+    Module *module = find_module(sema, name);
+    const Source *source = module ? NULL : standard_source(sema->arena, name);
+    if (!source)
         return module;
-    }
-    return NULL;
+    module = add_module(sema, source, name, false);
+    module->is_standard = true;
+    VEC_FOR (node, &module->nodes)
+        module->has_settings |= (*node)->kind == AST_KERNEL;
+    return module;
 }
 
 const char *standard_library_at(int index) {
@@ -210,8 +216,10 @@ static const char *overriding_text(Sema *sema, const Module *home, const Ast *al
 static void override_alias(Sema *sema, Module *home, Binding *binding, const Define *define) {
     const Ast *alias = binding->node;
     int errors = sema->diags->error_count;
-    Module *text = add_text(sema, arena_printf(sema->arena, "-D %s", alias->name),
-                            overriding_text(sema, home, alias, define->value), NULL);
+    const Source *source =
+        internal_source(sema->arena, arena_printf(sema->arena, "-D %s", alias->name),
+                        overriding_text(sema, home, alias, define->value));
+    Module *text = add_module(sema, source, NULL, false);
     text->host = home;
     if (sema->diags->error_count == errors && text->nodes.count == 1) {
         binding->node = text->nodes.items[0];
@@ -225,7 +233,7 @@ static void override_alias(Sema *sema, Module *home, Binding *binding, const Def
 }
 
 void modules_load(Sema *sema, const Source *source) {
-    add_file(sema, source, file_identity(sema->arena, source->path));
+    add_file(sema, source, source->is_internal ? NULL : file_identity(sema->arena, source->path));
     for (int i = 0; i < sema->modules.count; i++)
         read_imports(sema, sema->modules.items[i]);
     for (int i = 0, count = sema->modules.count; i < count; i++) {

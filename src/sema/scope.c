@@ -65,8 +65,12 @@ static Binding *find_own(const Module *module, const char *name) {
     return found ? *found : NULL;
 }
 
-bool scope_is_exported(const Binding *binding) {
-    return binding->node->kind != AST_LET;
+static bool is_code(const Binding *binding) {
+    return binding->node->kind == AST_KERNEL || binding->node->kind == AST_FN;
+}
+
+bool scope_is_exported(const Module *module, const Binding *binding) {
+    return module->has_settings ? is_code(binding) : binding->node->kind != AST_LET;
 }
 
 // A user's file hides the standard library, so that the library can grow.
@@ -74,7 +78,7 @@ static Binding *find_imported(Sema *sema, const Module *module, const char *name
     Binding *found = NULL, *standard = NULL;
     VEC_FOR (imported, &module->imports) {
         Binding *binding = find_own(*imported, name);
-        if (!binding || !scope_is_exported(binding))
+        if (!binding || !scope_is_exported(*imported, binding))
             continue;
         if ((*imported)->is_standard) {
             standard = binding;
@@ -110,13 +114,9 @@ const Ast *scope_find_function(Sema *sema, const Ast *call) {
 void scope_suggest(const Module *module, AstKind kind, Suggestion *suggestion) {
     for (int i = -1; i < module->imports.count; i++)
         VEC_FOR (binding, &(i < 0 ? module : module->imports.items[i])->declarations)
-            if ((i < 0 || scope_is_exported(*binding)) &&
+            if ((i < 0 || scope_is_exported(module->imports.items[i], *binding)) &&
                 (kind == AST_BROKEN || (*binding)->node->kind == kind))
                 suggestion_consider(suggestion, (*binding)->name);
-}
-
-static bool is_code(const Binding *binding) {
-    return binding->node->kind == AST_KERNEL || binding->node->kind == AST_FN;
 }
 
 Binding *scope_find(Sema *sema, const Ast *use) {

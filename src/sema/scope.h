@@ -24,6 +24,9 @@ typedef struct Module {
     Vec(struct Module *) imports;
     const struct Module *host; // for the text of a -D: the file whose names it sees
     bool is_standard;
+    // It is standard and has kernels. Its consts and types are then its own, and a call infers
+    // them.
+    bool has_settings;
     bool is_lost;      // the parser gave it up
     bool lacks_import; // so an unknown name may be no further mistake
 } Module;
@@ -42,7 +45,7 @@ Module *module_standard(Sema *sema, const char *name);
 // scope.c
 
 void scope_declare_all(Sema *sema, Module *module);
-bool scope_is_exported(const Binding *binding);
+bool scope_is_exported(const Module *module, const Binding *binding);
 // What the file declares or imports. An ambiguous name is reported if there is a `use`.
 Binding *scope_find_in(Sema *sema, const Module *module, const char *name, const Ast *use);
 // What the node's name means where it is written.

@@ -29,6 +29,16 @@ static bool parse_define(Sema *sema, const char *text, Number *number) {
     return number->integer >= INT64_MIN;
 }
 
+// As `-D ACTIVATION=SILU` does.
+static bool name_const(Sema *sema, const Ast *node, const char *name, Number *number) {
+    Binding *binding = scope_find_in(sema, module_of(sema, node), name, NULL);
+    if (!binding || binding->node->kind != AST_CONST || binding->node == node)
+        return false;
+    Value value = scope_resolve(sema, binding, node->name_span);
+    *number = value.number;
+    return value.kind == VALUE_NUMBER;
+}
+
 // An override keeps the const's kind, so that it cannot turn a float's division into an integer's.
 // `auto` counts as a whole number.
 static Value override_const(Sema *sema, const Ast *node, Number written, const Define *define) {
@@ -39,7 +49,8 @@ static Value override_const(Sema *sema, const Ast *node, Number written, const D
     if (written.kind == NUMBER_INTEGER && strcmp(define->value, "auto") == 0)
         return (Value){VALUE_AUTO};
     Number number = {0};
-    bool ok = parse_define(sema, define->value, &number);
+    bool ok = parse_define(sema, define->value, &number) ||
+              name_const(sema, node, define->value, &number);
     if (written.kind == NUMBER_REAL && number.kind == NUMBER_INTEGER)
         number = (Number){NUMBER_REAL, .real = (double)number.integer};
     if (!ok || number.kind != written.kind)

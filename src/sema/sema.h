@@ -31,6 +31,11 @@ typedef struct SemaOptions {
     struct Insight *insight;
 } SemaOptions;
 
+// The text of `std.name`, or NULL.
+const Source *standard_source(Arena *arena, const char *name);
+// The name of a file of the standard library, or NULL past the last.
+const char *standard_library_at(int index);
+
 // Never returns NULL. Mistakes go to `diags`. What the kernels leave open has placeholders, until
 // src/choose picks it, and the defines must last until then.
 const Program *sema_check(Arena *arena, const Source *source, const SemaOptions *options,

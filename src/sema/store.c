@@ -175,6 +175,14 @@ static void store_quantized(Sema *sema, const Selection *place, const Ast *call)
         return;
     const Op *value = quantize_operand(sema, place, plain.items[0]);
     const Op *scales = options[1] ? quantize_operand(sema, place, options[1]->value) : NULL;
+    const Format *element = place->type.element;
+    // So that one text serves a destination of any type.
+    if (value && !labeled.count && !place_is_scaled(place) && !element->record &&
+        format_is_float(element)) {
+        place_store(sema, place,
+                    tile_value(op_convert(sema, value, element, call->span), call->span));
+        return;
+    }
     Recipe recipe;
     if (check_destination(sema, place, call, options[0], options[1]) &&
         read_recipe(sema, &place->access.param->type, options[0], &recipe) && value &&

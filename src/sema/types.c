@@ -238,8 +238,18 @@ static bool check_planar(Sema *sema, const Ast *node, Type *type) {
     return type->tensor.element;
 }
 
+// A standard kernel's tensor alias stands for a tensor of any type, with the shape that it is
+// given.
+static bool take_argument(Sema *sema, const Ast *node, Type *type) {
+    type->is_tensor = true;
+    type->tensor = sema->argument->tensor;
+    return check_shape(sema, node, type);
+}
+
 static bool instantiate(Sema *sema, Binding *binding, const Ast *node, Type *type) {
     const Ast *alias = binding->node;
+    if (module_of(sema, alias)->has_settings && sema->argument)
+        return take_argument(sema, node, type);
     int count = alias->generics.count, extra = node->items.count - count;
     if (extra < 0 || count == 0 || (extra && alias->kind == AST_FORMAT)) {
         report_count(sema, alias, node);

@@ -36,6 +36,8 @@ bool depfile_write(const char *const *outputs, int count, const Program *program
     }
     for (int i = 0; i < program->sources.count + other_count; i++) {
         int other = i - program->sources.count;
+        if (other < 0 && program->sources.items[i]->is_internal)
+            continue;
         const char *path = other < 0 ? program->sources.items[i]->path : others[other];
         text_printf(out, " \\\n  ");
         if (!append_path(out, absolute_path(out->arena, path), error))

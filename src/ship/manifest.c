@@ -1,5 +1,6 @@
 #include "ship/manifest.h"
 
+#include "ir/filled.h"
 #include "support/checked.h"
 
 #include <assert.h>
@@ -45,7 +46,15 @@ static json_t *describe_preconditions(const Shipment *shipment) {
     return list;
 }
 
-static json_t *describe_plane(const ShippedPlane *shipped) {
+// Padding, and the spare bits of a packed row, are never written.
+static bool is_filled(const Kernel *kernel, const ShippedPlane *shipped) {
+    const Plane *plane = &shipped->plane;
+    return (plane->role == PLANE_VALUES || plane->role == PLANE_SCALES) &&
+           plane->format->bits >= 8 && plane->layout != PLANE_SWIZZLED &&
+           shipped->param->kind == PARAM_GIVEN && kernel_fills(kernel, shipped->param);
+}
+
+static json_t *describe_plane(const Kernel *kernel, const ShippedPlane *shipped) {
     const Plane *plane = &shipped->plane;
     json_t *block = json_array();
     for (int d = 0; d < plane->rank; d++)
@@ -57,6 +66,8 @@ static json_t *describe_plane(const ShippedPlane *shipped) {
                              plane_blank(&shipped->param->type, plane->role));
     if (shipped->param->type.element->record)
         json_object_set_new(item, "entries", json_integer(plane->entries));
+    if (is_filled(kernel, shipped))
+        json_object_set_new(item, "filled", json_true());
     const ScratchPlane *scratch = shipped->scratch;
     if (scratch)
         json_object_set_new(item, "slot", json_integer(scratch->slot));
@@ -67,18 +78,19 @@ static json_t *describe_param(Arena *arena, const Shipment *shipment, const Ship
                               const Param *param) {
     const TensorType *type = &param->type;
     if (!param->is_tensor)
-        return json_pack("{ss ss ss}", "name", param->name, "kind", "scalar", "type",
-                         type->element->name);
+        return json_pack("{ss ss ss sb}", "name", param->name, "kind", "scalar", "type",
+                         type->element->name, "optional", param->is_optional);
     json_t *planes = json_array(), *shape = NULL;
     VEC_FOR (plane, all) {
         if (plane->param != param)
             continue;
         shape = shape ? shape : describe_values(shipment, plane->shape, type->rank);
-        json_array_append_new(planes, describe_plane(plane));
+        json_array_append_new(planes, describe_plane(shipment->kernel, plane));
     }
-    return json_pack("{ss ss ss sb sb so so}", "name", param->name, "kind", "tensor", "type",
+    return json_pack("{ss ss ss sb sb sb so so}", "name", param->name, "kind", "tensor", "type",
                      tensor_type_string(arena, type), "mut", param->is_mut, "loaded",
-                     param->is_loaded, "shape", shape, "planes", planes);
+                     param->is_loaded, "optional", param->is_optional, "shape", shape, "planes",
+                     planes);
 }
 
 static json_t *describe_argument(const Shipment *shipment, const Variant *variant,

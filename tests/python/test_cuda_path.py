@@ -3,7 +3,6 @@
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_size_t, c_uint64, c_void_p
-from types import SimpleNamespace
 
 import pytest
 from sources import MATMUL, STAGED
@@ -12,6 +11,7 @@ import tensorc
 from tensorc import _compiler, _driver
 
 torch = pytest.importorskip("torch")
+_torch = pytest.importorskip("tensorc._torch")
 
 
 class OnGpu(torch.Tensor):
@@ -58,11 +58,7 @@ def driver():
 def streams(driver, monkeypatch):
     """Each device's current stream."""
     handles = dict.fromkeys(range(len(_driver.TARGETS)), 0)
-
-    def current_stream(device):
-        return SimpleNamespace(cuda_stream=handles[device.index])
-
-    monkeypatch.setattr(torch.cuda, "current_stream", current_stream)
+    monkeypatch.setattr(_torch, "current_stream", handles.get)
     return handles
 
 

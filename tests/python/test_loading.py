@@ -83,7 +83,7 @@ def test_another_compiler_builds_again(tmp_path, fill_anew, monkeypatch):
 def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path, fill_anew, cache, monkeypatch):
     path = write_fill(tmp_path, 4)
     fill_anew(path)
-    (entry,) = cache.iterdir()
+    (entry,) = cache.glob("*.ptx")
     entry.write_bytes(entry.read_bytes()[:-40])
     assert fill_anew(path) == (4, True)
     assert fill_anew(path) == (4, False)

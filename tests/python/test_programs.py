@@ -30,7 +30,7 @@ def test_the_layer_over_two_ranks(cache):
         for rank in (0, 1)
         for side in ("inputs", "outputs")
     ]
-    assert len(list(cache.iterdir())) == 1
+    assert len(list(cache.glob("*.ptx"))) == 1
 
 
 def test_the_manual(monkeypatch):
