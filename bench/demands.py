@@ -105,6 +105,7 @@ DEMANDS: dict[str, Demands] = {
     },
     "norm": {"read once": lambda s: s.loaded_bytes("x", {"M": 1, "N": 4096}, {}) <= 4096 * 2},
     "chain": {"dependent launch": overlaps_launches},
+    "standard": {"no spill": lambda s: not s.spilled_bytes, "no warning": lambda s: not s.warnings},
 }
 
 

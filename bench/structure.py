@@ -35,8 +35,7 @@ class Structure:
 
     @staticmethod
     def of(tensorc: Path, workload: Workload, target: str, folder: Path) -> "Structure":
-        command = [str(ROOT / workload.source), "--target", target, "--aligned"]
-        command += flags("-D", workload.constants)
+        command = [workload.path(ROOT), *workload.options, "--target", target, "--aligned"]
         ptx = folder / f"{workload.name}.{target}.ptx"
         run(tensorc, "build", *command, "-o", ptx)
         sizes = flags("--extent", workload.extents | workload.ranges)
@@ -68,6 +67,11 @@ class Structure:
     @property
     def spilled_bytes(self) -> int:
         return sum(entry.spill_store_bytes or 0 for entry in self.entries.values())
+
+    @property
+    def warnings(self) -> list[Any]:
+        report = run(self.tensorc, "check", *self.command, "--format", "json")
+        return list(json.loads(report)["diagnostics"])
 
     @property
     def sms_filled(self) -> int:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from rows import RIGHT, ROOT, UNAVAILABLE, WRONG, Row, Setup, Stopped, attempt, command, failure
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS
 
 RAGGED, WHOLE_K, ROWS = "M=130 N=136 K=328", "M=19 N=80 K=768", "M=5 N=2500"
 # Extents, and inputs in lower case. They are ragged as far as the kernel's facts allow. A file
@@ -62,10 +62,6 @@ class Check:
     make: Callable[[float], Row]
     source: str = ""
     patience: float = 1  # in a row's usual time limit
-
-
-def defines_of(workload: Workload) -> tuple[str, ...]:
-    return tuple(f"-D{name}={value}" for name, value in workload.constants.items())
 
 
 def run_words(setup: Setup, stem: str, defines: tuple[str, ...], layout: str) -> list[object]:
@@ -144,7 +140,7 @@ def check_header(setup: Setup, seconds: float) -> Row:
 
 def builds(setup: Setup) -> list[tuple[str, tuple[str, ...]]]:
     """Each file's stem with each set of its -D. Those that will be timed come first."""
-    found = [(w.source.removesuffix(".tsr"), defines_of(w)) for w in WORKLOADS]
+    found = [(w.source.removesuffix(".tsr"), tuple(w.options)) for w in WORKLOADS if not w.kernel]
     if setup.target in MULTICAST_TARGETS:
         found.append(("examples/gemm", CLUSTERS))
     for path in sorted(ROOT.glob("examples/**/*.tsr")) + sorted(ROOT.glob("bench/kernels/*.tsr")):

@@ -60,9 +60,12 @@ def our_call(
     tuning: Path | None = None,
 ) -> Call:
     workload = problem.workload
-    load = partial(tensorc.load, target=setup.target, defines=workload.constants | (defines or {}))
+    defines = workload.constants | (defines or {})
+    if setup.is_rehearsal and workload.kernel:  # one variant compiles sooner than all
+        defines |= problem.extents
+    load = partial(tensorc.load, kernel=workload.kernel or None, target=setup.target, defines=defines)
     # It is aligned as it was tuned.
-    kernel = load(ROOT / workload.source, aligned=tuning is not None, tuning=tuning or ())
+    kernel = load(workload.path(ROOT), aligned=tuning is not None, tuning=tuning or ())
     scratch: Planes = {}
     if problem.scratch:
         twin = launcher_of(load(problem.source), problem, list(problem.operands))

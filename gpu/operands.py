@@ -15,6 +15,7 @@ Json = dict[str, Any]
 Tensor = Any
 
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i32": torch.int32}
+DTYPES["i64"] = torch.int64
 E2M1 = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
 # Half a step of a format, relative to the value.
 ROUNDING = {"f32": 2**-24, "f16": 2**-11, "bf16": 2**-8, "f8e4m3": 2**-4}
@@ -79,7 +80,7 @@ def poisoned_plane(parameter: Json, plane: Json, device: str) -> Tensor:
     if plane["role"] == "tensor_scale":
         return torch.full(shape, 1 / 32, device=device)
     dtype = DTYPES.get(plane["format"], torch.uint8)
-    return torch.full(shape, 255 if dtype == torch.uint8 else math.nan, dtype=dtype, device=device)
+    return torch.full(shape, math.nan if dtype.is_floating_point else 255, dtype=dtype, device=device)
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,8 @@ class Operand:
     def allowed_error(self, expected: Tensor) -> Tensor:
         noise = NOISE * expected.square().mean(-1, keepdim=True).sqrt()
         format = self.plane("values")["format"]
+        if format == "i32":
+            return torch.zeros_like(expected)
         if format != "f4e2m1":
             return noise + ROUNDING[format] * expected.abs()
         # A block's largest value is 6, half the widest step is 1, and the scale is rounded.

@@ -7,6 +7,7 @@ from ctypes import POINTER, byref, c_int, c_size_t, c_void_p
 from functools import partial
 from typing import Any
 
+import standard
 import torch
 from contenders import Call, Contender
 from devices import Device
@@ -130,6 +131,19 @@ def pytorch_layer(p: Problem, _: Device) -> Call:
     return Call(run, [p[name].bfloat16() for name in names], dict)
 
 
+def pytorch_plain(p: Problem, _: Device) -> Call:
+    """What judges a standard kernel, with quantized tensors held in 16 bits."""
+    names = [name for name in p.operands if name not in p.outputs or name in p.in_place]
+    tensors = [p[n].bfloat16() if len(p.operands[n].planes) > 1 else p.values(n) for n in names]
+    plain = standard.PLAIN[p.workload.kernel]
+    lists = {n: v.tolist() for n, v in p.indices.items() if n in standard.ON_HOST}
+
+    def run(*tensors: Tensor) -> Results:
+        return plain(**dict(zip(names, tensors, strict=True)) | lists, **p.workload.scalars)
+
+    return Call(run, tensors, dict)
+
+
 def cutlass(kernel: str, p: Problem, device: Device) -> Call:
     """gpu/cutlass/build.py describes the layouts. Like ours, each launch is a dependent one."""
     gemm = ctypes.CDLL(str(ROOT / "lib" / f"cutlass_{kernel}.so")).cutlass_gemm
@@ -179,6 +193,7 @@ PEERS = {
     "experts": [Contender("_grouped_mm", "16-bit operands", grouped_mm)],
     "norm": [Contender("PyTorch", "bf16 result", pytorch_norm)],
     "chain": [Contender("PyTorch", "all in bf16, unfused", pytorch_layer)],
+    "standard": [Contender("PyTorch", "unfused", pytorch_plain)],
 }
 COPIES = [
     Contender("copy", "by the driver", partial(copy, False), is_limit=True),

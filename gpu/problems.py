@@ -8,32 +8,35 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import standard
 import torch
-from operands import Json, Operand, Tensor, make_operand
+from operands import DTYPES, Json, Operand, Tensor, make_operand
 from rows import ROOT, Setup, command
 from torch.nn import functional
 from workloads import Extents, Workload
 
 Results = dict[str, Tensor]  # meanings, by parameter
 IN_PLACE = {"residual"}  # the `mut` tensors that kernels read first
+INTEGERS = (torch.int32, torch.int64)
 
 
-def opened(source: Path, folder: Path) -> tuple[Path, list[str]]:
+def opened(workload: Workload, folder: Path) -> tuple[str, list[str]]:
     """A twin whose scratch tensors are `mut` parameters, so that each launch can be judged alone.
 
     Also returns their names. Without any, the twin is the source itself.
     """
-    text = source.read_text()
+    source = Path(workload.path(ROOT))
+    text = "" if workload.kernel else source.read_text()
     scratch = re.compile(r"^    var (\w+): ([^=\n]*);\n", re.MULTILINE)
     types = dict(scratch.findall(text))
     if not types:
-        return source, []
+        return str(source), []
     parameters = "".join(f"    {name}: mut {type},\n" for name, type in types.items())
     head, body = scratch.sub("", text).rsplit("\n) {", 1)
     head = head.replace('import "', f'import "{source.parent}/')
     twin = folder / f"opened_{source.name}"
     twin.write_text(f"{head}\n{parameters}) {{{body}")
-    return twin, list(types)
+    return str(twin), list(types)
 
 
 class Problem:
@@ -41,9 +44,11 @@ class Problem:
 
     def __init__(self, setup: Setup, workload: Workload, device: str) -> None:
         self.workload, self.family, self.device = workload, FAMILIES[workload.family], device
-        self.extents = workload.extents | (self.family.rehearsal if setup.is_rehearsal else {})
+        small = self.family.rehearsal | workload.rehearsal
+        self.extents = workload.extents | (small if setup.is_rehearsal else {})
         self.indices = {name: make(self.extents) for name, make in workload.indices.items()}
-        self.source, self.scratch = opened(ROOT / workload.source, setup.scratch)
+        self.source, self.scratch = opened(workload, setup.scratch)
+        self.in_place = IN_PLACE | standard.IN_PLACE.get(workload.kernel, set())
         torch.manual_seed(0)
         self.operands = {
             parameter["name"]: self.operand(parameter)
@@ -53,7 +58,7 @@ class Problem:
         self.outputs = [name for name, each in self.operands.items() if each.parameter["mut"]]
 
     def parameters(self, setup: Setup) -> Any:
-        fixed = [f"-D{n}={value}" for n, value in (self.workload.constants | self.extents).items()]
+        fixed = [*self.workload.options, *[f"-D{n}={value}" for n, value in self.extents.items()]]
         words = [setup.tensorc, "build", self.source, "--target", setup.target]
         manifest = setup.scratch / "manifest.json"
         command([*words, *fixed, "--emit", "manifest", "-o", manifest], 600)
@@ -63,9 +68,10 @@ class Problem:
     def operand(self, parameter: Json) -> Operand:
         name = parameter["name"]
         if name in self.indices:
-            values = torch.from_numpy(self.indices[name]).to(self.device, torch.int32)
+            dtype = DTYPES[parameter["planes"][0]["format"]]
+            values = torch.from_numpy(self.indices[name]).to(self.device, dtype)
             return Operand(parameter, {"values": values})
-        return make_operand(parameter, not parameter["mut"] or name in IN_PLACE, self.device)
+        return make_operand(parameter, not parameter["mut"] or name in self.in_place, self.device)
 
     def __getitem__(self, name: str) -> Tensor:
         return self.operands[name].meaning
@@ -76,7 +82,7 @@ class Problem:
 
     @property
     def bytes(self) -> int:
-        return sum(each.bytes * (1 + (name in IN_PLACE)) for name, each in self.operands.items())
+        return sum(each.bytes * (1 + (n in self.in_place)) for n, each in self.operands.items())
 
     @property
     def factors(self) -> tuple[str, str]:
@@ -174,6 +180,12 @@ def chain(p: Problem, found: Results) -> Results:
     return layer(p, p, causal_attention, found)
 
 
+def standard_kernel(p: Problem, found: Results) -> Results:
+    names = [name for name in p.operands if name not in p.outputs or name in p.in_place]
+    tensors = {n: p[n] if p.values(n).dtype not in INTEGERS else p.values(n) for n in names}
+    return standard.expected(p.workload.kernel, tensors | p.workload.scalars, found)
+
+
 def product_operations(p: Problem) -> int:
     return 2 * p.extents["M"] * p.extents["N"] * p.extents["K"]
 
@@ -210,4 +222,5 @@ FAMILIES = {
     "experts": Family(experts, expert_operations, {"T": 8, "R": 12, "E": 2, "N": 32}),
     "norm": Family(norm, None, {"M": 4, "N": 1280}),
     "chain": Family(chain, None, {"S": 5, "W": 128, "H": 1, "F": 128, "P": 8}),
+    "standard": Family(standard_kernel, None),
 }

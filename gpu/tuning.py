@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-from checks import defines_of
 from rows import RIGHT, Row, Setup, command
 from workloads import Extents, Workload
 
@@ -33,7 +32,7 @@ def input_words(setup: Setup, workload: Workload, extents: Extents) -> list[str]
 def tune(setup: Setup, workload: Workload, extents: Extents, table: Path, seconds: float) -> Row:
     """Only the fast entry is timed, so --aligned spares the driver compiling the other."""
     result, times = tuning_file(setup, workload), setup.scratch / f"{workload.name}.csv"
-    words = [setup.tensorc, "tune", workload.source, *defines_of(workload), "--aligned"]
+    words = [setup.tensorc, "tune", workload.source, *workload.options, "--aligned"]
     words += [*input_words(setup, workload, extents), "--times", times, "-o", result]
     words += (
         ["--top=1", "--repeats=1", "--budget=20"] if setup.is_rehearsal else [f"--top={CANDIDATES}"]

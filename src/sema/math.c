@@ -182,13 +182,15 @@ static Value apply(Sema *sema, const MathRow *row, const Ast *node, Value values
     const Format *format = share_format(sema, row, node, values + first, row->arity - first);
     if (!format || values[0].kind == VALUE_ERROR)
         return POISON;
+    if (is_decided) // the chosen value takes the condition's place, so its axes come first
+        values[0] = values[chosen];
     Op op = {OP_MATH, .span = node->span, .math = row->math};
     for (int i = 0; i < row->arity; i++)
         op.operands[i] = values[i].op;
     if (!axes_unify(sema, op.operands, row->arity, &op.type, node->span))
         return POISON;
     op.type.element = row->math >= MATH_EQ && row->math <= MATH_GE ? FORMAT(BOOL) : format;
-    const Op *alone = is_decided ? op.operands[chosen] : without_default(&op);
+    const Op *alone = is_decided ? op.operands[0] : without_default(&op);
     return tile_value(alone ? axes_view(sema, alone, &op.type, node->span) : op_add(sema, op),
                       node->span);
 }

@@ -241,20 +241,22 @@ def test_causal_conv():
             assert_near(y[span], F.silu(wanted).T)
 
 
-def test_mamba2():
-    x, dt, b, c = bf16(72, 2, 64), bf16(72, 2) - 2, bf16(72, 1, 64), bf16(72, 1, 64)
-    a, d, dt_bias, state = -torch.rand(2), torch.randn(2), torch.randn(2), torch.randn(3, 2, 64, 64)
-    scan = load("recurrent.mamba2", "sm_90a", STATE=64)
-    after, y = scan(x, dt, a, b, c, starts(LENGTHS), d, dt_bias, state.clone())
-    assert torch.equal(after[1], state[1])
-    for s, span in list(enumerate(spans(LENGTHS)))[::2]:
-        xs, dts, bs, cs = (each[None, span].float() for each in (x, dt, b, c))
-        wanted, final = models.mamba2.modeling_mamba2.mamba2_chunk_scan(
-            xs, dts, a, bs, cs, 16, D=d, dt_bias=dt_bias, initial_states=state[None, s],
-            dt_softplus=True, return_final_states=True,
-        )  # fmt: skip
-        assert_near(y[span], wanted[0], 3)
-        assert_near(after[s], final[0], 3)
+def test_mamba2_in_two_calls():
+    sizes = {"num_heads": 2, "head_dim": 64, "state_size": 64, "n_groups": 1, "hidden_size": 64}
+    mixer, seen = models.mamba2.modeling_mamba2.Mamba2Mixer(transformers.Mamba2Config(**sizes), 0), {}
+    mixer.requires_grad_(False).dt_bias.fill_(-2)
+    mixer.in_proj.register_forward_hook(lambda _, __, out: out.bfloat16().float())
+    mixer.in_proj.register_forward_hook(lambda _, __, out: seen.update(dt=out[0, :, -2:]))
+    mixer.act.register_forward_hook(lambda _, __, out: seen.setdefault("xbc", out.bfloat16()).float())
+    mixer.norm.register_forward_pre_hook(lambda _, inputs: seen.update(y=inputs[0][0]))
+    mixer.torch_forward(torch.randn(1, 100, 64) * 4)
+    x, b, c = (each.unflatten(1, (-1, 64)) for each in seen["xbc"].reshape(100, -1).split([128, 64, 64], 1))
+    scan, state = load("recurrent.mamba2", "sm_90a", STATE=64), torch.zeros(1, 2, 64, 64)
+    dt, a = seen["dt"].bfloat16(), -mixer.A_log.exp()
+    for span in (slice(0, 70), slice(70, 100)):
+        start = i32([span.start, span.stop])
+        _, y = scan(x, dt, a, b, c, start, mixer.D, mixer.dt_bias, state)
+        assert_near(y[span].flatten(1), seen["y"][span], 3)
 
 
 def test_gated_delta_rule():

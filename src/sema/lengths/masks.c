@@ -53,7 +53,9 @@ double fold(const Op *op, const double *known) {
     if (op->kind != OP_MATH)
         return op->kind != OP_CONVERT || computes || a == 0 ? a : NAN;
     if (op->math == MATH_SELECT)
-        return isnan(a) ? NAN : known[op->operands[a != 0 ? 1 : 2]->id];
+        return !isnan(a)                         ? known[op->operands[a != 0 ? 1 : 2]->id]
+               : known[op->operands[1]->id] == b ? b
+                                                 : NAN;
     if (format == FORMAT(BOOL))
         return fold_logic(op->math, a, b);
     return computes || (op->math == MATH_MUL && (a == 0 || b == 0)) ? fold_math(op->math, a, b)
