@@ -51,7 +51,7 @@ SIZES = {
     "bench/kernels/w4a16": WHOLE_K,
 }
 TOO_LARGE = {"examples/formats"}  # its extents are fixed at 4096
-MULTICAST_TARGETS = ("sm_90a", "sm_100a")
+MULTICAST_TARGETS = ("sm_90a", "sm_100f", "sm_100a", "sm_103a")
 CLUSTERS = ("-Dgrid.cluster=2", "-Dgrid.persistent=true")
 SANITIZED = ["examples/gemm", "examples/linear", "examples/grouped_attention", "examples/gemv"]
 

@@ -17,7 +17,8 @@ CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
 CU_MEMHOSTREGISTER_DEVICEMAP = 2
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a")
+TARGETS: tuple[str, ...] = ("sm_80", "sm_86", "sm_89", "sm_90a", "sm_100f", "sm_100a", "sm_103a")
+TARGETS += ("sm_120f", "sm_120a", "sm_121a")
 
 
 class Device:

@@ -3,11 +3,14 @@
 
 #include "runtime/launch.h"
 
-// Compute capabilities are written as 90 for 9.0. An `a` target runs only on its own.
+// Compute capabilities are written as 90 for 9.0. An `a` target runs only on its own, and an `f`
+// target on the later ones of its family too.
 static inline bool tsr_device_runs(int capability, const char *target) {
     int wanted = 0;
     for (target += sizeof "sm_" - 1; *target >= '0' && *target <= '9'; target++)
         wanted = 10 * wanted + (*target - '0');
+    if (*target == 'f' && capability / 10 != wanted / 10)
+        return false;
     return *target == 'a' ? capability == wanted : capability >= wanted;
 }
 

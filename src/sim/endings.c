@@ -134,7 +134,7 @@ static void check_stores(Warp *last, const Warp *storer) {
     Event store = storer->last_store;
     if (!store.instr || is_covered(last->block->exited->of_warp[storer->id].stores, store.time))
         return;
-    if (last->block->grid->module->target->sm != 100)
+    if (last->block->grid->module->target->sm / 10 != 10)
         sim_fail(last, -1, "the block exits while the bulk store at %s has not been waited for",
                  sim_line(last, store.instr));
     last->instr = store.instr;

@@ -289,7 +289,9 @@ static _Noreturn void report(Parser *parser, Token opcode, const Miss *miss) {
 
 static bool target_has(const SimModule *module, const Form *form) {
     int first = form->sm & SM_MASK, sm = module->target->sm;
-    return (form->sm >= ONE_FAMILY ? sm == first : sm >= first) &&
+    if (form->sm >= ONE_TARGET && (sm != first || module->is_family))
+        return false;
+    return sm >= first && (form->sm < ONE_FAMILY || sm / 10 == first / 10) &&
            (module->arch_specific || !(form->sm & ARCH_SPECIFIC));
 }
 

@@ -13,14 +13,16 @@ enum {
 };
 
 // The dot models are those of Khattak and Mikaitis, "Accurate Models of NVIDIA Tensor Cores",
-// except sm_120's, which is MMA-Sim's (arXiv:2511.10909).
+// except sm_120's, which is MMA-Sim's (arXiv:2511.10909). The rest of a family is taken to agree.
 static const PtxTarget targets[] = {
     {80, 166912, 49152, 0, 108, 2048, {8, 24, 23}, {4, 24, 23}},
     {86, 101376, 49152, 0, 84, 1536, {8, 24, 23}, {4, 24, 23}},
     {89, 101376, 49152, 0, 142, 1536, {8, 24, 23}, {4, 24, 23}, {16, 13, 13}},
     {90, 232448, 232448, 1024, 132, 2048, {16, 25, 23}, {8, 25, 23}},
     {100, 232448, 232448, 1024, 148, 2048, {16, 25, 23}, {8, 25, 23}},
+    {103, 232448, 232448, 1024, 148, 2048, {16, 25, 23}, {8, 25, 23}},
     {120, 101376, 101376, 1024, 188, 1536, {16, 25, 23}, {8, 25, 23}, {32, 25, 23}},
+    {121, 101376, 101376, 1024, 48, 1536, {16, 25, 23}, {8, 25, 23}, {32, 25, 23}},
 };
 
 static void parse_target(Parser *parser) {
@@ -29,6 +31,7 @@ static void parse_target(Parser *parser) {
     module->target_name = arena_strndup(parser->arena, name.word.text, name.word.length);
     char last = name.word.text[name.word.length - 1];
     module->arch_specific = last == 'a' || last == 'f';
+    module->is_family = last == 'f';
     Word plain = {name.word.text, name.word.length - module->arch_specific};
     for (size_t i = 0; i < COUNT_OF(targets); i++)
         if (word_is(plain, arena_printf(&parser->scratch, "sm_%d", targets[i].sm)))

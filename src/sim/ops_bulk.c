@@ -160,7 +160,7 @@ static void check_sub_bytes(const Copy *copy) {
         return;
     if (sm < 100)
         sim_fail(warp, copy->lane, "a tensor map of a sub-byte type needs sm_100a or sm_120a");
-    if (sm == 120 && warp->instr->is.flags & FLAG_CLUSTER)
+    if (sm / 10 == 12 && warp->instr->is.flags & FLAG_CLUSTER)
         sim_fail(warp, copy->lane, "sm_120a copies sub-byte types only to .shared::cta");
     if (copy->stores && copy->map.data_type == SIM_MAP_16U4_ALIGN16B)
         sim_fail(warp, copy->lane, "a tensor map of type 16U4_ALIGN16B can only be loaded");

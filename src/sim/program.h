@@ -120,9 +120,9 @@ typedef enum Flow {
     FLOW_MEMBERS, // the lanes in its last operand do
 } Flow;
 
-// Added to a form's `sm` when only the "a" and "f" targets have it: from that architecture on, or
-// of that architecture alone.
-enum { SM_MASK = 0xfff, ARCH_SPECIFIC = 0x1000, ONE_FAMILY = 0x3000 };
+// Added to a form's `sm` when only the "a" and "f" targets have it: from that architecture on,
+// within its family, or only as that architecture's "a" target.
+enum { SM_MASK = 0xfff, ARCH_SPECIFIC = 0x1000, ONE_FAMILY = 0x3000, ONE_TARGET = 0x7000 };
 
 // One row of the instruction table.
 typedef struct Form {
@@ -233,7 +233,7 @@ typedef struct Kernel {
 struct SimModule {
     const char *name, *target_name;
     const PtxTarget *target;
-    bool arch_specific;
+    bool arch_specific, is_family;
     Vec(Kernel *) kernels;
     Vec(const char **) source_names;
     Vec(uint8_t) constants; // the .const and .global variables, at WINDOW_OF(SPACE_CONST)

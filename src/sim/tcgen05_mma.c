@@ -237,23 +237,27 @@ static const char *check_dense(const Instr *instr) {
 
 // clang-format off
 #define COLLECTOR " [collector::a::discard] " // which is what no qualifier means
-#define DENSE(words, rest, kind)                                                                   \
-    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su sp" rest, multiply, SM_100A, FLOW_PLAIN,  \
+#define ONLY_100A (100 | ONE_TARGET)
+#define DENSE(words, rest, kind, sm)                                                               \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su sp" rest, multiply, sm, FLOW_PLAIN, \
      kind, check_dense},                                                                           \
-    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su Sr sp" rest, multiply, SM_100A,           \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR words, "", "m Mq sq su Sr sp" rest, multiply, sm,          \
      FLOW_PLAIN, kind, check_dense}
-#define SCALED(words, kind)                                                                        \
-    {"tcgen05.mma", CTA_GROUP COLLECTOR "block_scale " words, "", "m Mq sq su m m sp", multiply, SM_100A,   \
-     FLOW_PLAIN, kind}
+#define SCALED(words, kind, sm)                                                                    \
+    {"tcgen05.mma", CTA_GROUP COLLECTOR "block_scale " words, "", "m Mq sq su m m sp", multiply,   \
+     sm, FLOW_PLAIN, kind}
 // clang-format on
 
 const Form ptx_tensor_mma_forms[] = {
-    DENSE("kind::f16", " i?", MMA_F16),
-    DENSE("kind::tf32", " i?", MMA_TF32),
-    DENSE("kind::f8f6f4", "", MMA_F8F6F4),
-    DENSE("kind::i8", "", MMA_I8),
-    SCALED("kind::mxf8f6f4 [scale_vec::1X|block32]", MMA_MXF8F6F4),
-    SCALED("kind::mxf4 [scale_vec::2X|block32]", MMA_MXF4),
-    SCALED("kind::mxf4nvf4 scale_vec::2X|scale_vec::4X|block16|block32", MMA_MXF4NVF4),
+    DENSE("kind::f16", " i?", MMA_F16, SM_100A),
+    DENSE("kind::tf32", " i?", MMA_TF32, SM_100A),
+    DENSE("kind::f8f6f4", "", MMA_F8F6F4, SM_100A),
+    DENSE("kind::i8", "", MMA_I8, ONLY_100A),
+    SCALED("kind::mxf8f6f4 [block32]", MMA_MXF8F6F4, SM_100A),
+    SCALED("kind::mxf8f6f4 scale_vec::1X", MMA_MXF8F6F4, ONLY_100A),
+    SCALED("kind::mxf4 [block32]", MMA_MXF4, SM_100A),
+    SCALED("kind::mxf4 scale_vec::2X", MMA_MXF4, ONLY_100A),
+    SCALED("kind::mxf4nvf4 block16|block32", MMA_MXF4NVF4, SM_100A),
+    SCALED("kind::mxf4nvf4 scale_vec::2X|scale_vec::4X", MMA_MXF4NVF4, ONLY_100A),
     {0},
 };

@@ -128,7 +128,9 @@ static const struct {
     {"sm_89", " sm89 l4 l40 l40s rtx4090 ada "},
     {"sm_90a", " sm90 sm90a h100 h200 gh200 hopper "},
     {"sm_100a", " sm100 sm100a b100 b200 gb200 blackwell "},
+    {"sm_103a", " sm103 sm103a b300 gb300 "},
     {"sm_120a", " sm120 sm120a rtx5090 "},
+    {"sm_121a", " sm121 sm121a gb10 spark "},
 };
 
 typedef struct Spelling {

@@ -5,16 +5,21 @@
 enum { SM_REGISTERS = 65536, SHARED_STEP = 128, SHARED_RESERVED = 1024 };
 
 // In the order of the targets. The limits of an SM are those of CUDA 13's architecture traits. The
-// peaks are the vendor's, at boost clock, without sparsity, and with 32-bit sums.
+// peaks are the vendor's, at boost clock, without sparsity, and with 32-bit sums. A family has its
+// first GPU. The B300 is faster in FP4 only with an instruction of depth 96, which is not used.
 // clang-format off
+#define B200 {"B200", 148, 2048, 32, 1.98, 7.700, {37.5, 75, 1125, 2250, 4500, 9000}}
+#define RTX_PRO_6000 {"RTX PRO 6000 Blackwell", 188, 1536, 24, 2.62, 1.792, {1.97, 126, 251.9, 503.8, 1008, 2015}}
 static const GpuModel models[] = {
     // GPU                     SMs  threads blocks GHz TB/s f64  f32   tf32   16-bit 8-bit  4-bit
     {"A100 SXM 80 GB",         108, 2048, 32, 1.41, 2.039, {9.7,  19.5, 156,   312,   624}},
     {"A40",                    84,  1536, 16, 1.74, 0.696, {0.59, 37.4, 74.8,  149.7, 299.3}},
     {"L40S",                   142, 1536, 24, 2.52, 0.864, {1.4,  91.6, 183,   362,   733}},
     {"H100 SXM",               132, 2048, 32, 1.98, 3.350, {33.5, 66.9, 494.7, 989.4, 1979}},
-    {"B200",                   148, 2048, 32, 1.98, 7.700, {37.5, 75,   1125,  2250,  4500, 9000}},
-    {"RTX PRO 6000 Blackwell", 188, 1536, 24, 2.62, 1.792, {1.97, 126,  251.9, 503.8, 1008, 2015}},
+    B200, B200,
+    {"B300",                   148, 2048, 32, 1.98, 7.700, {1.2,  75,   1125,  2250,  4500, 9000}},
+    RTX_PRO_6000, RTX_PRO_6000,
+    {"DGX Spark",              48,  1536, 24, 2.54, 0.273, {0.49, 31,   62.5,  125,   250,  500}},
 };
 // clang-format on
 _Static_assert(sizeof models / sizeof *models == TARGET_COUNT, "each target needs a row");

@@ -33,7 +33,7 @@ static const Fragment fma_c = {{N(0), N(1), N(2), M(0), M(1)}, {0}};
 #define NARROW (FP8 | ONLY(F6E3M2) | ONLY(F6E2M3) | ONLY(F4E2M1))
 #define MMA(name, operands, sum, k, a, b) name, INSTRUCTION_MMA, operands, FMT_##sum, 16, 8, k, &(a), &(b), &c
 #define WGMMA(name, operands, sum, k, a, b) name, INSTRUCTION_WGMMA, operands, FMT_##sum, 16, 8, k, &(a), &(b), &c, FEATURE_WGMMA
-#define TCGEN05(name, operands, sum, m, k, ptx, kind) "tcgen05 " name, INSTRUCTION_TCGEN05, operands, FMT_##sum, m, 8, k, NULL, NULL, NULL, FEATURE_TCGEN05, ptx, 0, kind
+#define TCGEN05(name, operands, sum, m, k, ptx, kind) "tcgen05 " name, INSTRUCTION_TCGEN05, operands, FMT_##sum, m, 8, k, NULL, NULL, NULL, FEATURE_TCGEN05 | (FMT_##sum == FMT_I32) * FEATURE_TCGEN05_INT8, ptx, 0, kind
 #define WMMA(id) "wmma m16n16k16", INSTRUCTION_WMMA, ONLY(id), FMT_F32, 16, 16, 16, &a16, &wmma_b, &wmma_c
 #define FMA(id) "multiply-add", INSTRUCTION_FMA, ONLY(id), FMT_##id, 4, 8, 1, &fma_a, &fma_b, &fma_c
 

@@ -10,8 +10,11 @@ enum {
     HOPPER = FEATURE_FP8 | FEATURE_STMATRIX | FEATURE_TMA | FEATURE_DEPENDENT_LAUNCH |
              FEATURE_BF16_ATOMICS,
     BLACKWELL = HOPPER | FEATURE_NARROW_CONVERT | FEATURE_BLOCK_SCALED_MMA | FEATURE_SECTOR_LOADS,
+    SM_10X = BLACKWELL | FEATURE_MULTICAST | FEATURE_TCGEN05 | FEATURE_PAIRED_F32,
+    SM_12X = BLACKWELL | FEATURE_NARROW_MMA,
 };
 
+// A device takes the last that it runs, so a family's target comes before those of its members.
 // clang-format off
 const Target targets[TARGET_COUNT] = {
     // name     PTX  shared: block  SM        global    features
@@ -19,8 +22,12 @@ const Target targets[TARGET_COUNT] = {
     {"sm_86",   71,  KIB(99),       KIB(100), GIB(48),  0},
     {"sm_89",   78,  KIB(99),       KIB(100), GIB(48),  FEATURE_FP8},
     {"sm_90a",  80,  KIB(227),      KIB(228), GIB(141), HOPPER | FEATURE_MULTICAST | FEATURE_WGMMA},
-    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), BLACKWELL | FEATURE_MULTICAST | FEATURE_TCGEN05 | FEATURE_PAIRED_F32},
-    {"sm_120a", 87,  KIB(99),       KIB(100), GIB(96),  BLACKWELL | FEATURE_NARROW_MMA},
+    {"sm_100f", 88,  KIB(227),      KIB(228), GIB(288), SM_10X},
+    {"sm_100a", 86,  KIB(227),      KIB(228), GIB(192), SM_10X | FEATURE_TCGEN05_INT8},
+    {"sm_103a", 88,  KIB(227),      KIB(228), GIB(288), SM_10X},
+    {"sm_120f", 88,  KIB(99),       KIB(100), GIB(128), SM_12X},
+    {"sm_120a", 87,  KIB(99),       KIB(100), GIB(96),  SM_12X},
+    {"sm_121a", 88,  KIB(99),       KIB(100), GIB(128), SM_12X},
 };
 // clang-format on
 

@@ -18,6 +18,7 @@ typedef enum Feature {
     FEATURE_PAIRED_F32 = 1 << 10,       // one instruction multiplies or adds two f32 values
     FEATURE_DEPENDENT_LAUNCH = 1 << 11, // an entry may start before the one before it has ended
     FEATURE_BF16_ATOMICS = 1 << 12,
+    FEATURE_TCGEN05_INT8 = 1 << 13,
 } Feature;
 
 typedef struct Target {
@@ -28,7 +29,7 @@ typedef struct Target {
     unsigned features;
 } Target;
 
-enum { TARGET_COUNT = 6, WARP_SIZE = 32, MAX_WARPS = 32 };
+enum { TARGET_COUNT = 10, WARP_SIZE = 32, MAX_WARPS = 32 };
 // Tensor memory is this many lanes by this many columns of 32 bits.
 enum { TMEM_LANES = 128, TMEM_COLUMNS = 512 };
 

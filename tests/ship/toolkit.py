@@ -10,7 +10,8 @@ from driver import STAND_IN
 
 CUDA_HEADER = Path(os.environ.get("CUDA_HEADER", "/usr/local/cuda/include/cuda.h"))
 PTXAS = shutil.which("ptxas", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
-TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_120a"]
+TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_100f", "sm_100a", "sm_103a"]
+TARGETS += ["sm_120f", "sm_120a", "sm_121a"]
 
 needs_cuda_h = pytest.mark.skipif(not CUDA_HEADER.exists(), reason="there is no cuda.h")
 needs_ptxas = pytest.mark.skipif(not PTXAS, reason="there is no ptxas")

@@ -65,8 +65,12 @@ static Built build_module(Ir *ir, const Target *target, const Schedule *const *e
     ir_close(ir);
     const char *attributes = arena_printf(
         ir->arena,
-        "sym_name = \"kernels\", targets = [#nvvm.target<chip = \"%s\", features = \"+ptx%d\">]",
-        target->name, built.ptx_version);
+        "sym_name = \"kernels\", targets = [#nvvm.target<chip = \"%s\", features = \"+ptx%d\"%s>]",
+        target->name, built.ptx_version,
+        // MLIR knows of tcgen05 on sm_100a alone. LLVM checks the rest of the family.
+        target_has(target, FEATURE_TCGEN05) && !target_has(target, FEATURE_TCGEN05_INT8)
+            ? ", verifyTarget = false"
+            : "");
     MlirOperationState state = ir_state(ir, (Spec){"gpu.module", attributes});
     mlirOperationStateAddOwnedRegions(&state, 1, &region);
     built.kernels = ir_append(ir, &state);
