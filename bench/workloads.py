@@ -114,7 +114,7 @@ STANDARD = [
              indices={"ids": lambda n: shuffled(n["M"], n["N"])}),
     standard("mlp.gated_linear", "M=2048 N=14336 K=4096", "M=9 N=64 K=128"),
     standard("mlp.gated_mlp", "M=16 N=14336 K=4096", "N=128 K=128", "W=NVFP4"),
-    standard("experts.route", "T=4096", "T=4"),
+    standard("experts.topk_softmax", "T=4096", "T=4"),
     standard("experts.experts", "T=1024 X=128 N=768 K=2048", "T=2 X=3 N=64 K=64", "W=MXFP4",
              indices={"topk_ids": lambda n: shuffled(8 * n["T"], n["X"]).reshape(-1, 8)},
              ranges={"r": 64}),

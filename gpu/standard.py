@@ -19,7 +19,7 @@ def gated(x: Tensor, gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(x @ gate.mT) * (x @ up.mT)
 
 
-def route(logits: Tensor) -> Results:
+def topk_softmax(logits: Tensor) -> Results:
     best, ids = logits.topk(8)
     return {"topk_weights": best.softmax(1), "topk_ids": ids.float()}
 
@@ -150,7 +150,7 @@ PLAIN: dict[str, Callable[..., Results]] = {
     # A quantizer's peer only copies.
     **dict.fromkeys(["per_token", "per_block", "nvfp4"], lambda x: {"y": x.clone()}),
 }
-PLAIN |= {f.__name__: f for f in (route, experts, prefill, decode, mla, rope, rope_and_cache)}
+PLAIN |= {f.__name__: f for f in (topk_softmax, experts, prefill, decode, mla, rope, rope_and_cache)}
 PLAIN |= {f.__name__: f for f in (rms_norm, layer_norm, hadamard, sample, causal_conv, mamba2)}
 PLAIN["gated_delta_rule"] = gated_delta_rule
 

@@ -212,7 +212,8 @@ static const Source *read_standard(Arena *arena, const char *name) {
     for (int i = 0; standard_library_at(i); i++)
         VEC_PUSH(arena, &names, arena_printf(arena, "std.%s", standard_library_at(i)));
     if (!source)
-        fault("there is no library 'std.%s'%s", name, suggestion(arena, "", &names));
+        fault("there is no library 'std.%s'%s", name,
+              suggestion(arena, arena_printf(arena, "std.%s", name), &names));
     return source;
 }
 

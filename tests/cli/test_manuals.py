@@ -77,7 +77,7 @@ def complete_in_zsh(folder, line):
         ("tensorc b", "bench build"),
         ("tensorc build --emit m", "manifest mlir"),
         ("tensorc check --format s", "sarif"),
-        ("tensorc run --target sm_1", "sm_100a sm_120a"),
+        ("tensorc run --target sm_10", "sm_100a sm_100f sm_103a"),
         ("tensorc run --ver", "--verify"),
         ("tensorc check lin", "linear.tsr"),
         ("tensorc generate z", "zsh"),

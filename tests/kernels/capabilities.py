@@ -216,7 +216,9 @@ kernel cell<M, N, K>(
 
     @property
     def is_consumed_as_stored(self) -> bool:
-        steady = self.scales_reach_the_instruction or not 0 < self.step < INSTRUCTION_K
+        has_short_form = self.element in ("i8", "u8") and self.leaf.startswith("mma")
+        shortest = INSTRUCTION_K // 2 if has_short_form else INSTRUCTION_K
+        steady = self.scales_reach_the_instruction or not 0 < self.step < shortest
         fits = self.paired and not self.instruction_refusal() and steady
         fits = fits and (bits(self.element) == 8 or self.has_narrow_floats)
         return fits and "mma" in BOUNDARIES[self.delivery, self.leaf] and self.until in ("", "mma")

@@ -152,8 +152,9 @@ class Engines(Writer):
     def loops(self) -> None:
         self.line(f"var held = {self.tile('i16')} as i32;")
         self.line("var count = 0;")
+        self.line(f"{(result := self.tile('i32', 'mut '))} = held;")  # in case every block returns
         self.loop(1)
-        self.line(f"{self.tile('i32', 'mut ')} = held + count;")
+        self.line(f"{result} = held + count;")
 
     def draft(self) -> Program:
         pick = self.rng.choice

@@ -46,7 +46,11 @@ static void check_instruction(const Instruction *instruction) {
     // Narrow floats in bytes lie as FP8, the first of their formats, does.
     size_t format = (size_t)__builtin_ctz(instruction->operands);
     bool has_table = format < sizeof(tables) / sizeof(*tables) && tables[format];
-    FILE *file = has_table ? fopen(tables[format], "r") : NULL;
+    bool is_short = format == FMT_I8 && instruction_find(targets, INSTRUCTION_MMA, FORMAT(I8),
+                                                         FORMAT(I8)) != instruction;
+    FILE *file = is_short    ? fopen(SHARED_DIR "/layouts/mma_m16n8k16_s8.csv", "r")
+                 : has_table ? fopen(tables[format], "r")
+                             : NULL;
     if (!file) {
         fail_msg("%s has no table", instruction->name);
         return;

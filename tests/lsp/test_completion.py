@@ -1,9 +1,11 @@
 """Completion offers what may come, and of a clause's values only those that are open."""
 
 import pytest
+from driver import ROOT
 from editor import NVFP4, check, edited, linear
 
 FP8 = {"x": "Tensor<f8e4m3, [M, K]>", "top": "target sm_89;"}
+LIBRARIES = sorted(path.stem for path in (ROOT / "std").glob("*.tsr"))
 HOPPER = {"top": "target sm_90a;"}
 
 
@@ -83,9 +85,9 @@ def test_open_values_in_half_typed_code(editor, text, expected):
         (linear(grid="with (warps: 4, ‸"), "order persistent cluster"),
         (linear(loop="with (st‸)"), "stages parts"),
         ("target sm_80 with (‸", "global shared"),
-        ("target ‸", "sm_80 sm_86 sm_89 sm_90a sm_100a sm_120a"),
-        ("import ‸", "std.formats std.math"),
-        ("import std.‸", "formats math"),
+        ("target ‸", "sm_80 sm_86 sm_89 sm_90a sm_100f sm_100a sm_103a sm_120f sm_120a sm_121a"),
+        ("import ‸", " ".join(f"std.{name}" for name in LIBRARIES)),
+        ("import std.‸", " ".join(LIBRARIES)),
         ("const A = 1;\nk‸", "kernel fn const type format let import target"),
         ("let w: Tensor<i8, [4], Scale<‸", "f32 f16 bf16 f8e4m3 f8e8m0"),
         ("let w: Tensor<i8, [4], Scale<f16, block: 2, ‸", "inverse layout zero"),

@@ -83,7 +83,7 @@ def test_each_gpu_gets_its_own_target_from_any_thread(load, driver, streams):
         assert all(torch.equal(c, PRODUCT) for c in pool.map(run, list(streams) * 2))
     for ordinal, target in enumerate(_driver.TARGETS):
         launcher = _driver.gpu(ordinal).loaded[matmul._program.identity]
-        assert launcher.target == target
+        assert launcher.target == target.replace("f", "a")  # that device has a target of its own
     assert torch.equal(matmul(A, B), PRODUCT)  # the simulator lives beside the driver
 
 

@@ -81,7 +81,7 @@ def test_gated_mlp():
 @pytest.mark.parametrize("renormalize", [True, False])
 def test_route(renormalize):
     logits = torch.randn(37, 12)
-    route = load("experts.route", "sm_89", EXPERTS=12, TOP=3, RENORMALIZE=renormalize)
+    route = load("experts.topk_softmax", "sm_89", EXPERTS=12, TOP=3, RENORMALIZE=renormalize)
     weights, ids = route(logits)
     best = logits.softmax(-1).topk(3)
     assert torch.equal(ids.long(), best.indices)

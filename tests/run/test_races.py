@@ -35,7 +35,7 @@ def command(folder, body, indices):
         # One block of the simulator takes both of these steps.
         (STEPS("y[i[m]] += 1;"), FAR_APART, "reads y[0], which another stores on line 2"),
         (STEPS("y[i[m]] = x[m];"), FAR_APART, "stores y[0], which another stores"),
-        (STEPS("atomic y[i[m]] += y[i[m]];"), FAR_APART, "reads y[0], which another adds to"),
+        (STEPS("atomic y[i[m]] += y[i[m]];"), FAR_APART, "reads y[0], which another updates"),
     ],
 )
 @pytest.mark.parametrize("how", ["--verify", "--on=sim", "--on=reference"])

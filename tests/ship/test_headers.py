@@ -47,7 +47,9 @@ def test_the_manuals_program_is_right_on_every_gpu(folder):
     script = script.replace("\ncc ", f"\n{CHECKING_CC} ").replace("tensorc ", '"$TENSORC" ', 1)
     variables = {"CUDA_HOME": str(CUDA_HEADER.parents[1]), "STAND_IN": str(STAND_IN)}
     done = call(folder, "bash", "-ec", script, TENSORC=TENSORC, **variables)
-    assert re.findall(r"ran the (\w+) code: right", done.stdout) == TARGETS
+    assert re.findall(r"ran the (\w+) code: right", done.stdout) == [
+        target.replace("f", "a") for target in TARGETS  # those devices have a target of their own
+    ]
     needed = call(folder, "readelf", "-d", "linear").stdout
     assert "[libcuda.so.1]" in needed and str(STAND_IN) not in needed
 

@@ -47,7 +47,7 @@ def test_the_shorthand_writes_its_pins_out(folder):
 @pytest.mark.parametrize(
     ("pin", "message"),
     [
-        ("grid.warps=3", "`grid.warps` the value `3`, but it must be a power of two"),
+        ("grid.warps=3", "`grid.warps` the value `3`, but it must be 12 or a power of two"),
         ("grid.m=0", "it must be from 1 to"),
         ("grid.k.stages=many", "it must be from 1 to 16"),
         ("grid.cluster=2", "this target has no TMA multicast"),

@@ -217,7 +217,7 @@ def test_a_terminal_gets_a_bar_that_is_erased(folder):
         ("--try STAGE=1", "did you mean 'STAGES'?"),
         ("--try K=128", "--try K=128: that changes the kernel's parameters"),
         ("--try BM=wide", "it must be a whole number"),
-        ("--try grid.warps=3", "it must be a power of two"),
+        ("--try grid.warps=3", "it must be 12 or a power of two"),
         ("--try BM=8 -D BM=8", "-D has already fixed it"),
         ("--budget 0", "--budget takes a whole number from 1"),
         ("--top 0", "needs --on model"),

@@ -150,6 +150,11 @@ static double producer_loads(const GridPlan *grid) {
     return loads;
 }
 
+// The limits of a wide instruction are for two warpgroups, which have more registers than three.
+static double scarcity(const GridPlan *grid) {
+    return spreading_bits(grid) < grid->thread_bits ? 3.0 / 2 : 1;
+}
+
 double crowding_of(Arena *arena, const GridPlan *grid) {
     int unneeded = grid->has_descriptors ? UNNEEDED_BESIDE_DESCRIPTORS : UNNEEDED_BESIDE_FRAGMENTS;
     if (is_chain(grid))
@@ -170,7 +175,8 @@ double crowding_of(Arena *arena, const GridPlan *grid) {
             continue;
         const Product *product = (*item)->product;
         bool is_wide = families[product->instruction->kind].rows;
-        worst = fmax(worst, (is_wide ? wide_crowding : narrow_crowding)(*item, sums, extras));
+        worst = fmax(worst, (is_wide ? wide_crowding : narrow_crowding)(*item, sums, extras) *
+                                (is_wide ? scarcity(grid) : 1));
         if (product->instruction->kind == INSTRUCTION_FMA &&
             grid->allotment.consumer <= FEW_REGISTERS)
             worst = fmax(worst, sums / FMA_SUMS_IN_FEW);
