@@ -14,8 +14,8 @@ cmake_dependent_option(TENSORC_BUNDLE "Install a compiler that needs no LLVM, ML
 include(cmake/Setup.cmake)
 
 # Each folder may use only those before it.
-foreach(folder support syntax parser fmt target ir sema plan choose report lsp codegen sim runtime binding
-               ship data reference run tune stand_in cli)
+foreach(folder support syntax parser fmt target ir sema plan choose report lsp codegen sim runtime
+               ship data binding reference run tune stand_in cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -8,7 +8,7 @@ include(CMakePackageConfigHelpers)
 set(home lib/tensorc)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)
 install(TARGETS tensorc EXPORT tensorc DESTINATION ${home})
-install(TARGETS tensorc_simulator tensorc_launcher DESTINATION ${home})
+install(TARGETS tensorc_simulator tensorc_launcher tensorc_checkpoints DESTINATION ${home})
 set_target_properties(tensorc_stand_in PROPERTIES EXPORT_NAME stand_in)
 install(TARGETS tensorc_stand_in EXPORT tensorc
         LIBRARY DESTINATION ${home}/stand-in NAMELINK_COMPONENT shell)
@@ -55,7 +55,7 @@ endfunction()
 
 # To make room for another RPATH later, CMake would pad the build's with empty entries, and each of
 # those has the loader take libraries from the current folder.
-set_target_properties(tensorc tensorc_mlir tensorc_simulator tensorc_launcher tensorc_stand_in
+set_target_properties(tensorc tensorc_mlir tensorc_simulator tensorc_launcher tensorc_checkpoints tensorc_stand_in
                       PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS tensorc_mlir DESTINATION ${home})
@@ -65,11 +65,11 @@ if(TENSORC_BUNDLE)
     tensorc_bundle(${jansson_LIBRARY} libjansson.so.4)
   endif()
   tensorc_bundle_libzip()
-  set_target_properties(tensorc tensorc_launcher PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(tensorc tensorc_launcher tensorc_checkpoints PROPERTIES INSTALL_RPATH $ORIGIN)
   tensorc_install_licence(JANSSON libjansson-dev/copyright jansson/LICENSE)
 else()
   get_filename_component(jansson_folder ${jansson_LIBRARY} DIRECTORY)
-  set_target_properties(tensorc tensorc_launcher PROPERTIES INSTALL_RPATH ${jansson_folder})
+  set_target_properties(tensorc tensorc_launcher tensorc_checkpoints PROPERTIES INSTALL_RPATH ${jansson_folder})
 endif()
 
 set(staged ${PROJECT_BINARY_DIR}/staged)

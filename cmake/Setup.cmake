@@ -19,7 +19,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 add_compile_definitions(_GNU_SOURCE)
 # Without -ffp-contract=off the host compiler could fuse what the simulator must round twice.
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -Wno-missing-field-initializers -ffp-contract=off)
+                    -Wno-missing-field-initializers -ffp-contract=off -fopenmp-simd)
 add_link_options(LINKER:--as-needed) # or Clang's libraries would ask the system for Jansson
 if(TENSORC_WERROR)
   add_compile_options(-Werror)

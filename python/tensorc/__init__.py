@@ -7,18 +7,30 @@ Tensors on a GPU launch on the current stream. Those on the CPU run in the PTX s
 """
 
 from ._arguments import Quantized
+from ._checkpoint import Checkpoint, Layer
 from ._compiler import cmake_prefix
-from ._errors import ArgumentError, CompileError, CompileWarning, Diagnostic, Error, LaunchError
+from ._errors import (
+    ArgumentError,
+    CheckpointError,
+    CompileError,
+    CompileWarning,
+    Diagnostic,
+    Error,
+    LaunchError,
+)
 from ._kernel import Kernel, load
 
 __all__ = [
     "ArgumentError",
+    "Checkpoint",
+    "CheckpointError",
     "CompileError",
     "CompileWarning",
     "Diagnostic",
     "Error",
     "Kernel",
     "LaunchError",
+    "Layer",
     "Quantized",
     "cmake_prefix",
     "load",

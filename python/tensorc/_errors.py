@@ -37,5 +37,9 @@ class ArgumentError(Error, ValueError):
     """A call does not fit the kernel's parameters or preconditions. Nothing was launched."""
 
 
+class CheckpointError(Error):
+    """A file cannot be read, or a model cannot be served."""
+
+
 class LaunchError(Error, RuntimeError):
     """The driver refused, or the simulator found a fault."""

@@ -1,4 +1,4 @@
-"""Calls the C launcher, which every generated header also carries; see src/binding/binding.c."""
+"""Calls the C launcher, which every generated header also carries; see src/binding/launcher.c."""
 
 import ctypes
 import json

@@ -77,12 +77,13 @@ struct Request {
     const char *target, *kernel, *output, *seed, *repeats, *save_case, *describe;
     const char *ptx, *schedule, *sms, *blocks, *client_process;
     const char *print_after, *depfile, *prefix, *ptxas, *budget, *top, *times;
-    Names tunings;
+    const char *type;
+    Names tunings, layers;
     Names targets; // of build, which takes several
     Settings defines, capacities, inputs, outputs, expectations, extents, tries;
     int format, emit, on, layout, recipe;
     bool aligned, random, verify, stats, profile, uninitialized, check, stdio, line_info, assemble,
-        help;
+        lists, help;
 };
 
 // messages.c. The first two print to standard error, and return the status to exit with.
@@ -190,6 +191,9 @@ typedef struct Outputs {
 Status read_outputs(const Request *request, const Kernel *kernel, Outputs *outputs);
 Status write_outputs(const Request *request, const Outputs *outputs, const Call *call);
 Status command_convert(Request *request);
+
+// models.c
+Status convert_model(const Request *request);
 
 // gpu.c
 enum { MAX_REPEATS = 10000 };

@@ -56,7 +56,10 @@ const Command commands[] = {
      command_fmt},
     {"lsp", COMMAND_LSP, "", "serve an editor, by the Language Server Protocol",
      "  tensorc lsp --target sm_90a\n", command_lsp},
-    {"convert", COMMAND_CONVERT, "FILE", "write a tensor in the planes that a parameter wants",
+    {"convert", COMMAND_CONVERT, "FILE",
+     "write a model, or one parameter, in the planes that kernels take",
+     "  tensorc convert MODEL --list\n"
+     "  tensorc convert MODEL -o packed --type NVFP4\n"
      "  tensorc convert linear.tsr --in w=model.safetensors:layer.0.proj --out w=w.safetensors\n",
      command_convert},
     {"sim", COMMAND_SIM, "CASE", "run any PTX from a launch description, and compare",

@@ -110,8 +110,11 @@ Status write_outputs(const Request *request, const Outputs *outputs, const Call 
 }
 
 Status command_convert(Request *request) {
-    if (request->outputs.count == 0)
-        return misuse(request, "there is nothing to write; add --out NAME=FILE.safetensors");
+    if (request->output || request->lists)
+        return convert_model(request);
+    if (request->outputs.count == 0 || request->type || request->layers.count)
+        return misuse(request, "there is nothing to write; add --out NAME=FILE.safetensors for a "
+                               "kernel's parameter, or -o FOLDER for a model and its --type");
     Compilation compilation;
     Status status = compile_one(request, false, &compilation);
     if (status != STATUS_SUCCESS)

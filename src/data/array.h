@@ -26,12 +26,17 @@ Array array_new(Arena *arena, const Format *format, int rank, const int64_t *sha
 Array array_slice(const Array *array, int64_t index);
 
 // These give SIZE_OVERFLOW for a shape that is too large. A row is the last dimension.
+int64_t shape_count(const int64_t *shape, int rank);
 int64_t array_count(const Array *array);
 int64_t array_bytes(const Array *array);
 int64_t array_row_bytes(const Array *array);
 
 static inline int64_t array_columns(const Array *array) {
     return array->rank > 0 ? array->shape[array->rank - 1] : 1;
+}
+
+static inline int64_t array_row_count(const Array *array) {
+    return shape_count(array->shape, array->rank - 1);
 }
 
 // Elements are numbered in row-major order.
@@ -44,7 +49,6 @@ bool position_next(int64_t *position, const int64_t *shape, int rank);
 // The row-major number of a position, and its inverse.
 int64_t position_index(const int64_t *position, const int64_t *shape, int rank);
 void position_of_index(int64_t index, const int64_t *shape, int rank, int64_t *position);
-int64_t shape_count(const int64_t *shape, int rank);
 // "[96, 256]"
 const char *shape_string(Arena *arena, const int64_t *shape, int rank);
 // The same for the position of an element.

@@ -21,3 +21,10 @@ const char *document_text(Arena *arena, json_t *document, size_t flags) {
     json_decref(document);
     return text;
 }
+
+json_t *document_sizes(const int64_t *sizes, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(sizes[i]));
+    return list;
+}

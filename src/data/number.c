@@ -131,20 +131,3 @@ bool number_in_range(const Format *format, double value) {
     double spacing = number_spacing(format, format->largest);
     return rint(fabs(value) / spacing) * spacing <= format->largest;
 }
-
-uint64_t code_read(const uint8_t *row, int64_t index, int bits) {
-    int shift = (int)(index * bits % 8);
-    const uint8_t *bytes = row + index * bits / 8;
-    uint64_t word = 0;
-    for (int i = 0; 8 * i < shift + bits; i++)
-        word |= (uint64_t)bytes[i] << 8 * i;
-    return word >> shift & low_bits(bits);
-}
-
-void code_write(uint8_t *row, int64_t index, int bits, uint64_t code) {
-    int shift = (int)(index * bits % 8);
-    uint8_t *bytes = row + index * bits / 8;
-    uint64_t mask = low_bits(bits) << shift, word = code << shift & mask;
-    for (int i = 0; 8 * i < shift + bits; i++)
-        bytes[i] = (uint8_t)((bytes[i] & ~(mask >> 8 * i)) | word >> 8 * i);
-}

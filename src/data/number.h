@@ -30,5 +30,19 @@ bool number_in_range(const Format *format, double value);
 double number_spacing(const Format *format, double value);
 
 // Element `index` of a row. It starts at bit index * bits, little-endian.
-uint64_t code_read(const uint8_t *row, int64_t index, int bits);
-void code_write(uint8_t *row, int64_t index, int bits, uint64_t code);
+static inline uint64_t code_read(const uint8_t *row, int64_t index, int bits) {
+    int shift = (int)(index * bits & 7);
+    const uint8_t *bytes = row + (index * bits >> 3);
+    uint64_t word = bytes[0];
+    for (int i = 1; 8 * i < shift + bits; i++)
+        word |= (uint64_t)bytes[i] << 8 * i;
+    return word >> shift & UINT64_MAX >> (64 - bits);
+}
+
+static inline void code_write(uint8_t *row, int64_t index, int bits, uint64_t code) {
+    int shift = (int)(index * bits & 7);
+    uint8_t *bytes = row + (index * bits >> 3);
+    uint64_t mask = UINT64_MAX >> (64 - bits) << shift, word = code << shift & mask;
+    for (int i = 0; 8 * i < shift + bits; i++)
+        bytes[i] = (uint8_t)((bytes[i] & ~(mask >> 8 * i)) | word >> 8 * i);
+}

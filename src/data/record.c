@@ -2,6 +2,7 @@
 
 #include "data/number.h"
 #include "ir/meaning.h"
+#include "support/parallel.h"
 
 #include <math.h>
 #include <string.h>
@@ -53,26 +54,38 @@ bool records_match(const Record *a, const Record *b) {
     return match;
 }
 
-static uint8_t *field_bytes(const Tensor *tensor, const Field *field, int64_t record) {
+// Where a field of whole bytes starts in the first record, and how far on it is in each next one.
+static uint8_t *field_bytes(const Tensor *tensor, const Field *field, int64_t *stride) {
     const Format *element = tensor->type->element;
-    FieldPlace place = field_place(tensor, field, record, 0);
-    return tensor->arrays[place.role].data +
-           (format_is_planar(element) ? record * field_bits(field) / 8 : place.entry);
+    FieldPlace place = field_place(tensor, field, 0, 0);
+    *stride = format_is_planar(element) ? field_bits(field) / 8 : element->record->bytes;
+    return tensor->arrays[place.role].data + place.entry;
 }
 
-void records_copy(const Tensor *from, const Tensor *to) {
+// Items are whole rows, since the records of one may share a byte.
+static void copy_rows(void *context, int64_t begin, int64_t end) {
+    const Tensor *from = ((const Tensor **)context)[0], *to = ((const Tensor **)context)[1];
     const Record *own = from->type->element->record, *other = to->type->element->record;
-    for (int64_t record = 0, count = count_records(from); record < count; record++) {
-        for (int f = 0; f < own->field_count; f++) {
-            const Field *source = &own->fields[f], *target = &other->fields[f];
-            bool is_bytes = (source->offset | field_bits(source)) % 8 == 0;
+    int64_t across = from->shape[from->type->rank - 1] / own->length, from_stride, to_stride;
+    for (int f = 0; f < own->field_count; f++) {
+        const Field *source = &own->fields[f], *target = &other->fields[f];
+        const uint8_t *bytes = field_bytes(from, source, &from_stride);
+        uint8_t *into = field_bytes(to, target, &to_stride);
+        bool is_bytes = (source->offset | field_bits(source)) % 8 == 0;
+        size_t size = field_bits(source) / 8;
+        for (int64_t record = begin * across; record < end * across; record++) {
             if (is_bytes)
-                memcpy(field_bytes(to, target, record), field_bytes(from, source, record),
-                       field_bits(source) / 8);
+                memcpy(into + record * to_stride, bytes + record * from_stride, size);
             for (int i = 0; !is_bytes && i < source->count; i++)
                 field_set_code(to, target, record, i, field_code(from, source, record, i));
         }
     }
+}
+
+void records_copy(const Tensor *from, const Tensor *to) {
+    int last = from->type->rank - 1;
+    parallel_for(count_records(from) ? shape_count(from->shape, last) : 0, from->shape[last],
+                 copy_rows, (const Tensor *[]){from, to});
 }
 
 // An operation's value: `real` for a float, and otherwise `integer`.

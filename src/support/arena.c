@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 16, CHUNK_BYTES = 64 * 1024 };
+enum { ALIGNMENT = 16, CHUNK_BYTES = 64 * 1024, PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
 struct ArenaChunk {
     ArenaChunk *previous;
@@ -22,6 +23,8 @@ static char *add_chunk(Arena *arena, size_t bytes) {
     ArenaChunk *chunk = calloc(1, sizeof(ArenaChunk) + bytes);
     if (!chunk)
         out_of_memory((double)bytes);
+    if (bytes >= 2 * HUGE_PAGE) // a fault for each small page would cost more than filling it
+        madvise(chunk->data - (uintptr_t)chunk->data % PAGE, bytes, MADV_HUGEPAGE);
     chunk->previous = arena->chunks;
     arena->chunks = chunk;
     return chunk->data;

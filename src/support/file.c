@@ -107,22 +107,22 @@ int file_obstacle(Arena *arena, const char *path) {
     return faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) == 0 ? 0 : errno;
 }
 
-static int write_all(int fd, const char *data, size_t length) {
+int write_all(int fd, const void *data, size_t length) {
     while (length > 0) {
         ssize_t written = write(fd, data, length);
         if (written < 0)
             return errno;
-        data += written;
+        data = (const char *)data + written;
         length -= (size_t)written;
     }
     return 0;
 }
 
 // Takes what open() returned.
-static int write_and_close(int fd, const char *data, size_t length) {
+static int write_and_close(int fd, Filler *fill, void *context) {
     if (fd < 0)
         return errno;
-    int failure = write_all(fd, data, length);
+    int failure = fill(context, fd);
     return close(fd) != 0 && !failure ? errno : failure;
 }
 
@@ -149,8 +149,8 @@ static struct {
     Vec(Staged) files;
 } batch;
 
-static int stage(Arena *arena, const char *path, const struct stat *old, const char *data,
-                 size_t length) {
+static int stage(Arena *arena, const char *path, const struct stat *old, Filler *fill,
+                 void *context) {
     const char *destination = file_identity(arena, path); // write through a link, not over it
     uint64_t name;
     if (getentropy(&name, sizeof(name)) != 0) // containers that share a folder share process ids
@@ -159,7 +159,7 @@ static int stage(Arena *arena, const char *path, const struct stat *old, const c
         arena_printf(arena, "%s.tensorc-%" PRIx64 ".tmp", folder_of(arena, destination), name);
     temporary_hold(temporary);
     VEC_PUSH(arena, &batch.files, (Staged){path, destination, temporary});
-    return write_and_close(create_like(temporary, old), data, length);
+    return write_and_close(create_like(temporary, old), fill, context);
 }
 
 static bool cannot_write(Arena *arena, const char *path, int failure, const char **error) {
@@ -185,19 +185,32 @@ bool file_batch_close(Arena *arena, bool is_complete, const char **error) {
     return is_complete;
 }
 
-bool file_write(Arena *arena, const char *path, const void *data, size_t length,
-                const char **error) {
+bool file_fill(Arena *arena, const char *path, Filler *fill, void *context, const char **error) {
     guard_write(path);
     struct stat status;
     int failure, descriptor = descriptor_named(path);
     if (descriptor >= 0)
-        failure = fflush(stdout) ? errno : write_all(descriptor, data, length);
+        failure = fflush(stdout) ? errno : fill(context, descriptor);
     else if (stat(path, &status) != 0)
-        failure = errno == ENOENT ? stage(arena, path, NULL, data, length) : errno;
+        failure = errno == ENOENT ? stage(arena, path, NULL, fill, context) : errno;
     else if (S_ISREG(status.st_mode))
-        failure = stage(arena, path, &status, data, length);
+        failure = stage(arena, path, &status, fill, context);
     else // a device or a pipe cannot be replaced
-        failure = write_and_close(open(path, O_WRONLY | O_CLOEXEC), data, length);
+        failure = write_and_close(open(path, O_WRONLY | O_CLOEXEC), fill, context);
     bool is_written = !failure || cannot_write(arena, path, failure, error);
     return batch.is_open ? is_written : file_batch_close(arena, is_written, error);
+}
+
+typedef struct Bytes {
+    const void *data;
+    size_t length;
+} Bytes;
+
+static int write_bytes(void *bytes, int fd) {
+    return write_all(fd, ((Bytes *)bytes)->data, ((Bytes *)bytes)->length);
+}
+
+bool file_write(Arena *arena, const char *path, const void *data, size_t length,
+                const char **error) {
+    return file_fill(arena, path, write_bytes, &(Bytes){data, length}, error);
 }

@@ -19,6 +19,12 @@ int file_obstacle(Arena *arena, const char *path);
 bool file_write(Arena *arena, const char *path, const void *data, size_t length,
                 const char **error);
 
+// The same for contents that `fill` writes to a descriptor. It returns an errno value, or 0.
+typedef int Filler(void *context, int fd);
+bool file_fill(Arena *arena, const char *path, Filler *fill, void *context, const char **error);
+// For a Filler.
+int write_all(int fd, const void *data, size_t length);
+
 // The files that are written between these two take their places together, or if the batch is not
 // complete, none does. Their paths and arenas must last until then. Returns whether they did.
 void file_batch_open(void);

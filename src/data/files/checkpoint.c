@@ -1,6 +1,7 @@
 #include "data/files/checkpoint.h"
 
 #include "data/contents.h"
+#include "data/files/columns.h"
 #include "data/files/config.h"
 #include "data/files/conventions.h"
 #include "data/files/fields.h"
@@ -11,7 +12,6 @@
 
 #include <string.h>
 
-static const char COLUMN_ORDER[] = ".column_order";
 static const char BARE_HELP[] = "--in NAME.values=FILE:ARRAY takes an array as it is";
 
 struct Checkpoint {
@@ -53,6 +53,30 @@ ArrayNames checkpoint_layers(Arena *arena, Checkpoint *checkpoint, bool only_nam
             VEC_PUSH(arena, &layers, layer);
     }
     return layers;
+}
+
+ArrayNames checkpoint_tensors(Arena *arena, Checkpoint *checkpoint) {
+    Store *store = checkpoint->store;
+    ArrayNames layers = checkpoint_layers(arena, checkpoint, false), names = {0};
+    json_t *parts = json_object();
+    VEC_FOR (layer, &layers) {
+        Match match = match_layer(arena, store, *layer, PACKING_UNSTATED);
+        bool is_own = !match.convention || match.convention->kind == CONVENTION_NATIVE;
+        ArrayNames arrays = is_own ? store_names_under(arena, store, array_name(arena, *layer, "."))
+                                   : layer_companions(arena, store, match);
+        if (!is_own)
+            VEC_PUSH(arena, &arrays, part_name(arena, match, PLANE_VALUES));
+        VEC_FOR (array, &arrays)
+            json_object_set_new_nocheck(parts, *array, json_true());
+        bool is_module = !is_own && *match.convention->suffixes[PLANE_VALUES] == '.';
+        VEC_PUSH(arena, &names, is_module ? array_name(arena, *layer, ".weight") : *layer);
+    }
+    ArrayNames arrays = store_names(arena, store, false);
+    VEC_FOR (array, &arrays)
+        if (!json_object_get(parts, *array))
+            VEC_PUSH(arena, &names, *array);
+    json_decref(parts);
+    return names;
 }
 
 // What a user could have meant: the quantized layers, or without any, every array.
@@ -290,17 +314,47 @@ static bool takes_part(const Query *query, Match match, const char *suffix) {
            is_among_places(query->wanted.places, array_name(query->arena, match.layer, suffix));
 }
 
+// A converted layer means nothing without the arrays that go to its activations.
+static bool read_native(const Query *query, const char *name) {
+    Reading *reading = query->reading;
+    const char *const suffixes[] = {COLUMN_ORDER, PRE_QUANT_SCALE};
+    Array *const arrays[] = {&reading->column_order, &reading->pre_quant_scale};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        const char *array = array_name(query->arena, name, suffixes[i]);
+        if (!store_has(query->store, array) || is_among_places(query->wanted.places, array))
+            continue;
+        if (!query->wanted.takes_columns)
+            return FAIL(query->arena, query->error,
+                        "'%s' was converted for a kernel that also takes '%s'", name, array);
+        if (!store_read(query->store, array, arrays[i], query->error))
+            return false;
+    }
+    return native_read(query->arena, query->store, name, query->wanted.type, &reading->tensor,
+                       query->error) &&
+           select_from_tensor(query, name);
+}
+
+// Leaves to the activations what the caller applies to them.
+static void spare_columns(const Query *query, Match match, Layer *layer) {
+    Array *factors = &layer->parts[PART_COLUMN_SCALES];
+    layer->sorts_columns = query->wants_order || takes_part(query, match, COLUMN_ORDER) ||
+                           (query->wanted.takes_columns && layer->parts[PART_GROUP_INDEX].format);
+    if (query->wanted.takes_columns && factors->format && !array_is_all(factors, 1))
+        query->reading->pre_quant_scale = *factors;
+    if (query->wanted.takes_columns ||
+        takes_part(query, match, match.convention->suffixes[PART_COLUMN_SCALES]))
+        factors->format = NULL;
+}
+
 static bool read_layer(const Query *query, Match match) {
     Arena *arena = query->arena;
     const char *values = part_name(arena, match, PLANE_VALUES);
-    Layer layer = {arena, query->wanted.type};
+    Layer layer = {arena, query->wanted.type, query->wanted.type || query->wanted.takes_columns};
     if (match.convention->unread)
         return FAIL(arena, query->error, "'%s' is %s, as '%s' shows, which tensorc does not read",
                     values, match.convention->unread, part_name(arena, match, PLANE_SCALES));
     if (match.convention->kind == CONVENTION_NATIVE)
-        return native_read(arena, query->store, match.layer, query->wanted.type,
-                           &query->reading->tensor, query->error) &&
-               select_from_tensor(query, match.layer);
+        return read_native(query, match.layer);
     if (match.convention->kind == CONVENTION_TORCHAO
             ? !read_torchao_scheme(query, values, &layer.scheme)
             : !read_scheme(query, match.layer, &layer.scheme))
@@ -309,9 +363,7 @@ static bool read_layer(const Query *query, Match match) {
     match = stated.convention && stated.convention->packing ? stated : match;
     if (!read_parts(query, match, &layer))
         return false;
-    layer.sorts_columns = query->wants_order || takes_part(query, match, COLUMN_ORDER);
-    if (takes_part(query, match, match.convention->suffixes[PART_COLUMN_SCALES]))
-        layer.parts[PART_COLUMN_SCALES].format = NULL;
+    spare_columns(query, match, &layer);
     if (!match.convention->unpack)
         return check_unscaled(query, values, &layer.scheme) && read_array(query, values);
     bool is_stack = query->expert != ALL_EXPERTS && layer.parts[PLANE_VALUES].rank > 2;
@@ -319,6 +371,8 @@ static bool read_layer(const Query *query, Match match) {
         !layer_read(&layer, match.convention->unpack, &query->reading->tensor, query->error))
         return false;
     query->reading->note = layer.note;
+    if (layer.sorts_columns && !is_in_order(&layer.column_order))
+        query->reading->column_order = layer.column_order;
     if (query->wants_order)
         query->reading->tensor = tensor_of_array(arena, &layer.column_order);
     return check_whole(query, &layer) && (is_stack || select_from_tensor(query, values));
@@ -355,8 +409,7 @@ bool checkpoint_read(Arena *arena, Checkpoint *checkpoint, const char *name, int
     if (store_has(store, name))
         return read_named_array(&query, name);
     if (native_describes(arena, store, name))
-        return native_read(arena, store, name, wanted.type, &reading->tensor, error) &&
-               select_from_tensor(&query, name);
+        return read_native(&query, name);
     const char *ordered = without_suffix(arena, name, COLUMN_ORDER);
     Match order = ordered ? match_layer(arena, store, ordered, PACKING_UNSTATED) : (Match){0};
     if (order.convention && order.convention->unpack) {

@@ -8,6 +8,9 @@
 
 enum { ALL_EXPERTS = -1 };
 
+#define COLUMN_ORDER ".column_order"
+#define PRE_QUANT_SCALE ".pre_quant_scale"
+
 typedef struct Checkpoint Checkpoint;
 
 // `path` is as for store_open. On failure it sets `*error` and returns NULL.
@@ -18,9 +21,15 @@ void checkpoint_close(Checkpoint *checkpoint);
 // that was named gives just its own.
 ArrayNames checkpoint_layers(Arena *arena, Checkpoint *checkpoint, bool only_named);
 
+// Every tensor, under its name in a model: a layer is MODULE.weight, whatever its arrays are
+// called.
+ArrayNames checkpoint_tensors(Arena *arena, Checkpoint *checkpoint);
+
 typedef struct Reading {
     Tensor tensor;    // its type has no extents
     const char *note; // for a type that does not fit: why the tensor has its own; or NULL
+    // For `takes_columns`. Each has no format unless the layer needs it.
+    Array column_order, pre_quant_scale;
 } Reading;
 
 // Reads the layer or array `name`, or the only one if that is NULL, in the type that the files give

@@ -1,6 +1,8 @@
 #include "data/files/columns.h"
 
+#include "data/rows.h"
 #include "support/checked.h"
+#include "support/parallel.h"
 
 #include <stdlib.h>
 
@@ -19,18 +21,45 @@ static int by_group(const void *a, const void *b, void *groups) {
 }
 
 // The order has one row, or one for each equal share of the array's rows.
+typedef struct Permutation {
+    const Array *order, *from, *to;
+} Permutation;
+
+static void permute_rows(void *context, int64_t begin, int64_t end) {
+    const Permutation *task = context;
+    int64_t k = array_columns(task->order);
+    int64_t share = array_row_count(task->from) / array_row_count(task->order);
+    Arena scratch = {0};
+    uint8_t *codes = ARENA_ARRAY(&scratch, uint8_t, 2 * k), *moved = codes + k;
+    for (int64_t row = begin; row < end; row++) {
+        const int32_t *order = (const int32_t *)task->order->data + row / share * k;
+        if (task->from->format->bits > 8) {
+            for (int64_t i = 0; i < k; i++)
+                array_set_code(task->to, row * k + i, array_code(task->from, row * k + order[i]));
+            continue;
+        }
+        row_unpack(task->from, row, codes);
+        for (int64_t i = 0; i < k; i++)
+            moved[i] = codes[order[i]];
+        row_pack(task->to, row, moved);
+    }
+    arena_free(&scratch);
+}
+
 static void permute(Layer *layer, int part) {
     Array *array = &layer->parts[part], old = *array;
-    const Array *order = &layer->column_order;
-    int64_t k = array_columns(order), count = old.format ? array_count(&old) : 0;
-    if (count == 0)
+    if (!old.format || array_count(&old) == 0)
         return;
-    int64_t share = count / array_count(order) * k;
     *array = array_new(layer->arena, old.format, old.rank, old.shape);
-    for (int64_t i = 0; i < count; i++)
-        array_set_code(
-            array, i,
-            array_code(&old, i - i % k + (int64_t)array_code(order, i / share * k + i % k)));
+    parallel_for(array_row_count(array), array_columns(array), permute_rows,
+                 &(Permutation){&layer->column_order, &old, array});
+}
+
+bool is_in_order(const Array *order) {
+    for (int64_t i = 0, count = array_count(order); i < count; i++)
+        if ((int64_t)array_code(order, i) != i % array_columns(order))
+            return false;
+    return true;
 }
 
 bool sort_columns(Layer *layer, int64_t k, const char **error) {
@@ -53,6 +82,8 @@ bool sort_columns(Layer *layer, int64_t k, const char **error) {
         Array groups = {index->format, 1, {k}, index->data + row * array_row_bytes(index)};
         qsort_r(order->data + row * array_row_bytes(order), k, sizeof(int32_t), by_group, &groups);
     }
+    if (is_in_order(order))
+        return true;
     permute(layer, PLANE_VALUES);
     permute(layer, PART_COLUMN_SCALES);
     permute(layer, PART_GROUP_INDEX);

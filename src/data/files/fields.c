@@ -5,6 +5,8 @@
 #include "support/checked.h"
 #include "support/failure.h"
 
+#include <string.h>
+
 const Format *integer_format(FormatKind kind, int bits) {
     const Format *narrowest = NULL;
     for (const Format *format = formats; format < formats + FORMAT_COUNT; format++)
@@ -46,16 +48,18 @@ Array array_transposed(Arena *arena, const Array *array) {
     return stored_array(arena, PLANE_TRANSPOSED, array, 0);
 }
 
-Array array_reordered(Arena *arena, const Array *array, const int *order, int run) {
-    Array result = array_new(arena, array->format, array->rank, array->shape);
-    for (int64_t start = 0, count = array_count(array); start < count; start += run)
-        for (int i = 0; i < run; i++)
-            array_set_code(&result, start + order[i], array_code(array, start + i));
-    return result;
+Array array_uninterleaved(Arena *arena, const Array *array) {
+    Array plain = array_new(arena, array->format, array->rank, array->shape);
+    restore_array(PLANE_INTERLEAVED, &plain, array->data);
+    return plain;
 }
 
 bool array_is_all(const Array *array, double value) {
-    for (int64_t i = 0, count = array_count(array); i < count; i++)
+    int64_t count = array_count(array), period = array->format->bits; // the bytes of 8 entries
+    // Without gaps, bytes that repeat the first 8 entries need no decoding.
+    bool repeats = count > 8 && count * period == 8 * array_bytes(array) &&
+                   memcmp(array->data, array->data + period, array_bytes(array) - period) == 0;
+    for (int64_t i = 0; i < (repeats ? 8 : count); i++)
         if (array_value(array, i) != value)
             return false;
     return true;

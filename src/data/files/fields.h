@@ -22,8 +22,8 @@ Array fields_of_rows(Arena *arena, const Array *array, const Format *format, int
 // With the last two dimensions swapped.
 Array array_transposed(Arena *arena, const Array *array);
 
-// Entry i of each row becomes entry order[i % run] of its run. Rows are whole runs.
-Array array_reordered(Arena *arena, const Array *array, const int *order, int run);
+// Of nibbles, whose words each hold the columns 0 2 4 6 1 3 5 7, as AWQ's do.
+Array array_uninterleaved(Arena *arena, const Array *array);
 
 bool array_is_all(const Array *array, double value);
 

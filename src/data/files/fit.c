@@ -69,7 +69,7 @@ bool tensor_check_signs(Arena *arena, const Tensor *tensor, const char **error) 
     if (tensor->type->element != FORMAT(F4E2M1) || scales->format != FORMAT(F8E4M3))
         return true;
     for (int64_t i = 0, count = array_count(scales); i < count; i++)
-        if (signbit(array_value(scales, i)))
+        if (scales->data[i] > INT8_MAX && signbit(array_value(scales, i)))
             return cannot_hold(arena, "a block scale of NVFP4 has no sign, and", scales, i, error);
     return true;
 }
@@ -124,6 +124,17 @@ static double stored_entry(const Tensor *stored, const Tensor *tensor, PlaneRole
     return array_value(&stored->arrays[role], tensor_entry(stored, role, position));
 }
 
+// Copies a plane that has the same format and entries in both.
+static bool copy_alike(const Tensor *stored, const Tensor *tensor, PlaneRole role) {
+    const Array *have = &stored->arrays[role], *want = &tensor->arrays[role];
+    bool is_alike = have->format == want->format && have->rank == want->rank &&
+                    memcmp(stored->planes[role].block, tensor->planes[role].block,
+                           have->rank * sizeof(int64_t)) == 0;
+    if (is_alike)
+        memcpy(want->data, have->data, (size_t)array_bytes(want));
+    return is_alike;
+}
+
 static const char *fit_scales(Arena *arena, const Tensor *stored, const Tensor *tensor,
                               PlaneRole role) {
     if (!tensor_has(stored, role))
@@ -137,6 +148,8 @@ static const char *fit_scales(Arena *arena, const Tensor *stored, const Tensor *
     const Array *array = &tensor->arrays[role];
     bool flips =
         scale_of_role(stored->type, role)->inverse != scale_of_role(tensor->type, role)->inverse;
+    if (!flips && copy_alike(stored, tensor, role))
+        return NULL;
     for (int64_t i = 0, count = array_count(array); i < count; i++) {
         double scale = stored_entry(stored, tensor, role, i);
         if (flips)
@@ -156,15 +169,16 @@ static const char *fit_zeros(Arena *arena, const Tensor *stored, const Tensor *t
     double offset = (double)zero_offset_of(stored->type) - zero_offset_of(tensor->type);
     if (!want->format) {
         int64_t count = have->format ? array_count(have) : 0;
-        for (int64_t i = 1; i < count; i++)
-            if (array_value(have, i) != array_value(have, 0))
-                return "the type has no plane of zero points";
+        if (count > 0 && !array_is_all(have, array_value(have, 0)))
+            return "the type has no plane of zero points";
         *shift = -(offset + (count ? array_value(have, 0) : 0));
         return NULL;
     }
     const Format *from = stored->type->element, *to = tensor->type->element;
     if (format_is_integer(from) && format_is_integer(to) && from->bits == to->bits)
         *shift = to->lowest - from->lowest;
+    if (offset + *shift == 0 && copy_alike(stored, tensor, PLANE_ZEROS))
+        return NULL;
     for (int64_t i = 0, count = array_count(want); i < count; i++) {
         double zero = have->format ? stored_entry(stored, tensor, PLANE_ZEROS, i) : 0;
         if (!set_exactly(want, i, zero + offset + *shift))

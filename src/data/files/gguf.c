@@ -41,6 +41,7 @@ typedef struct Gguf {
     const char *fault; // the first; after one, everything reads as 0
     uint64_t alignment, file_count;
     Vec(Entry) entries;
+    json_t *metadata; // takes the lone values, if it is not NULL
 } Gguf;
 
 static void note_fault(Gguf *file, const char *fault) {
@@ -88,9 +89,27 @@ static uint64_t take_values(Gguf *file, uint64_t type, uint64_t count, int depth
     return 0;
 }
 
+// NULL for an array, and for what JSON cannot hold. The value's bytes end where the file is.
+static json_t *json_of_value(const Gguf *file, uint64_t type, uint64_t code, int64_t start) {
+    static const FormatId ids[] = {FMT_U8,  FMT_I8,   FMT_U16,        FMT_I16, FMT_U32, FMT_I32,
+                                   FMT_F32, FMT_BOOL, [10] = FMT_U64, FMT_I64, FMT_F64};
+    int64_t text = start + (int64_t)sizeof(uint64_t);
+    if (type == VALUE_STRING)
+        return json_stringn((const char *)file->contents.data + text, file->at - text);
+    if (type == VALUE_ARRAY)
+        return NULL;
+    return format_is_float(&formats[ids[type]])
+               ? json_real(number_decode(&formats[ids[type]], code))
+               : json_integer(integer_wrap(&formats[ids[type]], code));
+}
+
 static void take_metadata(Gguf *file) {
     const char *key = take_name(file);
-    uint64_t value = take_values(file, take_number(file, 4), 1, 0);
+    uint64_t type = take_number(file, 4);
+    int64_t start = file->at;
+    uint64_t value = take_values(file, type, 1, 0);
+    if (file->metadata && !file->fault)
+        json_object_set_new(file->metadata, key, json_of_value(file, type, value, start));
     if (strcmp(key, "general.alignment") == 0)
         file->alignment = value;
     if (strcmp(key, "split.count") == 0)
@@ -143,7 +162,12 @@ static bool open_file(Arena *arena, const char *path, Contents *contents, Gguf *
     contents_close(contents);
     *contents = (Contents){0};
     const char *fault = contents_open(arena, path, false, contents);
-    *file = (Gguf){arena, path, *contents, .fault = fault, .alignment = USUAL_ALIGNMENT};
+    *file = (Gguf){arena,
+                   path,
+                   *contents,
+                   .fault = fault,
+                   .alignment = USUAL_ALIGNMENT,
+                   .metadata = file->metadata};
     if (!fault)
         take_header(file);
     return !file->fault || FAIL(arena, error, "cannot read '%s': %s", path, file->fault);
@@ -177,8 +201,8 @@ static Tensor from_mxfp4(Arena *arena, TensorType *type, const int64_t *shape,
 }
 
 // Returns the cause of a failure, or NULL.
-static const char *read_entry(const Gguf *file, Entry entry, int64_t expert, Tensor *tensor) {
-    Arena *arena = file->arena;
+static const char *read_entry(Arena *arena, const Gguf *file, Entry entry, int64_t expert,
+                              Tensor *tensor) {
     const char *name = entry.type < COUNT_OF(format_names) ? format_names[entry.type] : NULL;
     if (!name)
         return arena_printf(arena, "it has GGUF's type %llu, which tensorc does not read",
@@ -233,9 +257,16 @@ static int find_entry(const Gguf *file, const char *name, const Entry **found) {
     return !name && file->entries.count == 1 && file->file_count <= 1;
 }
 
-typedef Vec(const char *) Names;
+static bool read_found(Arena *arena, const Gguf *file, const Entry *entry, int count,
+                       int64_t expert, Tensor *tensor, const char **error) {
+    const char *cause =
+        count > 1 ? "the file lists it twice" : read_entry(arena, file, *entry, expert, tensor);
+    return !cause ||
+           FAIL(arena, error, "cannot read '%s' in '%s': %s", entry->name, file->path, cause);
+}
 
-static bool has_no_such(Arena *arena, const char *name, const Names *names, const char **error) {
+static bool has_no_such(Arena *arena, const char *name, const ArrayNames *names,
+                        const char **error) {
     if (names->count == 0)
         return FAIL(arena, error, "the file holds no tensors");
     const char *list = contents_listed(arena, names->items, names->count);
@@ -246,14 +277,14 @@ static bool has_no_such(Arena *arena, const char *name, const Names *names, cons
 
 bool gguf_read(Arena *arena, const char *path, const char *name, int64_t expert, Contents *contents,
                Tensor *tensor, const char **error) {
-    Gguf named, file;
+    Gguf named = {0}, file;
     if (!open_file(arena, path, contents, &named, error))
         return false;
     bool has_siblings = named.file_count > 1 && sibling(&named, 1);
     for (uint64_t number = 1; has_siblings && number <= named.file_count; number++)
         guard_input(sibling(&named, number));
     file = named;
-    Names names = {0};
+    ArrayNames names = {0};
     const Entry *entry;
     uint64_t number = 0;
     int count;
@@ -271,8 +302,59 @@ bool gguf_read(Arena *arena, const char *path, const char *name, int64_t expert,
         if (!open_file(arena, sibling(&named, number), contents, &file, error))
             return false;
     }
-    const char *cause =
-        count > 1 ? "the file lists it twice" : read_entry(&file, *entry, expert, tensor);
-    return !cause ||
-           FAIL(arena, error, "cannot read '%s' in '%s': %s", entry->name, file.path, cause);
+    return read_found(arena, &file, entry, count, expert, tensor, error);
+}
+
+struct GgufModel {
+    Vec(Gguf) files;
+    ArrayNames names;
+};
+
+static bool add_file(Arena *arena, GgufModel *model, const char *path, json_t *metadata,
+                     const char **error) {
+    Gguf file = {.metadata = metadata};
+    bool is_open = open_file(arena, path, &(Contents){0}, &file, error);
+    VEC_PUSH(arena, &model->files, file);
+    VEC_FOR (entry, &file.entries)
+        VEC_PUSH(arena, &model->names, entry->name);
+    return is_open;
+}
+
+GgufModel *gguf_open(Arena *arena, const char *path, json_t *metadata, const char **error) {
+    GgufModel *model = ARENA_NEW(arena, GgufModel);
+    bool is_open = add_file(arena, model, path, metadata, error);
+    Gguf named = model->files.items[0];
+    if (is_open && named.file_count > 1 && !sibling(&named, 1))
+        is_open = FAIL(arena, error,
+                       "'%s' is one of %d files, but is not named like STEM-00001-of-%05d.gguf",
+                       path, (int)named.file_count, (int)named.file_count);
+    for (uint64_t number = 1; is_open && named.file_count > 1 && number <= named.file_count;
+         number++)
+        if (strcmp(sibling(&named, number), path) != 0)
+            is_open = add_file(arena, model, sibling(&named, number), metadata, error);
+    if (!is_open)
+        gguf_close(model);
+    return is_open ? model : NULL;
+}
+
+void gguf_close(GgufModel *model) {
+    VEC_FOR (file, &model->files)
+        contents_close(&file->contents);
+}
+
+ArrayNames gguf_names(const GgufModel *model) {
+    return model->names;
+}
+
+bool gguf_take(Arena *arena, const GgufModel *model, const char *name, Tensor *tensor,
+               const char **error) {
+    VEC_FOR (file, &model->files) {
+        Gguf own = *file;
+        own.arena = arena;
+        const Entry *entry;
+        int count = find_entry(&own, name, &entry);
+        if (count > 0)
+            return read_found(arena, file, entry, count, -1, tensor, error);
+    }
+    return has_no_such(arena, name, &model->names, error);
 }

@@ -399,7 +399,10 @@ static void subtract_one(Arena *arena, Tensor *tensor) {
     const Array *scales =
         &tensor->arrays[tensor_has(tensor, PLANE_SCALES) ? PLANE_SCALES : PLANE_TENSOR_SCALE];
     uint64_t largest = (uint64_t)values->format->largest;
-    int64_t position[MAX_RANK] = {0}, count = array_count(values);
+    bool turns_any = false;
+    for (int64_t i = 0, blocks = array_count(zeros); i < blocks; i++)
+        turns_any |= array_code(zeros, i) == 0;
+    int64_t position[MAX_RANK] = {0}, count = turns_any ? array_count(values) : 0;
     for (int64_t i = 0; i < count; i++, position_next(position, values->shape, values->rank))
         if (array_code(zeros, tensor_entry(tensor, PLANE_ZEROS, position)) == 0)
             array_set_code(values, i, largest - array_code(values, i));

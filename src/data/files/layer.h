@@ -57,6 +57,7 @@ typedef struct Scheme {
 typedef struct Layer {
     Arena *arena;
     const TensorType *wanted; // decides what is left open; it may be NULL
+    bool is_final;            // the tensor will be used, and not only name the type that fits
     Scheme scheme;
     const char *part_names[PART_COUNT]; // NULL where the convention has no such part
     Array stored[PART_COUNT];           // as in the file; an absent one has no format

@@ -10,13 +10,6 @@
 
 static const char VERSION_KEY[] = "tensorc.format", VERSION[] = "1";
 
-static json_t *json_of_sizes(const int64_t *sizes, int count) {
-    json_t *list = json_array();
-    for (int i = 0; i < count; i++)
-        json_array_append_new(list, json_integer(sizes[i]));
-    return list;
-}
-
 static json_t *describe_record(const Record *record) {
     json_t *fields = json_array();
     for (const Field *field = record->fields; field < record->fields + record->field_count; field++)
@@ -33,37 +26,44 @@ static json_t *describe(Arena *arena, const Tensor *tensor) {
         json_array_append_new(
             scales,
             json_pack("{s:s, s:o*, s:b, s:s, s:s*, s:i}", "format", scale->format->name, "block",
-                      scale->per_tensor ? NULL : json_of_sizes(scale->block, type->rank), "inverse",
-                      scale->inverse, "layout", scale_layout_names[scale->layout], "zero_format",
-                      scale->zero_format ? scale->zero_format->name : NULL, "zero_offset",
-                      scale->zero_offset));
+                      scale->per_tensor ? NULL : document_sizes(scale->block, type->rank),
+                      "inverse", scale->inverse, "layout", scale_layout_names[scale->layout],
+                      "zero_format", scale->zero_format ? scale->zero_format->name : NULL,
+                      "zero_offset", scale->zero_offset));
     json_t *description = json_pack("{s:s, s:o, s:o}", "element", type->element->name, "shape",
-                                    json_of_sizes(tensor->shape, type->rank), "scales", scales);
+                                    document_sizes(tensor->shape, type->rank), "scales", scales);
     if (type->element->record)
         json_object_set_new(description, "record", describe_record(type->element->record));
     return json_string(document_text(arena, description, JSON_COMPACT));
 }
 
+json_t *native_metadata(void) {
+    return json_pack("{s:s}", VERSION_KEY, VERSION);
+}
+
+void native_add(Arena *arena, const NamedTensor *named, json_t *metadata, NamedArrays *arrays) {
+    const Tensor *tensor = &named->tensor;
+    if (!tensor_is_quantized(tensor->type)) {
+        VEC_PUSH(arena, arrays, (NamedArray){named->name, tensor->arrays[PLANE_VALUES]});
+        return;
+    }
+    json_object_set_new(metadata, named->name, describe(arena, tensor));
+    for (PlaneRole role = 0; role < MAX_PLANES; role++)
+        if (tensor_has(tensor, role))
+            VEC_PUSH(
+                arena, arrays,
+                (NamedArray){
+                    arena_printf(arena, "%s.%s", named->name, tensor->planes[role].name),
+                    stored_array(arena, tensor->planes[role].layout, &tensor->arrays[role], 0)});
+}
+
 bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, int count,
                   const char **error) {
-    json_t *metadata = json_pack("{s:s}", VERSION_KEY, VERSION);
-    Vec(NamedArray) arrays = {0};
-    for (const NamedTensor *named = tensors; named < tensors + count; named++) {
-        const Tensor *tensor = &named->tensor;
-        if (!tensor_is_quantized(tensor->type)) {
-            VEC_PUSH(arena, &arrays, (NamedArray){named->name, tensor->arrays[PLANE_VALUES]});
-            continue;
-        }
-        json_object_set_new(metadata, named->name, describe(arena, tensor));
-        for (PlaneRole role = 0; role < MAX_PLANES; role++)
-            if (tensor_has(tensor, role))
-                VEC_PUSH(arena, &arrays,
-                         (NamedArray){
-                             arena_printf(arena, "%s.%s", named->name, tensor->planes[role].name),
-                             stored_array(arena, tensor->planes[role].layout, &tensor->arrays[role],
-                                          0)});
-    }
-    bool written = safetensors_write(arena, path, arrays.items, arrays.count, metadata, error);
+    json_t *metadata = native_metadata();
+    NamedArrays arrays = {0};
+    for (int i = 0; i < count; i++)
+        native_add(arena, &tensors[i], metadata, &arrays);
+    bool written = safetensors_write(arena, path, arrays, metadata, error);
     json_decref(metadata);
     return written;
 }

@@ -3,6 +3,7 @@
 // gives a format version, and under NAME the type as JSON. Any other tensor is one plain array.
 #pragma once
 
+#include "data/files/safetensors.h"
 #include "data/files/store.h"
 #include "data/tensor.h"
 
@@ -11,6 +12,10 @@ typedef struct NamedTensor {
     Tensor tensor;
 } NamedTensor;
 
+// What every such file's metadata starts as.
+json_t *native_metadata(void);
+// Adds a tensor's arrays, and its type.
+void native_add(Arena *arena, const NamedTensor *named, json_t *metadata, NamedArrays *arrays);
 bool native_write(Arena *arena, const char *path, const NamedTensor *tensors, int count,
                   const char **error);
 

@@ -8,8 +8,10 @@
 #include "support/file.h"
 #include "support/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char METADATA[] = "__metadata__";
 enum { LENGTH_BYTES = 8 };
@@ -117,36 +119,115 @@ static json_t *entry_for(Array array, int64_t begin) {
             array.shape[array.rank - 1] = array_row_bytes(&array);
         array.format = FORMAT(U8);
     }
-    json_t *shape = json_array();
-    for (int d = 0; d < array.rank; d++)
-        json_array_append_new(shape, json_integer(array.shape[d]));
+    json_t *shape = document_sizes(array.shape, array.rank);
     return json_pack("{s:s, s:o, s:[I,I]}", "dtype", array.format->safetensors, "shape", shape,
                      "data_offsets", (json_int_t)begin, (json_int_t)begin + array_bytes(&array));
 }
 
-bool safetensors_write(Arena *arena, const char *path, const NamedArray *arrays, int count,
-                       json_t *metadata, const char **error) {
-    json_t *header = json_pack("{s:O}", METADATA, metadata);
-    const Array **order = ARENA_ARRAY(arena, const Array *, count);
-    int64_t data_bytes = 0;
-    int placed = 0;
-    for (int64_t width = 8; width > 0; width /= 2) // the widest first keeps each one aligned
-        for (const NamedArray *named = arrays; named < arrays + count; named++)
+// A file on its way out.
+typedef struct Writer {
+    Arena *arena;
+    json_t *header;
+    int64_t data_bytes;
+    size_t count;
+    NamedArrays waiting;
+    const char *text; // the header's
+    int64_t header_bytes;
+    ArraySource *source;
+    void *context;
+    const char *error;
+} Writer;
+
+static void place(Writer *writer, const NamedArray *named) {
+    json_object_set_new(writer->header, named->name, entry_for(named->array, writer->data_bytes));
+    writer->data_bytes += array_bytes(&named->array);
+    writer->count++;
+}
+
+// The widest first keeps each one aligned.
+static void place_waiting(Writer *writer) {
+    NamedArrays sorted = {0};
+    for (int64_t width = 8; width > 0; width /= 2)
+        VEC_FOR (named, &writer->waiting)
             if (ceil_div(named->array.format->bits, 8) == width) {
-                json_object_set_new(header, named->name, entry_for(named->array, data_bytes));
-                data_bytes += array_bytes(&named->array);
-                order[placed++] = &named->array;
+                place(writer, named);
+                VEC_PUSH(writer->arena, &sorted, *named);
             }
-    bool names_fit = json_object_size(header) == (size_t)count + 1;
-    const char *text = document_text(arena, header, JSON_COMPACT);
-    if (!names_fit)
-        return FAIL(arena, error, "cannot write '%s': its names must be distinct and UTF-8", path);
-    int64_t header_bytes = round_up((int64_t)strlen(text), LENGTH_BYTES);
-    size_t size = (size_t)(LENGTH_BYTES + header_bytes + data_bytes);
-    uint8_t *file = arena_alloc(arena, size + 1, 1), *at = file + LENGTH_BYTES;
-    code_write(file, 0, 64, (uint64_t)header_bytes);
-    at += snprintf((char *)at, (size_t)header_bytes + 1, "%-*s", (int)header_bytes, text);
-    for (int i = 0; i < placed; i++)
-        at = mempcpy(at, order[i]->data, (size_t)array_bytes(order[i]));
-    return file_write(arena, path, file, size, error);
+    writer->waiting = sorted;
+    if (json_object_size(writer->header) != writer->count + 1)
+        writer->error = "its names must be distinct and UTF-8";
+    writer->text = document_text(writer->arena, json_incref(writer->header), JSON_COMPACT);
+}
+
+static int write_header(const Writer *writer, int fd) {
+    char *bytes = arena_alloc(writer->arena, LENGTH_BYTES + writer->header_bytes + 1, 1);
+    code_write((uint8_t *)bytes, 0, 64, (uint64_t)writer->header_bytes);
+    snprintf(bytes + LENGTH_BYTES, writer->header_bytes + 1, "%-*s", (int)writer->header_bytes,
+             writer->text);
+    return write_all(fd, bytes, LENGTH_BYTES + writer->header_bytes);
+}
+
+static int write_waiting(const Writer *writer, int fd) {
+    int failure = 0;
+    VEC_FOR (named, &writer->waiting)
+        failure = failure ? failure : write_all(fd, named->array.data, array_bytes(&named->array));
+    return failure;
+}
+
+static int write_whole(void *writer, int fd) {
+    int failure = write_header(writer, fd);
+    return failure ? failure : write_waiting(writer, fd);
+}
+
+bool safetensors_write(Arena *arena, const char *path, NamedArrays arrays, json_t *metadata,
+                       const char **error) {
+    Writer writer = {arena, json_pack("{s:O}", METADATA, metadata), .waiting = arrays};
+    place_waiting(&writer);
+    json_decref(writer.header);
+    if (writer.error)
+        return FAIL(arena, error, "cannot write '%s': %s", path, writer.error);
+    writer.header_bytes = round_up((int64_t)strlen(writer.text), LENGTH_BYTES);
+    return file_fill(arena, path, write_whole, &writer, error);
+}
+
+// One that would leave the next unaligned waits for the end.
+static int write_or_keep(Writer *writer, int fd, NamedArray named) {
+    size_t bytes = (size_t)array_bytes(&named.array);
+    if (bytes % LENGTH_BYTES == 0) {
+        place(writer, &named);
+        return write_all(fd, named.array.data, bytes);
+    }
+    named.name = arena_printf(writer->arena, "%s", named.name);
+    named.array.data = arena_copy(writer->arena, named.array.data, bytes);
+    VEC_PUSH(writer->arena, &writer->waiting, named);
+    return 0;
+}
+
+static int write_stream(void *context, int fd) {
+    Writer *writer = context;
+    int failure = lseek(fd, LENGTH_BYTES + writer->header_bytes, SEEK_SET) < 0 ? errno : 0;
+    NamedArrays arrays;
+    while (!failure && (arrays = writer->source(writer->context, &writer->error)).count > 0)
+        VEC_FOR (named, &arrays)
+            failure = failure ? failure : write_or_keep(writer, fd, *named);
+    if (!failure && !writer->error)
+        place_waiting(writer);
+    if (!failure && !writer->error && (int64_t)strlen(writer->text) > writer->header_bytes)
+        writer->error = "its header would be larger than 100 MB";
+    if (failure || writer->error)
+        return failure ? failure : EINVAL;
+    failure = write_waiting(writer, fd);
+    return failure ? failure : lseek(fd, 0, SEEK_SET) < 0 ? errno : write_header(writer, fd);
+}
+
+bool safetensors_stream(Arena *arena, const char *path, Stream stream, const char **error) {
+    enum { LONGEST_HEADER = 100000000 }; // that other readers take
+    Writer writer = {arena, json_pack("{s:O}", METADATA, stream.metadata),
+                     .header_bytes =
+                         min_i64(round_up(stream.header_bytes, LENGTH_BYTES), LONGEST_HEADER),
+                     .source = stream.source, .context = stream.context};
+    bool is_written = file_fill(arena, path, write_stream, &writer, error);
+    json_decref(writer.header);
+    return writer.error ? FAIL(arena, error, "cannot write '%s': %s", path, writer.error)
+                        : is_written;
 }

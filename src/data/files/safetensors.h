@@ -29,7 +29,22 @@ typedef struct NamedArray {
     Array array;
 } NamedArray;
 
+typedef Vec(NamedArray) NamedArrays;
+
 // An array whose format has no dtype, or whose rows do not fill their bytes, is written as the U8
 // bytes of its rows. `metadata` is an object of strings.
-bool safetensors_write(Arena *arena, const char *path, const NamedArray *arrays, int count,
-                       json_t *metadata, const char **error);
+bool safetensors_write(Arena *arena, const char *path, NamedArrays arrays, json_t *metadata,
+                       const char **error);
+
+// Gives the next few arrays, which must last until the next call; none at the end, or on failure.
+typedef NamedArrays ArraySource(void *context, const char **error);
+
+typedef struct Stream {
+    ArraySource *source;
+    void *context;
+    json_t *metadata;     // the source may add to it
+    int64_t header_bytes; // at most
+} Stream;
+
+// The same for more arrays than fit in memory.
+bool safetensors_stream(Arena *arena, const char *path, Stream stream, const char **error);

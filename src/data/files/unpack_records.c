@@ -88,6 +88,12 @@ static bool has_levels(const Layer *layer, const Format *format) {
     return true;
 }
 
+static void swap_nibbles(const uint8_t *bytes, int64_t count, uint8_t *swapped) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        swapped[i] = (uint8_t)(bytes[i] << 4 | bytes[i] >> 4);
+}
+
 bool unpack_bitsandbytes_4bit(Layer *layer, const char **error) {
     bool is_fp4 = layer->parts[PART_FP4_STATE].format;
     const char *name = is_fp4 ? "BnbFP4" : "NF4";
@@ -115,8 +121,7 @@ bool unpack_bitsandbytes_4bit(Layer *layer, const char **error) {
         array_set_code(
             maxima, i,
             number_encode(FORMAT(F32), block_maximum(layer, &state, i * length / state.block)));
-    for (int64_t i = 0, count = array_bytes(codes); i < count; i++)
-        codes->data[i] = (uint8_t)(bytes->data[i] << 4 | bytes->data[i] >> 4);
+    swap_nibbles(bytes->data, array_bytes(codes), codes->data);
     return true;
 }
 

@@ -8,9 +8,6 @@
 
 #include <assert.h>
 
-// The column that each nibble of an AWQ word holds.
-static const int AWQ_ORDER[] = {0, 2, 4, 6, 1, 3, 5, 7};
-
 static int64_t words_for(int64_t count, int bits) {
     return ceil_div(size_mul(count, bits), 32);
 }
@@ -36,7 +33,7 @@ static void unpack_nibbles(Layer *layer, int part, FormatKind kind, bool is_reor
     Array *array = &layer->parts[part];
     unpack_rows(layer, part, kind, 4, fields_in_row(array, 4));
     if (is_reordered)
-        *array = array_reordered(layer->arena, array, AWQ_ORDER, COUNT_OF(AWQ_ORDER));
+        *array = array_uninterleaved(layer->arena, array);
 }
 
 static void crop_rows(Layer *layer, int part, int64_t count) {
@@ -180,7 +177,7 @@ static bool guess_minus_one(Layer *layer, int bits, int64_t n, bool *is_minus_on
     *is_minus_one =
         wanted && wanted->zero_format ? wanted->zero_offset != 0 : !array_is_all(&zeros, middle);
     layer->states_zeros_minus_one = *is_minus_one;
-    if (wanted || !layer->wanted || !*is_minus_one || array_is_all(&zeros, middle - 1))
+    if (wanted || !layer->is_final || !*is_minus_one || array_is_all(&zeros, middle - 1))
         return true;
     const char *name = zero_format_for(integer_format(KIND_UNSIGNED, bits))->name;
     return FAIL(layer->arena, error,

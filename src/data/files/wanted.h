@@ -9,6 +9,7 @@ typedef struct Wanted {
     const int64_t *row_length; // if it is known already
     bool is_plane;             // one plane alone, with a number or a code for each entry
     bool is_output;            // what a kernel stores, so codes of its own format stay bare
+    bool takes_columns;        // whatever is to be applied to the activations comes beside it
     // The places of the call's inputs, ending with NULL. A kernel that is given a layer's scales
     // may take its codes bare.
     const char *const *places;
