@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # The pack is laid out as the checkout is, so that gpu/run.py runs in either.
 PARTS = ["gpu/*.py", "bench/workloads.py", "bench/triton_kernels.py", "bench/kernels/*.tsr"]
-PARTS += ["python/tensorc/*.py", "examples/**/*.tsr", "examples/c/*.c", "examples/data/*"]
+PARTS += ["python/tensorc/**/*.py", "examples/**/*.tsr", "examples/c/*.c", "examples/data/*"]
 MAX_BYTES = 48 << 20  # so that it can travel beside the sources within 64 MiB
 
 

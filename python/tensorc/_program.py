@@ -1,9 +1,11 @@
 """One kernel of a source, built for each device on which it is called."""
 
 import functools
+import os
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from . import _driver
@@ -43,22 +45,29 @@ class Program:
         self.identity = f"{self.signature.name}_{target or 'any'}_{source.digest[:16]}"
         self.without: dict[tuple[str, ...], str] = {}  # identities, by the parameters left out
         self._builds: dict[str, tuple[dict[str, Any], bytes]] = {}
-        self._lock = threading.Lock()
+        self.companions: Sequence[Program] = ()  # built side by side with it, as all will be needed
+        self._lock, self._building = threading.Lock(), threading.Lock()
         self._placed = functools.lru_cache(REMEMBERED_SHAPES)(self._place)
 
     def _build(self, target: str) -> tuple[dict[str, Any], bytes]:
-        if target not in self._builds:
-            manifest, ptx, messages = self.source.build(self.signature.name, target)
-            if messages:
-                warnings.warn(messages, CompileWarning, stacklevel=1)
-            self._builds[target] = manifest, ptx
+        with self._building:
+            if target not in self._builds:
+                manifest, ptx, messages = self.source.build(self.signature.name, target)
+                if messages:
+                    warnings.warn(messages, CompileWarning, stacklevel=1)
+                self._builds[target] = manifest, ptx
         return self._builds[target]
 
     def _launcher(self, device: _driver.Device) -> Launcher:
         if self.identity not in device.loaded:
             with self._lock:
                 if self.identity not in device.loaded:
-                    built = self._build(device.target_for(self.stated_target))
+                    target = device.target_for(self.stated_target)
+                    if self.companions and target not in self._builds:
+                        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                            for companion in self.companions:  # its own call reports a failure
+                                pool.submit(companion._build, target)
+                    built = self._build(target)
                     with device:
                         device.loaded[self.identity] = Launcher(device.library, *built)
         return device.loaded[self.identity]
@@ -93,12 +102,6 @@ class Program:
         """The request's addresses are numbers below `count`, of those that each replay gives."""
         launcher, arguments = self._arguments(_driver.gpu(ordinal), request)
         return launcher.recording(arguments, request.addresses, count)
-
-    def prepare(self, ordinal: int | None) -> None:
-        """Generates the code for a GPU, or else the simulator. Threads may do so side by side."""
-        device = _driver.gpu(ordinal) if ordinal is not None else None
-        with self._lock:
-            self._build(device.target_for(self.stated_target) if device else self.simulated_target)
 
     def launch(self, request: Request, ordinal: int, stream: int, allocate: Allocate) -> None:
         """Queues the launches on a GPU, without waiting."""
