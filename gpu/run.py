@@ -27,12 +27,13 @@ from tuning import TUNED, tune, tuning_file
 from workloads import WORKLOADS, Workload
 
 # The share of the time limit by which each stage ends. What one leaves goes to the next.
-CHECKS, LIBRARIES, TRITON, TUNING = 0.25, 0.6, 0.75, 1.0
+CHECKS, LIBRARIES, TRITON, MODEL, TUNING = 0.25, 0.6, 0.75, 0.9, 1.0
 MOST_AT_ONCE = 12  # of the checks, each of which has a CUDA context
 CARD = "name,driver_version,memory.total,power.limit,clocks.max.sm,clocks.max.memory"
 CLOCKS = "timestamp,index,clocks.sm,clocks.mem,power.draw,temperature.gpu,utilization.gpu"
 COMPILED = "nvfp4_m2048"  # the README's layer
-NEEDING_PYTORCH = ["torch.compile", *[workload.name for workload in WORKLOADS]]
+LLAMA = "llama_8b"
+NEEDING_PYTORCH = ["torch.compile", LLAMA, *[workload.name for workload in WORKLOADS]]
 
 
 class Run:
@@ -101,10 +102,15 @@ class Run:
                     key = {"kind": "time", "name": name, "library": library, "detail": detail}
                     self.row(key, stage, 1, self.in_worker(stage, "time", name, index))
 
+    def time_model(self) -> None:
+        for library, detail in [("Transformers", "bf16"), ("tensorc", "")]:
+            key = {"kind": "time", "name": LLAMA, "library": library, "detail": detail}
+            self.row(key, MODEL, 5, self.in_worker(MODEL, "time_llama", library == "tensorc"))
+
     def tune_all(self, workloads: list[Workload]) -> None:
         """Only kernels that were right are tuned, at the sizes where they were."""
         timed = [row for row in self.report.of_kind("time") if row["library"] == "tensorc"]
-        sizes = {row["name"]: row["extents"] for row in timed if row["status"] == RIGHT}
+        sizes = {row["name"]: row["extents"] for row in timed if "extents" in row}
         by_name = {workload.name: workload for workload in workloads if workload.name in sizes}
         for workload in (by_name[name] for name in TUNED if name in by_name):
             name, table = workload.name, self.options.out / "tuning.csv"
@@ -121,6 +127,8 @@ class Run:
             workloads.sort(key=lambda workload: workload.source in hung)
             self.time_all(workloads, LIBRARIES)
             self.time_all(workloads, TRITON)
+            if self.contenders and self.is_wanted(LLAMA):
+                self.time_model()
             self.tune_all(workloads)
         finally:
             self.worker.stop()

@@ -1,5 +1,6 @@
 """The worker's side: it checks a contender at the timed size, and then times it."""
 
+import importlib.util
 import statistics
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from checks import MULTICAST_TARGETS
 from contenders import Call, Contender, our_call
+from decoding import Llama
 from devices import Device, Gpu, Host
 from peers import library_peers
 from problems import Problem, Results
@@ -76,6 +78,7 @@ class Session:
         self.setup = setup
         self.device: Device = Host() if setup.is_rehearsal else Gpu()
         self.latest: Problem | None = None
+        self.llama: Llama | None = None
         torch.set_float32_matmul_precision("highest")
 
     def contenders(self, workload: Workload) -> list[Contender]:
@@ -123,6 +126,16 @@ class Session:
     def time_tuned(self, name: str, tuning: Path) -> Row:
         prepare = partial(our_call, self.setup, tuning=tuning)
         return self.race(self.problem(name), Contender("tensorc", "tuned", prepare))
+
+    def time_llama(self, is_packed: bool) -> Row:
+        """The peer comes first, and so leaves its model to be packed."""
+        if not importlib.util.find_spec("transformers"):
+            raise Stopped(UNAVAILABLE, "Transformers is not installed")
+        llama = self.llama or Llama(self.device, self.setup.is_rehearsal)
+        self.latest, self.llama = None, None if is_packed else llama
+        if is_packed:
+            llama.pack()
+        return llama.time()
 
     def check_compiled(self, name: str) -> Row:
         """Calls the op from torch.compile."""

@@ -121,7 +121,7 @@ def test_the_whole_command(machine):
         is_excused = row["status"] == "unavailable" and re.search(excuse, row["cause"])
         assert row["status"] == "right" or is_excused, row
     peers = [r for r in timed if r["library"] != "tensorc" and "error_share" in r]
-    assert {row["name"] for row in peers} == {workload.name for workload in WORKLOADS}
+    assert {row["name"] for row in peers} == {w.name for w in WORKLOADS} | {"llama_8b"}
 
     names = sorted(path.name for path in machine.out.iterdir())
     assert names == ["clocks.csv", "results.jsonl", "results.md", "tuning.csv"]

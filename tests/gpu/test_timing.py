@@ -23,6 +23,7 @@ from workloads import WORKLOADS  # noqa: E402
 
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
 BY_FAMILY = {workload.family: workload for workload in WORKLOADS}
+BY_FAMILY["standard"] = BY_NAME["rope.rope_and_cache"]
 
 
 @pytest.mark.parametrize("family", BY_FAMILY)

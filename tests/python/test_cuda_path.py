@@ -130,3 +130,75 @@ def test_wrong_devices(load, streams):
         load(MATMUL)(a, operands(1)[1], c)
     with pytest.raises(tensorc.ArgumentError, match="'a' is on cuda:0, and 'b' on cpu"):
         load(MATMUL)(a, B, c)
+
+
+@pytest.fixture
+def replaying(streams, monkeypatch):
+    """Plain tensors count as on the first GPU, which can reach each new one. Gives the op's calls."""
+    gpu, made, calls, run = _driver.gpu(0), [], [], _torch.run
+
+    def reachable(make):
+        def make_reachable(*shape, **options):
+            made.append(tensor := make(*shape, **options))
+            with gpu:
+                gpu.call("cuMemHostRegister_v2", c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes), 2)
+            return tensor
+
+        return make_reachable
+
+    monkeypatch.setattr(_torch, "gpu_of", lambda device: 0)
+    monkeypatch.setattr(_torch, "run", lambda *arguments: calls.append(1) or run(*arguments))
+    for name in ("empty", "full"):
+        monkeypatch.setattr(torch, name, reachable(getattr(torch, name)))
+    yield calls
+    with gpu:
+        for tensor in made:
+            gpu.call("cuMemHostUnregister", c_void_p(tensor.data_ptr()))
+
+
+def finished(result):
+    with _driver.gpu(0):
+        _driver.gpu(0).call("cuCtxSynchronize")
+    return result
+
+
+def test_a_call_like_an_earlier_one_skips_the_op(load, replaying):
+    staged = load(STAGED)
+    xs = [torch.full([5, 64], float(value)) for value in range(3)]
+    ys = [finished(staged(x)) for x in xs]
+    assert all(torch.equal(y, 2 * x + 2) for x, y in zip(xs, ys, strict=True))
+    assert len(replaying) == 1
+    assert torch.equal(finished(staged(xs[2][:3])), ys[2][:3]) and len(replaying) == 2
+
+
+def test_a_replay_takes_each_argument_from_its_own_place_and_checks_it(load, replaying):
+    text = """kernel k<N>(a: Tensor<f32, [N]>, b: Tensor<f32, [N]>, s: f32, y: mut Tensor<f32, [N]>) {
+        grid n in N by 32 { y[n] = (a[n] - b[n]) / s; }
+    }"""
+    k, (a, b, y) = load(text), (torch.full([4], value) for value in (5.0, 2.0, 0.0))
+    assert finished(k(a, a, 1.0))[0] == 0 and finished(k(a, b, 1.0))[0] == 3
+    assert finished(k(b, a, 1.0))[0] == -3 and finished(k(b=a, a=b, s=1.0))[0] == -3
+    assert finished(k(a, b, 0.0))[0] == -finished(k(a, b, -0.0))[0] == torch.inf
+    versions = [k(a, b, 2.0, y)._version for _ in range(2)]
+    assert versions[1] > versions[0]
+    with pytest.raises(tensorc.ArgumentError, match="k<N=4>: 'y' .*overlap"):
+        k(a, b, 2.0, a)
+
+
+@pytest.mark.parametrize(
+    ("windows", "body", "is_filled"),
+    [
+        ("m in M by 8", "y[m, :] = 1;", True),
+        ("m in M", "for n in 8 by 4 { y[m, n] = 1; }", True),
+        ("m in M", "for n in 0..7 by 4 { y[m, n] = 1; }", False),
+        ("m in M", "for n in 8 by 4 { y[m, n] = 1; if s > 0 { break; } }", False),
+        ("m in M", "for again in 0..s { y[m, :] = 1; }", False),
+        ("m in M", "if s > 0 { return; } y[m, :] = 1;", False),
+        ("m in M by 8", "y[m, 0..4] = 1;", False),
+        ("m in M by 8", "y[m, :] += 1;", False),
+        ("m in 1..M by 8", "y[m, :] = 1;", False),
+    ],
+)
+def test_only_an_output_that_is_surely_filled_is_not_zeroed(load, windows, body, is_filled):
+    k = load(f"kernel k<M>(s: i32, y: mut Tensor<f32, [M, 8]>) {{ grid {windows} {{ {body} }} }}")
+    assert k._signature.planes[0].is_filled == is_filled
