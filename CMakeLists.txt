@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(tensorc VERSION 0.1.0 LANGUAGES C
+project(tensorc VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "A compiler of quantized GPU tile kernels, with a PTX simulator")
 
 option(TENSORC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

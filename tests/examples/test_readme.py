@@ -26,6 +26,8 @@ def examples(tmp_path):
     [
         ("README.md", "build/tensorc"),
         ("docs/targets.md", "tensorc"),
+        ("docs/standard.md", "tensorc"),
+        ("docs/models.md", "tensorc"),
     ],
 )
 def test_commands_run(examples, page, name):
@@ -39,7 +41,14 @@ def test_commands_run(examples, page, name):
 
 def test_the_kernel_is_the_example():
     _header, kernel = (ROOT / "examples" / "linear.tsr").read_text().split("\n\n", 1)
-    assert blocks("tsr") == [kernel]
+    assert blocks("tsr")[0] == kernel
+
+
+def test_the_format_serves_that_kernel(tmp_path):
+    kernel, format = blocks("tsr")
+    (tmp_path / "k.tsr").write_text(format + re.sub("w: .*", "w: Tensor<Fives, [N, K]>,", kernel))
+    report = Folder(tmp_path).tensorc("run", "k.tsr", "--random", "--verify", "--stats").stdout
+    assert re.search(r"tensor instructions: [1-9]", report)
 
 
 def test_the_links_are_the_pages():

@@ -33,10 +33,11 @@ def test_the_layer_over_two_ranks(cache):
     assert len(list(cache.glob("*.ptx"))) == 1
 
 
-def test_the_manual(monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/standard.md", "docs/models.md"])
+def test_the_manual(monkeypatch, page):
     monkeypatch.chdir(ROOT)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert len(blocks) >= 4
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
     exec("\n".join(blocks), {})
 
 

@@ -249,7 +249,7 @@ def test_mamba2_in_two_calls():
     mixer.in_proj.register_forward_hook(lambda _, __, out: seen.update(dt=out[0, :, -2:]))
     mixer.act.register_forward_hook(lambda _, __, out: seen.setdefault("xbc", out.bfloat16()).float())
     mixer.norm.register_forward_pre_hook(lambda _, inputs: seen.update(y=inputs[0][0]))
-    mixer.torch_forward(torch.randn(1, 100, 64) * 4)
+    mixer(torch.randn(1, 100, 64) * 4)
     x, b, c = (each.unflatten(1, (-1, 64)) for each in seen["xbc"].reshape(100, -1).split([128, 64, 64], 1))
     scan, state = load("recurrent.mamba2", "sm_90a", STATE=64), torch.zeros(1, 2, 64, 64)
     dt, a = seen["dt"].bfloat16(), -mixer.A_log.exp()
