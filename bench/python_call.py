@@ -23,7 +23,7 @@ from tensorc._compiler import executable
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples"
-CALLS, REPEATS = 2000, 9
+CALLS, ROUNDS = 2000, 9
 
 
 def load_idle_driver() -> None:
@@ -38,8 +38,8 @@ def load_idle_driver() -> None:
         ctypes.c_int.in_dll(ctypes.CDLL(library), "idle_driver").value = 90  # its capability
 
 
-def best(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, timer=time.process_time, number=CALLS, repeat=REPEATS)) / CALLS
+def seconds(call: Callable[[], object]) -> float:
+    return timeit.timeit(call, timer=time.thread_time, number=CALLS) / CALLS
 
 
 def main() -> None:
@@ -56,12 +56,12 @@ def main() -> None:
             linear.op, x, values, scales, w.tensor_scale, y, 16, 4096, 4096
         ),
     }
-    add = best(partial(torch.add, torch.ones(8), torch.ones(8)))
-    print(f"{add * 1e6:5.1f} µs         torch.add")
+    calls["torch.add"] = partial(torch.add, torch.ones(8), torch.ones(8))
     with patch.multiple(_torch, gpu_of=lambda device: 0, current_stream=abs):
-        for name, call in calls.items():
-            seconds = best(call)
-            print(f"{seconds * 1e6:5.1f} µs {seconds / add:5.1f}x  {name}")
+        rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(ROUNDS)]
+    best = {name: min(each[name] for each in rounds) for name in calls}
+    for name, time_taken in best.items():
+        print(f"{time_taken * 1e6:5.1f} µs {time_taken / best['torch.add']:5.1f}x  {name}")
 
 
 if __name__ == "__main__":

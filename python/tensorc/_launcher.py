@@ -4,7 +4,7 @@ import ctypes
 import json
 import struct
 from collections.abc import Callable, Sequence
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -27,13 +27,11 @@ def _library() -> ctypes.CDLL:
     for name, result, arguments in [
         ("tensorc_launcher_open", c_void_p, [c_void_p, c_char_p, c_char_p, c_char_p]),
         ("tensorc_launcher_free", None, [c_void_p]),
-        (
-            "tensorc_launcher_launch",
-            c_int,
-            [c_void_p, c_char_p, c_void_p, c_size_t, c_void_p, c_char_p],
-        ),
-        ("tensorc_replay_message", c_char_p, []),
-        ("tensorc_launcher_workspace", c_int64, [c_void_p, c_char_p, c_char_p]),
+        ("tensorc_record", c_void_p, [c_void_p, c_char_p]),
+        ("tensorc_recording_workspace", c_size_t, [c_void_p]),
+        ("tensorc_recording_free", None, [c_void_p]),
+        ("tensorc_replay", c_int, None),  # it takes bytes, which are passed soonest untyped
+        ("tensorc_launch_message", c_char_p, []),
         ("tensorc_device_runs", c_bool, [c_int, c_char_p]),
         ("tensorc_arrays_overlap", c_bool, [c_char_p, c_char_p]),
     ]:
@@ -82,78 +80,66 @@ def pack_strides(strides: Sequence[int]) -> bytes:
     return struct.pack("5q", *[stride or BROADCAST for stride in strides], *padding)
 
 
-def _failure(outcome: int, message: bytes) -> Exception:
+def failure(outcome: int) -> Exception:
     kind = ArgumentError if outcome == ARGUMENTS_REFUSED else LaunchError
-    return kind(message.decode(errors="replace"))
+    return kind(_library().tensorc_launch_message().decode(errors="replace"))
 
 
-class Recording(NamedTuple):
-    """A call without its stream and its addresses, which the launcher checks again each time."""
+class Recording:
+    """A call without its stream and its `count` addresses, which each launch checks anew.
 
-    launcher: "Launcher"  # which must outlive it
-    workspace_bytes: int
-    launch: Callable[[int, Sequence[int]], None]
+    If it has a workspace, the address of that follows the others.
+    """
+
+    handle = None
+
+    def __init__(self, launcher: "Launcher", arguments: bytes, count: int) -> None:
+        library = _library()
+        self._launcher, self._free = launcher, library.tensorc_recording_free
+        self.handle = library.tensorc_record(launcher.handle, arguments)
+        if not self.handle:
+            raise failure(ARGUMENTS_REFUSED)
+        self.workspace_bytes: int = library.tensorc_recording_workspace(self.handle)
+        self.count = count + (self.workspace_bytes > 0)
+        self.pack, self.replay = struct.Struct(f"{3 + self.count}Q").pack, library.tensorc_replay
+
+    def __del__(self) -> None:
+        if self.handle:
+            self._free(self.handle)
+
+    def launch(self, stream: int, addresses: Sequence[int], allocate: Allocate) -> None:
+        workspace = [allocate(self.workspace_bytes)] if self.workspace_bytes else []
+        if outcome := self.replay(self.pack(self.handle, stream, self.count, *addresses, *workspace)):
+            raise failure(outcome)
 
 
 class Launcher:
     """One kernel of a manifest, loaded into the current context. Threads may share it."""
 
-    _handle = None
+    handle = None
 
     def __init__(self, driver: ctypes.CDLL, manifest: dict[str, Any], ptx: bytes) -> None:
         library, message = _library(), Message()
         self.target: str = manifest["targets"][-1]["target"]
         text, self._free = json.dumps(manifest).encode(), library.tensorc_launcher_free
-        self._handle = library.tensorc_launcher_open(driver._handle, text, ptx, message)
-        if not self._handle:
+        self.handle = library.tensorc_launcher_open(driver._handle, text, ptx, message)
+        if not self.handle:
             raise LaunchError(message.value.decode(errors="replace"))
-        self._launch = library.tensorc_launcher_launch
-        target = manifest["targets"][-1]
-        self._has_scratch = any(v.get("scratch") for v in [target, *target.get("variants", ())])
         kinds = [argument["kind"] for argument in manifest["arguments"]]
         fields = {"extent": "q", "scalar": "8s", "pointer": f"Q{8 * MAX_STRIDES}s"}
         self._pack = struct.Struct("".join(f * kinds.count(k) for k, f in fields.items())).pack
 
     def __del__(self) -> None:
-        if self._handle:
-            self._free(self._handle)
+        if self.handle:
+            self._free(self.handle)
 
-    def arguments(
+    def record(
         self,
         extents: Sequence[int],
         scalars: Sequence[bytes],
-        addresses: Sequence[int],
+        order: Sequence[int],
         strides: Sequence[bytes],
-    ) -> bytes:
-        planes = [field for plane in zip(addresses, strides, strict=True) for field in plane]
-        return self._pack(*extents, *scalars, *planes)
-
-    def workspace_bytes(self, arguments: bytes) -> int:
-        message, size = Message(), 0
-        if self._has_scratch:
-            size = _library().tensorc_launcher_workspace(self._handle, arguments, message)
-        if size < 0:
-            raise ArgumentError(message.value.decode(errors="replace"))
-        return size
-
-    def launch(self, arguments: bytes, stream: int, allocate: Allocate) -> None:
-        size, message = self.workspace_bytes(arguments), Message()
-        workspace = allocate(size) if size else 0
-        outcome = self._launch(self._handle, arguments, workspace, size, stream, message)
-        if outcome:
-            raise _failure(outcome, message.value)
-
-    def recording(self, arguments: bytes, order: Sequence[int], count: int) -> Recording:
-        """`order` says which of `count` addresses is each plane's. A workspace's comes after."""
-        size = self.workspace_bytes(arguments)
-        count += size > 0
-        tail = struct.pack(f"{len(order)}q", *order) + arguments
-        pack = struct.Struct(f"{4 + count}Q{len(tail)}s").pack
-        handle, replay = self._handle, _library().tensorc_launcher_replay
-
-        def launch(stream: int, addresses: Sequence[int]) -> None:
-            outcome = replay(pack(handle, stream, count, size, *addresses, tail))
-            if outcome:
-                raise _failure(outcome, _library().tensorc_replay_message())
-
-        return Recording(self, size, launch)
+    ) -> Recording:
+        """`order` says which of a launch's addresses is each plane's."""
+        planes = [field for plane in zip(order, strides, strict=True) for field in plane]
+        return Recording(self, self._pack(*extents, *scalars, *planes), len(order))

@@ -85,23 +85,21 @@ class Program:
         named = ", ".join(f"{name}={value}" for name, value in known)
         return ArgumentError(f"{self.signature.name}{f'<{named}>' if named else ''}: {error}")
 
-    def _arguments(self, device: _driver.Device, request: Request) -> tuple[Launcher, bytes]:
+    def _record(self, device: _driver.Device, request: Request, order: Sequence[int]) -> Recording:
         strides = self._placed(request.layouts, request.extents).strides
         given = zip(self.signature.scalars, request.scalars, strict=True)
         scalars = [scalar_bytes(scalar.name, scalar.type, value) for scalar, value in given]
-        launcher = self._launcher(device)
-        return launcher, launcher.arguments(request.extents, scalars, request.addresses, strides)
+        return self._launcher(device).record(request.extents, scalars, order, strides)
 
     def _launch(
         self, device: _driver.Device, request: Request, stream: int, allocate: Allocate
     ) -> None:
-        launcher, arguments = self._arguments(device, request)
-        launcher.launch(arguments, stream, allocate)
+        recording = self._record(device, request, range(len(request.addresses)))
+        recording.launch(stream, request.addresses, allocate)
 
-    def record(self, request: Request, ordinal: int, count: int) -> Recording:
-        """The request's addresses are numbers below `count`, of those that each replay gives."""
-        launcher, arguments = self._arguments(_driver.gpu(ordinal), request)
-        return launcher.recording(arguments, request.addresses, count)
+    def record(self, request: Request, ordinal: int) -> Recording:
+        """Each of the request's addresses is the number of one that a replay gives."""
+        return self._record(_driver.gpu(ordinal), request, request.addresses)
 
     def launch(self, request: Request, ordinal: int, stream: int, allocate: Allocate) -> None:
         """Queues the launches on a GPU, without waiting."""

@@ -15,6 +15,7 @@ from . import _torch
 from ._arguments import Call, Quantized, complete, filling, is_array, results
 from ._errors import ArgumentError
 from ._formats import is_coded
+from ._launcher import failure
 from ._layout import needs_copy
 from ._program import REMEMBERED_SHAPES, Program, Request
 
@@ -24,31 +25,24 @@ Run = Callable[[Program, Call], Any]
 
 Tensor, Parameter = torch.Tensor, torch.nn.Parameter
 NUMBERS = (int, float, bool)
-count_modes, tracing_state = torch._C._len_torch_dispatch_stack, torch._C._get_tracing_state
-increment_version = torch.autograd.graph.increment_version
+# Looking each up on a tensor would cost as much as calling it.
+is_dense, device_of, address_of = Tensor.is_contiguous, Tensor.get_device, Tensor.data_ptr
+count_modes, is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+increment_version = torch._C._increment_version
+current_device = getattr(torch._C, "_cuda_getDevice", int)  # a build for the CPU has none
 
 
-def _flattened(values: Any, key: list[Any]) -> list[Any]:
-    """The planes of each argument side by side. The key learns where they came from."""
-    flat: list[Any] = []
-    for value in values:
-        kind = type(value)
-        if kind is Quantized:
-            flat += value
-            key.append(len(flat))
-        elif kind is dict:
-            flat += value.values()
-            key.append((len(flat), *value))
-        else:
-            flat.append(value)
-    return flat
+def allocator(device: torch.device) -> Callable[..., Tensor]:
+    """What Inductor's code calls, at a third of torch.empty's cost. It takes the current device."""
+    empty: Callable[..., Tensor] = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}")
+    return empty
 
 
 def _maker(program: Program, call: Call, index: int, first: Tensor) -> Callable[[], Tensor]:
     """Makes planes like the one that the first call made."""
     plane, like = program.signature.planes[index], {"dtype": first.dtype, "device": first.device}
-    if plane.is_filled and first.ndim:
-        return partial(torch.empty, *first.shape, **like)
+    if plane.is_filled:
+        return partial(allocator(first.device), tuple(first.shape), first.stride(), first.dtype)
     return partial(torch.full, first.shape, filling(plane, call.planes[index]), **like)
 
 
@@ -65,21 +59,25 @@ def _record(program: Program, call: Call, tensors: list[Tensor]) -> Replay | Non
     places |= {id(planes[i]): len(tensors) + n for n, i in enumerate(new)}
     order, layouts = [places[id(t)] for t in planes], tuple(map(_torch.layout_of, planes))
     request = Request(order, layouts, call.scalars, tuple(call.extents))
-    recording = program.record(request, ordinal, len(places))
+    recording = program.record(request, ordinal)
     makers = [_maker(program, call, i, planes[i]) for i in new]
     if size := recording.workspace_bytes:
-        makers.append(partial(torch.empty, size, dtype=torch.uint8, device=device))
+        makers.append(partial(allocator(device), (size,), (1,), torch.uint8))
     changed = [order[i] for i in signature.written if i not in new]
     present, extents = _presenter(program, new, order), request.extents
+    launch, pack, count = recording.replay, recording.pack, recording.count
+    stream_of = _torch.current_stream
 
     def replay(tensors: list[Any], addresses: list[int]) -> Any:
+        if current_device() != ordinal:
+            with torch.cuda.device(ordinal):
+                return replay(tensors, addresses)
         for make in makers:
             tensors.append(made := make())
-            addresses.append(made.data_ptr())
-        try:
-            recording.launch(_torch.current_stream(ordinal), addresses)
-        except ArgumentError as error:
-            raise program.refusal(error, extents) from None
+            addresses.append(address_of(made))
+        if outcome := launch(pack(recording.handle, stream_of(ordinal), count, *addresses)):
+            error = failure(outcome)
+            raise program.refusal(error, extents) if isinstance(error, ArgumentError) else error
         if changed:
             increment_version([tensors[i] for i in changed])
         return present(tensors)
@@ -104,36 +102,49 @@ def _presenter(program: Program, new: list[int], order: list[int]) -> Callable[[
 def eager(bind: Bind, run: Run) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
     """`bind` and `run` are the two halves of a kernel's general call."""
     replays: dict[tuple[Any, ...], Replay | None] = {}
+    latest: tuple[list[Any], Replay | None] = [], None
 
     def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        key: list[Any] = [*kwargs]
-        tensors, addresses = [], []
+        key: list[Any] = [(*kwargs, len(args))] if kwargs else []
+        tensors = []
         try:
-            for value in _flattened((*args, *kwargs.values()) if kwargs else args, key):
-                kind = type(value)
-                if kind is Tensor or kind is Parameter:
-                    key += value.shape, value.stride(), value.dtype, value.device
-                    tensors.append(value)
-                    addresses.append(value.data_ptr())
-                elif value is None:
-                    key.append(None)
-                elif kind in NUMBERS:
-                    key.append((repr(value),))  # 0.0 equals -0.0, and 1 equals True
-                else:
-                    tensors.clear()
-                    break
-        except RuntimeError:  # it has no memory of its own, as under vmap
+            for argument in (*args, *kwargs.values()) if kwargs else args:
+                planes: Any = (argument,)
+                if (kind := type(argument)) is Quantized:
+                    planes = argument
+                    key.append(kind)
+                elif kind is dict:
+                    planes = argument.values()
+                    key.append(tuple(argument))
+                for x in planes:
+                    if (kind := type(x)) is Tensor or kind is Parameter:
+                        tensors.append(x)
+                        key += x.shape, is_dense(x) or x.stride(), x.dtype, device_of(x)
+                    elif x is None:
+                        key.append(None)
+                    elif kind in NUMBERS:
+                        key.append(repr(x))  # 0.0 equals -0.0, and 1 equals True
+                    else:
+                        raise NotImplementedError
+            addresses = [*map(address_of, tensors)]
+        except RuntimeError:  # also where a tensor has no memory of its own, as under vmap
             tensors.clear()
-        if not tensors or count_modes() or tracing_state():
+        if not tensors or count_modes() or is_tracing():
             return run(*bind(args, kwargs))
-        if replay := replays.get(known := tuple(key)):
+        nonlocal latest
+        known, replay = latest
+        if key != known:  # comparing is quicker than hashing
+            replay = replays.get(tuple(key))
+            latest = key, replay
+        if replay:
             return replay(tensors, addresses)
         program, bound = bind(args, kwargs)
         result = run(program, bound)
         if len(replays) >= REMEMBERED_SHAPES:
             replays.clear()
-        if known not in replays:
-            replays[known] = _record(program, bound, tensors)
+        if tuple(key) not in replays:
+            replays[tuple(key)] = _record(program, bound, tensors)
+        latest = key, replays.get(tuple(key))
         return result
 
     return call

@@ -20,10 +20,21 @@ typedef struct Strided {
     int64_t element_bytes, rank, sizes[TSR_MAX_RANK], strides[TSR_MAX_RANK];
 } Strided;
 
-typedef struct Replay {
+// A call without its stream and its addresses, whose formulas are worked out once.
+typedef struct Recording {
+    Arena arena;
     const Launcher *launcher;
+    int64_t *values;
+    tsr_plane *planes; // each has the number of its address in place of that
+    size_t workspace_bytes;
+} Recording;
+
+// The workspace's address comes last, if there is one.
+typedef struct Replay {
+    const Recording *recording;
     CUstream stream;
-    uint64_t address_count, workspace_bytes; // the workspace's address is the last
+    uint64_t count;
+    CUdeviceptr addresses[];
 } Replay;
 
 // Loads `ptx` into the current context. `library` is the driver's handle from dlopen, and `kernel`
@@ -32,19 +43,15 @@ EXPORTED Launcher *tensorc_launcher_open(void *library, const char *kernel, cons
                                          tsr_error *error);
 // Leaves the code to its context.
 EXPORTED void tensorc_launcher_free(Launcher *launcher);
-// Works whichever context is current. `arguments` has the extents and the scalars' bits, as
-// int64_t, and then a tsr_plane for each plane. The error does not name the kernel.
-EXPORTED int tensorc_launcher_launch(const Launcher *launcher, const char *arguments,
-                                     CUdeviceptr workspace, size_t bytes, CUstream stream,
-                                     tsr_error *error);
-// Launches as an earlier call did, on other memory. A Replay is followed by the addresses that it
-// counts, for each plane the number of its address as an int64_t, and the `arguments` of that call.
-EXPORTED int tensorc_launcher_replay(const char *replay);
-// Why this thread's last replay failed.
-EXPORTED const char *tensorc_replay_message(void);
-// The bytes of workspace for those arguments, of which it reads no plane; -1 if it refuses them.
-EXPORTED int64_t tensorc_launcher_workspace(const Launcher *launcher, const char *arguments,
-                                            tsr_error *error);
+// `arguments` has the extents and the scalars' bits, as int64_t, and then a tsr_plane for each
+// plane. Returns NULL if it refuses them. The launcher must outlive the recording.
+EXPORTED Recording *tensorc_record(const Launcher *launcher, const char *arguments);
+EXPORTED size_t tensorc_recording_workspace(const Recording *recording);
+EXPORTED void tensorc_recording_free(Recording *recording);
+// Works whichever context is current.
+EXPORTED int tensorc_replay(const Replay *replay);
+// Why one of those last failed in this thread. It does not name the kernel.
+EXPORTED const char *tensorc_launch_message(void);
 EXPORTED bool tensorc_device_runs(int capability, const char *target);
 // Whether two arrays that are not empty may share a byte. If `b` is NULL, two elements of `a`.
 EXPORTED bool tensorc_arrays_overlap(const Strided *a, const Strided *b);
@@ -96,68 +103,67 @@ static CUresult start_in_context(tsr_report report, const Launcher *launcher, ts
     return result;
 }
 
+static _Thread_local tsr_error launch_error;
+
+Recording *tensorc_record(const Launcher *launcher, const char *arguments) {
+    const tsr_module *module = &launcher->module;
+    const tsr_signature *signature = module->signature;
+    size_t input_bytes = signature->input_count * sizeof(int64_t), bytes = 0;
+    Arena arena = {0};
+    int64_t *values = ARENA_ARRAY(&arena, int64_t, signature_value_count(signature));
+    memcpy(values, arguments, input_bytes);
+    tsr_view views[signature->most_scratch + 1];
+    tsr_report report = {NULL, &launch_error};
+    bool is_refused = tsr_ask_workspace(report, module, values, views, &bytes);
+    tsr_supply(signature, values, module->multiprocessors, bytes > 0);
+    if (is_refused || tsr_check_values(report, signature, values)) {
+        arena_free(&arena);
+        return NULL;
+    }
+    tsr_plane *planes =
+        arena_copy(&arena, arguments + input_bytes, signature->plane_count * sizeof *planes);
+    Recording *recording = ARENA_NEW(&arena, Recording);
+    *recording = (Recording){arena, launcher, values, planes, bytes};
+    return recording;
+}
+
+size_t tensorc_recording_workspace(const Recording *recording) {
+    return recording->workspace_bytes;
+}
+
+void tensorc_recording_free(Recording *recording) {
+    Arena arena = recording->arena;
+    arena_free(&arena);
+}
+
 // Each list has a spare item, because C has no empty ones.
-int tensorc_launcher_launch(const Launcher *launcher, const char *arguments, CUdeviceptr workspace,
-                            size_t bytes, CUstream stream, tsr_error *error) {
+int tensorc_replay(const Replay *replay) {
+    const Recording *recording = replay->recording;
+    const Launcher *launcher = recording->launcher;
     const tsr_signature *signature = launcher->module.signature;
-    int64_t values[signature_value_count(signature) + 1];
+    int64_t values[signature_value_count(signature)];
     tsr_plane planes[signature->plane_count + 1];
     tsr_view views[signature_view_count(signature) + 1];
     void *parameters[signature_parameter_count(signature) + 1];
     tsr_choice choices[signature->grid_count + 1];
     unsigned char map_room[(signature->most_maps + 1) * sizeof(CUtensorMap)];
-    size_t input_bytes = signature->input_count * sizeof *values;
     memset(choices, 0, sizeof choices);
-    memcpy(values, arguments, input_bytes);
-    memcpy(planes, arguments + input_bytes, signature->plane_count * sizeof *planes);
-    tsr_call call = {values, planes, views, parameters, choices, map_room, {workspace, bytes}};
-    tsr_supply(signature, values, launcher->module.multiprocessors, workspace != 0);
-    tsr_report report = {NULL, error, &launcher->driver};
-    if (tsr_decide(report, signature, launcher->module.target, &call) != CUDA_SUCCESS)
+    memcpy(values, recording->values, sizeof values);
+    for (int i = 0; i < signature->plane_count; i++) {
+        planes[i] = recording->planes[i];
+        planes[i].data = replay->addresses[planes[i].data];
+    }
+    size_t bytes = recording->workspace_bytes;
+    tsr_workspace workspace = {bytes ? replay->addresses[replay->count - 1] : 0, bytes};
+    tsr_call call = {values, planes, views, parameters, choices, map_room, workspace};
+    tsr_report report = {NULL, &launch_error, &launcher->driver};
+    if (tsr_decide_grids(report, signature, launcher->module.target, &call) != CUDA_SUCCESS)
         return ARGUMENTS_REFUSED;
-    return start_in_context(report, launcher, &call, stream) ? DRIVER_FAILED : LAUNCHED;
+    return start_in_context(report, launcher, &call, replay->stream) ? DRIVER_FAILED : LAUNCHED;
 }
 
-static _Thread_local tsr_error replay_error;
-
-static uint64_t word_at(const char *words, uint64_t index) {
-    uint64_t word;
-    memcpy(&word, words + index * sizeof word, sizeof word);
-    return word;
-}
-
-int tensorc_launcher_replay(const char *replay) {
-    Replay head;
-    memcpy(&head, replay, sizeof head);
-    const tsr_signature *signature = head.launcher->module.signature;
-    const char *addresses = replay + sizeof head;
-    const char *order = addresses + head.address_count * sizeof(uint64_t);
-    size_t input_bytes = signature->input_count * sizeof(int64_t);
-    char arguments[input_bytes + (signature->plane_count + 1) * sizeof(tsr_plane)];
-    memcpy(arguments, order + signature->plane_count * sizeof(uint64_t),
-           sizeof arguments - sizeof(tsr_plane));
-    for (int i = 0; i < signature->plane_count; i++) // a plane starts with its address
-        memcpy(arguments + input_bytes + i * sizeof(tsr_plane),
-               addresses + word_at(order, i) * sizeof(uint64_t), sizeof(uint64_t));
-    CUdeviceptr workspace = head.workspace_bytes ? word_at(addresses, head.address_count - 1) : 0;
-    return tensorc_launcher_launch(head.launcher, arguments, workspace, head.workspace_bytes,
-                                   head.stream, &replay_error);
-}
-
-const char *tensorc_replay_message(void) {
-    return replay_error.message;
-}
-
-int64_t tensorc_launcher_workspace(const Launcher *launcher, const char *arguments,
-                                   tsr_error *error) {
-    const tsr_signature *signature = launcher->module.signature;
-    int64_t values[signature_value_count(signature)];
-    tsr_view views[signature->most_scratch + 1];
-    memcpy(values, arguments, signature->input_count * sizeof *values);
-    size_t bytes;
-    tsr_report report = {NULL, error};
-    return tsr_ask_workspace(report, &launcher->module, values, views, &bytes) ? -1
-                                                                               : (int64_t)bytes;
+const char *tensorc_launch_message(void) {
+    return launch_error.message;
 }
 
 bool tensorc_device_runs(int capability, const char *target) {

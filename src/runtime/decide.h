@@ -175,11 +175,10 @@ static inline CUresult tsr_size_workspace(tsr_report report, const tsr_signature
     return tsr_count_workspace(report, signature, target, values, views, bytes);
 }
 
-// Checks every grid, so that a refused call launches none.
-static inline CUresult tsr_decide(tsr_report report, const tsr_signature *signature,
-                                  const tsr_target *target, tsr_call *call) {
+// All that is left once the values are checked.
+static inline CUresult tsr_decide_grids(tsr_report report, const tsr_signature *signature,
+                                        const tsr_target *target, tsr_call *call) {
     size_t needed = 0;
-    TSR_TRY(tsr_check_values(report, signature, call->values));
     if (!tsr_size_grids(signature, target, call))
         return CUDA_SUCCESS;
     TSR_TRY(tsr_check_planes(report, signature, call->values, call->planes, call->views));
@@ -196,4 +195,11 @@ static inline CUresult tsr_decide(tsr_report report, const tsr_signature *signat
         TSR_TRY(tsr_choose_entry(report, signature, &target->variants[call->variant], call, g));
     }
     return CUDA_SUCCESS;
+}
+
+// Checks every grid, so that a refused call launches none.
+static inline CUresult tsr_decide(tsr_report report, const tsr_signature *signature,
+                                  const tsr_target *target, tsr_call *call) {
+    TSR_TRY(tsr_check_values(report, signature, call->values));
+    return tsr_decide_grids(report, signature, target, call);
 }

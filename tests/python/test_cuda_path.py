@@ -11,7 +11,7 @@ import tensorc
 from tensorc import _compiler, _driver
 
 torch = pytest.importorskip("torch")
-_torch = pytest.importorskip("tensorc._torch")
+_torch, _replay = (pytest.importorskip(f"tensorc.{name}") for name in ("_torch", "_replay"))
 
 
 class OnGpu(torch.Tensor):
@@ -150,6 +150,8 @@ def replaying(streams, monkeypatch):
     monkeypatch.setattr(_torch, "run", lambda *arguments: calls.append(1) or run(*arguments))
     for name in ("empty", "full"):
         monkeypatch.setattr(torch, name, reachable(getattr(torch, name)))
+    allocator = _replay.allocator
+    monkeypatch.setattr(_replay, "allocator", lambda device: reachable(allocator(device)))
     yield calls
     with gpu:
         for tensor in made:
