@@ -63,7 +63,9 @@ def our_call(
     defines = workload.constants | (defines or {})
     if setup.is_rehearsal and workload.kernel:  # one variant compiles sooner than all
         defines |= problem.extents
-    load = partial(tensorc.load, kernel=workload.kernel or None, target=setup.target, defines=defines)
+    load = partial(
+        tensorc.load, kernel=workload.kernel or None, target=setup.target, defines=defines
+    )
     # It is aligned as it was tuned.
     kernel = load(workload.path(ROOT), aligned=tuning is not None, tuning=tuning or ())
     scratch: Planes = {}

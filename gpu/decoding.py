@@ -40,7 +40,10 @@ class Llama:
 
         torch.manual_seed(0)
         torch.set_grad_enabled(False)
-        self.device, config = device, transformers.LlamaConfig(**SMALL if is_rehearsal else LLAMA_8B)
+        self.device, config = (
+            device,
+            transformers.LlamaConfig(**SMALL if is_rehearsal else LLAMA_8B),
+        )
         with torch.device(device.name):
             self.model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
             self.ids = torch.randint(config.vocab_size, (1, 3 if is_rehearsal else PROMPT))

@@ -80,7 +80,9 @@ def poisoned_plane(parameter: Json, plane: Json, device: str) -> Tensor:
     if plane["role"] == "tensor_scale":
         return torch.full(shape, 1 / 32, device=device)
     dtype = DTYPES.get(plane["format"], torch.uint8)
-    return torch.full(shape, math.nan if dtype.is_floating_point else 255, dtype=dtype, device=device)
+    return torch.full(
+        shape, math.nan if dtype.is_floating_point else 255, dtype=dtype, device=device
+    )
 
 
 @dataclass(frozen=True)

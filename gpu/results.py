@@ -147,7 +147,9 @@ class Report:
         heads += ["of a copy", "tuned µs", "tuned speed"]
         names = dict.fromkeys(row["name"] for row in timed)
         lines += table(heads, [score_row(n, [r for r in timed if r["name"] == n]) for n in names])
-        speeds = [f"{label(r)} {r['tokens_per_second']:.1f}" for r in timed if "tokens_per_second" in r]
+        speeds = [
+            f"{label(r)} {r['tokens_per_second']:.1f}" for r in timed if "tokens_per_second" in r
+        ]
         lines += [f"Tokens per second: {', '.join(speeds)}.", ""] if speeds else []
         heads = ["tuned", "candidates", "as it is, µs", "the model's pick, µs", "best, µs"]
         heads += ["best as modelled, µs", "best"]

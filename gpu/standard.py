@@ -117,7 +117,9 @@ def causal_conv(x: Tensor, weight: Tensor, start: Any, bias: Tensor) -> Results:
     return {"y": functional.silu(y).mT.flatten(0, 1)}
 
 
-def mamba2(x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor, start: Any, d: Tensor) -> Results:
+def mamba2(
+    x: Tensor, dt: Tensor, a: Tensor, b: Tensor, c: Tensor, start: Any, d: Tensor
+) -> Results:
     """As attention with a decaying mask."""
     b, c = (each.repeat_interleave(len(a) // b.shape[1], 1) for each in (b, c))
     step = functional.softplus(dt.float())
@@ -150,7 +152,9 @@ PLAIN: dict[str, Callable[..., Results]] = {
     # A quantizer's peer only copies.
     **dict.fromkeys(["per_token", "per_block", "nvfp4"], lambda x: {"y": x.clone()}),
 }
-PLAIN |= {f.__name__: f for f in (topk_softmax, experts, prefill, decode, mla, rope, rope_and_cache)}
+PLAIN |= {
+    f.__name__: f for f in (topk_softmax, experts, prefill, decode, mla, rope, rope_and_cache)
+}
 PLAIN |= {f.__name__: f for f in (rms_norm, layer_norm, hadamard, sample, causal_conv, mamba2)}
 PLAIN["gated_delta_rule"] = gated_delta_rule
 

@@ -26,7 +26,8 @@ class Kernel:
     """A kernel from `load`.
 
     Call it with the kernel's parameters, by position or by name. It returns the `mut` tensors, and
-    allocates those that are left out, unless they are optional. Extents come from the shapes, or may be given by name.
+    allocates those that are left out, unless they are optional. Extents come from the shapes, or
+    may be given by name.
     """
 
     def __init__(self, program: Program) -> None:
@@ -104,7 +105,9 @@ def _without(identity: str, absent: tuple[str, ...]) -> str:
         source.require_unchanged()
         if source.tunings:
             names = ", ".join(f"'{name}': 'none'" for name in absent)
-            raise ArgumentError(f"a tuning is for one set of parameters: tune and load with {names}")
+            raise ArgumentError(
+                f"a tuning is for one set of parameters: tune and load with {names}"
+            )
         options = (*source.options, *[f"-D{name}=none" for name in absent])
         kernel = _load(source.path, program.signature.name, target, options, ())
         program.without[absent] = kernel._program.identity
@@ -169,4 +172,10 @@ def load(
     files = [tuning] if isinstance(tuning, str | os.PathLike) else tuning
     tunings = tuple(Path(file).absolute() for file in files)
     is_standard = isinstance(path, str) and re.fullmatch(r"std\.(?!tsr$)\w+", path, re.ASCII)
-    return _load(Path(path) if is_standard else Path(path).absolute(), kernel, target, tuple(options), tunings)
+    return _load(
+        Path(path) if is_standard else Path(path).absolute(),
+        kernel,
+        target,
+        tuple(options),
+        tunings,
+    )

@@ -109,7 +109,9 @@ class Recording:
 
     def launch(self, stream: int, addresses: Sequence[int], allocate: Allocate) -> None:
         workspace = [allocate(self.workspace_bytes)] if self.workspace_bytes else []
-        if outcome := self.replay(self.pack(self.handle, stream, self.count, *addresses, *workspace)):
+        if outcome := self.replay(
+            self.pack(self.handle, stream, self.count, *addresses, *workspace)
+        ):
             raise failure(outcome)
 
 

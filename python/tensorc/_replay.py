@@ -10,6 +10,8 @@ from operator import itemgetter
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import Parameter
 
 from . import _torch
 from ._arguments import Call, Quantized, complete, filling, is_array, results
@@ -23,7 +25,6 @@ Replay = Callable[[list[Any], list[int]], Any]  # of a call's tensors and their 
 Bind = Callable[[tuple[Any, ...], dict[str, Any]], tuple[Program, Call]]
 Run = Callable[[Program, Call], Any]
 
-Tensor, Parameter = torch.Tensor, torch.nn.Parameter
 NUMBERS = (int, float, bool)
 # Looking each up on a tensor would cost as much as calling it.
 is_dense, device_of, address_of = Tensor.is_contiguous, Tensor.get_device, Tensor.data_ptr
@@ -53,7 +54,9 @@ def _record(program: Program, call: Call, tensors: list[Tensor]) -> Replay | Non
     if ordinal is None or len(places) < len(tensors):
         return None
     planes = complete(signature, call, _torch.Tensors(), tensors[0]).planes
-    if any(needs_copy(p, t.shape, t.stride()) for p, t in zip(signature.planes, planes, strict=True)):
+    if any(
+        needs_copy(p, t.shape, t.stride()) for p, t in zip(signature.planes, planes, strict=True)
+    ):
         return None
     new = [i for i, plane in enumerate(call.planes) if not is_array(plane)]
     places |= {id(planes[i]): len(tensors) + n for n, i in enumerate(new)}

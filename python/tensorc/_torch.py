@@ -93,7 +93,9 @@ def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[A
     addresses = [tensor.data_ptr() for tensor in tensors]
     request = Request(addresses, tuple(layouts), scalars, tuple(numbers[len(scalars) :]))
     if (ordinal := gpu_of(device)) is not None:
-        program.launch(request, ordinal, current_stream(ordinal), partial(_allocate, device, tensors))
+        program.launch(
+            request, ordinal, current_stream(ordinal), partial(_allocate, device, tensors)
+        )
     elif device.type == "cpu":
         program.simulate(request)
     else:

@@ -69,6 +69,11 @@ void contents_close(Contents *contents) {
     *contents = (Contents){0};
 }
 
+void contents_forget(Contents contents) {
+    if (contents.is_mapped)
+        madvise(contents.data, (size_t)contents.size, MADV_DONTNEED);
+}
+
 bool contents_start_with(Contents contents, const char *prefix) {
     size_t length = strlen(prefix);
     return contents.size >= (int64_t)length && memcmp(contents.data, prefix, length) == 0;

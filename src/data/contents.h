@@ -17,6 +17,8 @@ typedef struct Contents {
 // or NULL.
 const char *contents_open(Arena *arena, const char *path, bool may_stream, Contents *contents);
 void contents_close(Contents *contents);
+// Lets go of the pages that were read. They come back if they are read again.
+void contents_forget(Contents contents);
 
 bool contents_start_with(Contents contents, const char *prefix);
 // What a file that is not in the wanted format looks like instead, as a cause of failure; or NULL.

@@ -17,7 +17,9 @@ pytestmark = needs_assembler
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
 SCRATCH = tempfile.TemporaryDirectory()
 # All other demands must stay met.
-OPEN = {(name, "sm_90a"): set() for name in BY_NAME if not name.endswith("8192") and "." not in name}
+OPEN = {
+    (name, "sm_90a"): set() for name in BY_NAME if not name.endswith("8192") and "." not in name
+}
 OPEN |= {(name, "sm_90a"): set() for name in ("attention.decode", "sampling.sample")}
 OPEN |= {(name, "sm_100a"): set() for name in ("gemm_4096", "nvfp4_m2048", "prefill", "experts")}
 OPEN["gemm_4096", "sm_80"] = {"128 FLOP/byte", "epilogue overlaps"}

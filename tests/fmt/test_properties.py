@@ -13,7 +13,9 @@ from driver import ROOT
 FILES = [*sorted((ROOT / "examples").rglob("*.tsr")), *sorted((ROOT / "std").glob("*.tsr"))]
 FILES.append(Path(__file__).resolve().parent / "messy.tsr")
 COMMENT = r"//[^\n]*|/\*.*?\*/"
-TOKEN = r'"[^"]*"|1\. |0x\w+|\d+(?:\.\d+)?(?:e-?\d+)?|\w+|\.\.|->|[-+*/%&|^<>=!]=|&&|\|\||<<|>>=?|\S'
+TOKEN = (
+    r'"[^"]*"|1\. |0x\w+|\d+(?:\.\d+)?(?:e-?\d+)?|\w+|\.\.|->|[-+*/%&|^<>=!]=|&&|\|\||<<|>>=?|\S'
+)
 
 
 def tokens(text):

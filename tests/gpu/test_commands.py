@@ -64,7 +64,16 @@ def test_an_empty_plane_needs_no_map(folder, options):
 
 @pytest.mark.parametrize(
     ("device", "target"),
-    [(80, "sm_80"), (87, "sm_86"), (100, "sm_100a"), (120, "sm_120a"), (121, "sm_121a"), (125, "sm_120f"), (107, "sm_100f"), (110, "sm_89")],
+    [
+        (80, "sm_80"),
+        (87, "sm_86"),
+        (100, "sm_100a"),
+        (120, "sm_120a"),
+        (121, "sm_121a"),
+        (125, "sm_120f"),
+        (107, "sm_100f"),
+        (110, "sm_89"),
+    ],
 )
 def test_the_device_picks_the_target(folder, monkeypatch, device, target):
     monkeypatch.setenv("TENSORC_DEVICES", f"sm_{device}")

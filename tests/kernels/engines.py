@@ -69,7 +69,9 @@ class Engines(Writer):
         element = self.rng.choice([*SORTED, "f64"])
         if self.is_window or self.chance(0.3):
             axis = self.constant(self.length)
-            self.output(element, axis, f"rename({self.tile(element)}, from: {self.axis}, to: {axis})")
+            self.output(
+                element, axis, f"rename({self.tile(element)}, from: {self.axis}, to: {axis})"
+            )
         elif self.length % 2 == 0 and self.chance(0.4):
             self.line(f"let (low, high) = halves({self.tile(element)}, over: D);")
             self.line(f"{self.tile(element, 'mut ')} = concat(high, low, into: D);")

@@ -28,7 +28,10 @@ def meaning_of(checkpoint, name):
 def test_a_layer_means_the_same_before_and_after_converting(tmp_path, model):
     wanted = numbers(read_safetensors(MODELS / f"{model}.expected.safetensors")[0]["w"])
     Folder(tmp_path).tensorc("convert", MODELS / model, "-o", "out")
-    with tensorc.Checkpoint(MODELS / model) as before, tensorc.Checkpoint(tmp_path / "out") as after:
+    with (
+        tensorc.Checkpoint(MODELS / model) as before,
+        tensorc.Checkpoint(tmp_path / "out") as after,
+    ):
         assert after.types() == before.types()
         for each in (before, after):
             np.testing.assert_allclose(meaning_of(each, NAMES[model]), wanted, rtol=2.0**-8)
@@ -47,7 +50,9 @@ def test_sorted_columns_are_not_given_without_their_order(tmp_path):
 
 @needs_models
 def test_gptq_without_its_config_is_not_guessed(tmp_path):
-    (tmp_path / "m.safetensors").write_bytes((MODELS / "gptq_act_order/model.safetensors").read_bytes())
+    (tmp_path / "m.safetensors").write_bytes(
+        (MODELS / "gptq_act_order/model.safetensors").read_bytes()
+    )
     with pytest.raises(tensorc.CheckpointError, match="no config says"):
         tensorc.Checkpoint(tmp_path / "m.safetensors").read(LAYER)
 
@@ -56,9 +61,17 @@ def test_gptq_without_its_config_is_not_guessed(tmp_path):
 def plain(tmp_path):
     """A model of floats, with an array that would leave the next one unaligned."""
     rng, arrays, header, at = np.random.default_rng(0), {}, {}, 0
-    for name, shape in {"a.bias": [3], "a.q_proj.weight": [8, 32], "b.up_proj.weight": [5, 64]}.items():
+    for name, shape in {
+        "a.bias": [3],
+        "a.q_proj.weight": [8, 32],
+        "b.up_proj.weight": [5, 64],
+    }.items():
         arrays[name] = array = rng.standard_normal(shape).astype(np.float16)
-        header[name] = {"dtype": "F16", "shape": shape, "data_offsets": [at, at := at + array.nbytes]}
+        header[name] = {
+            "dtype": "F16",
+            "shape": shape,
+            "data_offsets": [at, at := at + array.nbytes],
+        }
     text = json.dumps(header).encode()
     data = b"".join(array.tobytes() for array in arrays.values())
     (tmp_path / "m.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
@@ -68,7 +81,10 @@ def plain(tmp_path):
 def test_quantizing_a_model(tmp_path, plain):
     folder = Folder(tmp_path)
     folder.tensorc("convert", "m.safetensors", "-o", "out", "--type", "RowInt8", "--layers", "b.*")
-    assert [line.split(None, 1)[0] for line in folder.tensorc("convert", "out", "--list").stdout.splitlines()] == [*plain]
+    assert [
+        line.split(None, 1)[0]
+        for line in folder.tensorc("convert", "out", "--list").stdout.splitlines()
+    ] == [*plain]
     with tensorc.Checkpoint(tmp_path / "out") as model:
         assert np.array_equal(model.read("a.bias").argument, plain["a.bias"])
         assert model.types()["a.q_proj.weight"] == "Tensor<f16, [R, C]>"
@@ -89,7 +105,9 @@ def test_quantizing_a_model(tmp_path, plain):
 )
 def test_a_refusal_leaves_nothing(tmp_path, plain, words, message):
     status = 2 if "--type" in message else 1
-    assert message in Folder(tmp_path).refuses("convert", "m.safetensors", *words.split(), status=status)
+    assert message in Folder(tmp_path).refuses(
+        "convert", "m.safetensors", *words.split(), status=status
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["m.safetensors"]
 
 

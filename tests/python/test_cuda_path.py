@@ -134,14 +134,16 @@ def test_wrong_devices(load, streams):
 
 @pytest.fixture
 def replaying(streams, monkeypatch):
-    """Plain tensors count as on the first GPU, which can reach each new one. Gives the op's calls."""
+    """Plain tensors count as on a GPU, which can reach each new one. Gives the op's calls."""
     gpu, made, calls, run = _driver.gpu(0), [], [], _torch.run
 
     def reachable(make):
         def make_reachable(*shape, **options):
             made.append(tensor := make(*shape, **options))
             with gpu:
-                gpu.call("cuMemHostRegister_v2", c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes), 2)
+                gpu.call(
+                    "cuMemHostRegister_v2", c_void_p(tensor.data_ptr()), c_size_t(tensor.nbytes), 2
+                )
             return tensor
 
         return make_reachable
@@ -174,7 +176,8 @@ def test_a_call_like_an_earlier_one_skips_the_op(load, replaying):
 
 
 def test_a_replay_takes_each_argument_from_its_own_place_and_checks_it(load, replaying):
-    text = """kernel k<N>(a: Tensor<f32, [N]>, b: Tensor<f32, [N]>, s: f32, y: mut Tensor<f32, [N]>) {
+    text = """type V<N> = Tensor<f32, [N]>;
+    kernel k<N>(a: V<N>, b: V<N>, s: f32, y: mut V<N>) {
         grid n in N by 32 { y[n] = (a[n] - b[n]) / s; }
     }"""
     k, (a, b, y) = load(text), (torch.full([4], value) for value in (5.0, 2.0, 0.0))

@@ -31,15 +31,20 @@ def test_while_break_and_return(load):
 def test_atomics_give_old_values(load):
     parameters = "e: Tensor<i32, [M]>, x: Tensor<f32, [M]>, count: mut Tensor<i32, [3]>, "
     parameters += "top: mut Tensor<f32, [3]>, place: mut Tensor<i32, [M]>"
-    body = "let old = atomic count[e[m]] += 1; place[m] = old; atomic top[e[m]] = max(top[e[m]], x[m]);"
+    body = "let old = atomic count[e[m]] += 1; place[m] = old;"
+    body += "atomic top[e[m]] = max(top[e[m]], x[m]);"
     e, x = RNG.integers(0, 3, 99, np.int32), RNG.standard_normal(99, np.float32) - 3
-    count, top, place = load(kernel(parameters, body, "m in M by 32"))(e, x, top=np.full(3, -9, "f"))
+    count, top, place = load(kernel(parameters, body, "m in M by 32"))(
+        e, x, top=np.full(3, -9, "f")
+    )
     for i in range(3):
         assert sorted(place[e == i]) == list(range(count[i])) and top[i] == x[e == i].max()
 
 
 def test_sorting_is_stable_and_top_k_follows_it(load):
-    parameters = "x: Tensor<f32, [M, N]>, order: mut Tensor<i32, [M, N]>, y: mut Tensor<f32, [M, N]>"
+    parameters = (
+        "x: Tensor<f32, [M, N]>, order: mut Tensor<i32, [M, N]>, y: mut Tensor<f32, [M, N]>"
+    )
     parameters += ", best: mut Tensor<i32, [M, 3]>"
     body = """
         order[m, :] = argsort(x[m, :], over: N);
@@ -64,7 +69,9 @@ def test_a_scan_with_a_function(load):
 
 
 def test_batches_slices_and_a_mask_in_another_order(load):
-    parameters = "a: Tensor<f16, [M, I, 48]>, b: Tensor<f16, [M, J, 48]>, y: mut Tensor<f32, [M, I, 16]>"
+    parameters = (
+        "a: Tensor<f16, [M, I, 48]>, b: Tensor<f16, [M, J, 48]>, y: mut Tensor<f32, [M, I, 16]>"
+    )
     body = """
         let scores = a[m, :, 0..K] @ b[m, :, 0..K].T;
         for one in m {
@@ -72,14 +79,18 @@ def test_batches_slices_and_a_mask_in_another_order(load):
             y[one, :, :] = seen @ b[one, :, 32..48];
         }"""
     a, b = RNG.integers(-2, 3, (2, 3, 16, 48)).astype(np.float16)
-    y = load(kernel(parameters, body, "m in M by 2", "const I = 16; const J = 16; const K = 32;"))(a, b)
+    y = load(kernel(parameters, body, "m in M by 2", "const I = 16; const J = 16; const K = 32;"))(
+        a, b
+    )
     assert (y == np.tril(a[..., :32] @ b[..., :32].swapaxes(1, 2)) @ b[..., 32:].astype("f")).all()
 
 
 def test_bitcast_and_the_approximate_tanh(load):
     parameters = "x: Tensor<f32, [M]>, bits: mut Tensor<u32, [M]>, y: mut Tensor<f32, [M]>"
     x = np.linspace(-6, 6, 101, dtype=np.float32)
-    bits, y = load(kernel(parameters, "bits[m] = bitcast(x[m], to: u32); y[m] = tanh_approx(x[m]);"))(x)
+    bits, y = load(
+        kernel(parameters, "bits[m] = bitcast(x[m], to: u32); y[m] = tanh_approx(x[m]);")
+    )(x)
     assert (bits == x.view(np.uint32)).all()
     np.testing.assert_allclose(y, np.tanh(x), rtol=2.0**-11)
 
@@ -110,7 +121,9 @@ def test_random_numbers_do_not_follow_the_tiling(load):
         for length in (100, 512)
     )
     assert np.array_equal((u, z), again) and u.min() > 0 and u.max() < 1
-    np.testing.assert_allclose([u.mean(), u.var(), z.mean(), z.var()], [0.5, 1 / 12, 0, 1], atol=0.06)
+    np.testing.assert_allclose(
+        [u.mean(), u.var(), z.mean(), z.var()], [0.5, 1 / 12, 0, 1], atol=0.06
+    )
 
 
 def test_optional_parameters(load):

@@ -33,7 +33,9 @@ def test_the_layer_over_two_ranks(cache):
     assert len(list(cache.glob("*.ptx"))) == 1
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/standard.md", "docs/models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/standard.md", "docs/models.md"]
+)
 def test_the_manual(monkeypatch, page):
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

@@ -109,7 +109,9 @@ def attention(q, k, v, window_left=None, soft_cap=None, sinks=None, causal=True)
     model = models.gemma2.modeling_gemma2 if sinks is None else models.gpt_oss.modeling_gpt_oss
     operands = [each.float().transpose(0, 1)[None] for each in (q, k, v)]
     mask = torch.where(hidden, -torch.inf, 0)
-    return model.eager_attention_forward(module, *operands, mask, scaling=0.2, softcap=soft_cap)[0][0]
+    return model.eager_attention_forward(module, *operands, mask, scaling=0.2, softcap=soft_cap)[0][
+        0
+    ]
 
 
 SINKS = {"sinks": torch.tensor([0.5, 3.0, -1.0, 2.0]), "window_left": 37}
@@ -143,7 +145,9 @@ def test_decode(target, options):
 
 def test_mla():
     q, cache, table = bf16(2, 16, 576), bf16(4, 64, 576), torch.tensor([[3, 0], [1, 2]])
-    found = load("attention.mla", "sm_90a", PAGE=64, H=16)(q, cache, table.int(), i32([70, 5]), 0.05)
+    found = load("attention.mla", "sm_90a", PAGE=64, H=16)(
+        q, cache, table.int(), i32([70, 5]), 0.05
+    )
     for b, length in enumerate([70, 5]):
         rows = cache[table[b]].flatten(0, 1)[:length].float()
         wanted = F.scaled_dot_product_attention(q[b].float(), rows, rows[:, :512], scale=0.05)
@@ -207,7 +211,10 @@ def test_sampling_has_the_distribution_that_transformers_filters_leave():
     sample = load("sampling.sample", "sm_80", STEP=32, WARPS=1)
     for temperature, top_k, top_p, min_p in settings:
         filters = [transformers.TemperatureLogitsWarper(temperature)]
-        filters += [transformers.MinPLogitsWarper(min_p), transformers.TopKLogitsWarper(top_k or 50)]
+        filters += [
+            transformers.MinPLogitsWarper(min_p),
+            transformers.TopKLogitsWarper(top_k or 50),
+        ]
         filters += [transformers.TopPLogitsWarper(top_p)]
         wanted = transformers.LogitsProcessorList(filters)(None, logits).softmax(1)[0] * draws
         options = [torch.full((draws,), each) for each in (temperature, top_k, top_p, min_p)]
@@ -243,14 +250,21 @@ def test_causal_conv():
 
 def test_mamba2_in_two_calls():
     sizes = {"num_heads": 2, "head_dim": 64, "state_size": 64, "n_groups": 1, "hidden_size": 64}
-    mixer, seen = models.mamba2.modeling_mamba2.Mamba2Mixer(transformers.Mamba2Config(**sizes), 0), {}
+    mixer, seen = (
+        models.mamba2.modeling_mamba2.Mamba2Mixer(transformers.Mamba2Config(**sizes), 0),
+        {},
+    )
     mixer.requires_grad_(False).dt_bias.fill_(-2)
     mixer.in_proj.register_forward_hook(lambda _, __, out: out.bfloat16().float())
     mixer.in_proj.register_forward_hook(lambda _, __, out: seen.update(dt=out[0, :, -2:]))
-    mixer.act.register_forward_hook(lambda _, __, out: seen.setdefault("xbc", out.bfloat16()).float())
+    mixer.act.register_forward_hook(
+        lambda _, __, out: seen.setdefault("xbc", out.bfloat16()).float()
+    )
     mixer.norm.register_forward_pre_hook(lambda _, inputs: seen.update(y=inputs[0][0]))
     mixer(torch.randn(1, 100, 64) * 4)
-    x, b, c = (each.unflatten(1, (-1, 64)) for each in seen["xbc"].reshape(100, -1).split([128, 64, 64], 1))
+    x, b, c = (
+        each.unflatten(1, (-1, 64)) for each in seen["xbc"].reshape(100, -1).split([128, 64, 64], 1)
+    )
     scan, state = load("recurrent.mamba2", "sm_90a", STATE=64), torch.zeros(1, 2, 64, 64)
     dt, a = seen["dt"].bfloat16(), -mixer.A_log.exp()
     for span in (slice(0, 70), slice(70, 100)):
@@ -262,10 +276,15 @@ def test_mamba2_in_two_calls():
 def test_gated_delta_rule():
     q, k = (F.normalize(torch.randn(72, 1, 64) + 1, dim=-1).bfloat16() for _ in "qk")
     v, g, beta = bf16(72, 2, 64), -torch.rand(72, 2) / 8, torch.rand(72, 2).bfloat16()
-    state, rule = torch.randn(3, 2, 64, 64), load("recurrent.gated_delta_rule", "sm_90a", DK=64, DV=64)
+    state, rule = (
+        torch.randn(3, 2, 64, 64),
+        load("recurrent.gated_delta_rule", "sm_90a", DK=64, DV=64),
+    )
     after, o = rule(q, k, v, g, beta, starts(LENGTHS), 1 / 8, state.clone())
     for s, span in list(enumerate(spans(LENGTHS)))[::2]:
-        operands = [each[None, span].float() for each in (q.repeat(1, 2, 1), k.repeat(1, 2, 1), v, g, beta)]
+        operands = [
+            each[None, span].float() for each in (q.repeat(1, 2, 1), k.repeat(1, 2, 1), v, g, beta)
+        ]
         wanted, final = models.qwen3_next.modeling_qwen3_next.torch_recurrent_gated_delta_rule(
             *operands, initial_state=state[None, s], output_final_state=True
         )

@@ -118,7 +118,9 @@ def test_two_ranks(tmp_path):
 
 
 def run_rank():
-    torch.distributed.init_process_group("gloo", sys.argv[1], rank=int(os.environ["RANK"]), world_size=2)
+    torch.distributed.init_process_group(
+        "gloo", sys.argv[1], rank=int(os.environ["RANK"]), world_size=2
+    )
     for name in ("ct_int4_moe", "gptq_act_order"):
         model = from_pretrained(MODELS / name, tp_plan="auto", tp_size=2)
         assert model.model.layers[0].self_attn.o_proj.weight.shape.numel() == 256 * 256 // 2

@@ -48,7 +48,8 @@ def test_the_manuals_program_is_right_on_every_gpu(folder):
     variables = {"CUDA_HOME": str(CUDA_HEADER.parents[1]), "STAND_IN": str(STAND_IN)}
     done = call(folder, "bash", "-ec", script, TENSORC=TENSORC, **variables)
     assert re.findall(r"ran the (\w+) code: right", done.stdout) == [
-        target.replace("f", "a") for target in TARGETS  # those devices have a target of their own
+        target.replace("f", "a")
+        for target in TARGETS  # those devices have a target of their own
     ]
     needed = call(folder, "readelf", "-d", "linear").stdout
     assert "[libcuda.so.1]" in needed and str(STAND_IN) not in needed

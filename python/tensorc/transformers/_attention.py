@@ -32,7 +32,7 @@ def _index(format: str, heads: int, kv_heads: int, depth: int) -> int:
 def attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
-    """Of [batch, heads, tokens, D]. PyTorch's takes a mask, and a step over a cache without pages."""
+    """Of [batch, heads, tokens, D]. PyTorch's serves a mask, and a step of one token."""
     if any(options.get(name) is not None for name in ("softcap", "s_aux")):
         raise ArgumentError("a soft cap or sinks need attn_implementation='eager'")
     batch, heads, length, depth = query.shape

@@ -62,7 +62,10 @@ def _config(checkpoint: Checkpoint, architecture: str) -> Any:
     if own.get("rope.scaling.type", "none") != "none":
         raise CheckpointError(f"the rope scaling '{own['rope.scaling.type']}' is not served")
     fields = {field: own[key] for key, field in FIELDS.items() if key in own}
-    fields["rope_parameters"] = {"rope_type": "default", "rope_theta": own.get("rope.freq_base", 1e4)}
+    fields["rope_parameters"] = {
+        "rope_type": "default",
+        "rope_theta": own.get("rope.freq_base", 1e4),
+    }
     fields["vocab_size"] = checkpoint.read("token_embd.weight").shape[0]
     fields["tie_word_embeddings"] = "output.weight" not in checkpoint.names
     fields |= {f"{t}_token_id": own.get(f"tokenizer.ggml.{t}_token_id") for t in ("bos", "eos")}

@@ -120,14 +120,13 @@ class Assembly:
             raise CheckpointError(f"'{layer.name}' is {list(layer.shape)}, and should be {wanted}")
         weight = Packed(layer, self.dtype)
         if isinstance(module, nn.Embedding):
-            return PackedEmbedding(weight) if _is_alone(layer) else self._keep(name, layer)
+            if not _is_alone(layer):
+                raise CheckpointError(f"the embedding '{layer.name}' has its columns changed")
+            return PackedEmbedding(weight)
         bias = self.layers.pop(f"{name}.bias", None)
         if module.bias is not None and not bias:
             raise CheckpointError(f"the checkpoint lacks '{name}.bias'")
         return PackedLinear(weight, bias and bias.argument)
-
-    def _keep(self, name: str, layer: Layer) -> None:
-        self.layers[f"{name}.weight"] = layer
 
     def _stack(self, name: str, role: str, count: int) -> Layer | None:
         if whole := self._take(f"{name}.{role}"):
@@ -146,7 +145,9 @@ class Assembly:
             return None
         activation = getattr(self.config, "hidden_act", None)
         if not all(found) or activation not in ACTIVATIONS:
-            cause = f"the activation {activation}" if all(found) else "layers that are not quantized"
+            cause = (
+                f"the activation {activation}" if all(found) else "layers that are not quantized"
+            )
             raise CheckpointError(f"the experts '{name}' have {cause}")
         gate, up, down = (Packed(layer, self.dtype) for layer in found if layer)
         top = self.config.num_experts_per_tok

@@ -40,7 +40,7 @@ class Served(nn.Module):
 
 
 def load_kernels(model: nn.Module) -> None:
-    """Each distinct one once, on all cores. The first call then generates all their code at once."""
+    """Each distinct one once, on all cores. The first call generates the code of them all."""
     modules = {m: m.wanted_kernels() for m in model.modules() if isinstance(m, Served)}
     distinct = list(dict.fromkeys(each for wants in modules.values() for each in wants.values()))
     with ThreadPoolExecutor() as pool:
@@ -103,7 +103,10 @@ class Packed(nn.Module):
 
     def __init__(self, layer: Layer, dtype: torch.dtype) -> None:
         super().__init__()
-        self.outline, self.dtype = replace(layer, planes={}, column_order=None, pre_quant_scale=None), dtype
+        self.outline, self.dtype = (
+            replace(layer, planes={}, column_order=None, pre_quant_scale=None),
+            dtype,
+        )
         self.roles, self.shape = tuple(layer.planes), torch.Size(layer.shape)
         for role, plane in layer.planes.items():
             self.register_buffer(role, plane)
@@ -132,7 +135,9 @@ class Packed(nn.Module):
         for name, plane in self._buffers.items():
             if plane is not None:
                 moved = fn(plane)
-                self._buffers[name] = moved if moved.dtype == plane.dtype else plane.to(moved.device)
+                self._buffers[name] = (
+                    moved if moved.dtype == plane.dtype else plane.to(moved.device)
+                )
         return self
 
     def extra_repr(self) -> str:
@@ -147,11 +152,11 @@ class PackedLinear(Served):
 
     @property
     def in_features(self) -> int:
-        return self.weight.shape[1]
+        return int(self.weight.shape[1])
 
     @property
     def out_features(self) -> int:
-        return self.weight.shape[0]
+        return int(self.weight.shape[0])
 
     def wanted_kernels(self) -> dict[str, Wanted]:
         layer, dtype = self.weight.layer, self.weight.dtype

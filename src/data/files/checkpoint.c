@@ -43,6 +43,10 @@ void checkpoint_close(Checkpoint *checkpoint) {
     store_close(checkpoint->store);
 }
 
+Store *checkpoint_store(Checkpoint *checkpoint) {
+    return checkpoint->store;
+}
+
 ArrayNames checkpoint_layers(Arena *arena, Checkpoint *checkpoint, bool only_named) {
     ArrayNames arrays = store_names(arena, checkpoint->store, only_named), layers = {0};
     VEC_FOR (array, &arrays) {

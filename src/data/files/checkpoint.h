@@ -16,6 +16,7 @@ typedef struct Checkpoint Checkpoint;
 // `path` is as for store_open. On failure it sets `*error` and returns NULL.
 Checkpoint *checkpoint_open(Arena *arena, const char *path, const char **error);
 void checkpoint_close(Checkpoint *checkpoint);
+Store *checkpoint_store(Checkpoint *checkpoint);
 
 // The names of the quantized layers, whether or not they can be read. With `only_named`, a shard
 // that was named gives just its own.

@@ -342,6 +342,11 @@ void gguf_close(GgufModel *model) {
         contents_close(&file->contents);
 }
 
+void gguf_forget(GgufModel *model) {
+    VEC_FOR (file, &model->files)
+        contents_forget(file->contents);
+}
+
 ArrayNames gguf_names(const GgufModel *model) {
     return model->names;
 }

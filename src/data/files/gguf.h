@@ -19,6 +19,8 @@ typedef struct GgufModel GgufModel;
 // Adds the files' lone numbers and strings to `metadata`. Returns NULL on failure.
 GgufModel *gguf_open(Arena *arena, const char *path, json_t *metadata, const char **error);
 void gguf_close(GgufModel *model);
+// As contents_forget.
+void gguf_forget(GgufModel *model);
 ArrayNames gguf_names(const GgufModel *model);
 // The tensor's data lasts until the model is closed, or `arena` freed.
 bool gguf_take(Arena *arena, const GgufModel *model, const char *name, Tensor *tensor,

@@ -4,6 +4,7 @@
 #include "data/files/paths.h"
 #include "data/files/standard.h"
 #include "data/record.h"
+#include "support/checked.h"
 #include "support/failure.h"
 
 #include <stdlib.h>
@@ -75,13 +76,27 @@ static bool bring_to_type(Arena *arena, const char *text, FitOptions options, Te
     return type && tensor_fit(arena, &stored, type, options, tensor, error);
 }
 
-bool model_read(Arena *arena, const Model *model, const char *name, const char *type,
-                FitOptions options, Reading *reading, const char **error) {
+// So that reading all of a model takes no more memory than a few of its layers.
+static void forget_earlier(Model *model) {
+    enum { MOST_TOUCHED = 1 << 25 };
+    if (model->touched < MOST_TOUCHED)
+        return;
+    model->touched = 0;
+    if (model->gguf)
+        gguf_forget(model->gguf);
+    else
+        store_forget(checkpoint_store(model->checkpoint));
+}
+
+bool model_read(Arena *arena, Model *model, const char *name, const char *type, FitOptions options,
+                Reading *reading, const char **error) {
     *reading = (Reading){0};
+    forget_earlier(model);
     if (model->gguf ? !gguf_take(arena, model->gguf, name, &reading->tensor, error)
                     : !checkpoint_read(arena, model->checkpoint, name, ALL_EXPERTS,
                                        (Wanted){.takes_columns = true}, reading, error))
         return false;
+    model->touched = size_add(model->touched, tensor_count(&reading->tensor));
     if (!type)
         reading->tensor = fastest_form(arena, &reading->tensor);
     return ((!type || bring_to_type(arena, type, options, &reading->tensor, error)) &&

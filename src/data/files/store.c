@@ -192,6 +192,11 @@ void store_close(Store *store) {
     json_decref(store->holders);
 }
 
+void store_forget(Store *store) {
+    VEC_FOR (shard, &store->shards)
+        contents_forget((*shard)->file.contents);
+}
+
 const char *store_path(const Store *store) {
     return store->path;
 }

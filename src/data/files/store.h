@@ -13,6 +13,8 @@ const char *store_file(Arena *arena, const char *path);
 // others with it: those of the index beside it, or else those that are numbered like it.
 Store *store_open(Arena *arena, const char *path, const char **error);
 void store_close(Store *store);
+// As contents_forget.
+void store_forget(Store *store);
 
 // The file or index that the path led to.
 const char *store_path(const Store *store);
