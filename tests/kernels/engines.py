@@ -1,6 +1,7 @@
 """Random kernels that sort, gather, scan, leave loops early and update atomically."""
 
 import random
+from dataclasses import replace
 
 from catalog import LAYOUTS, TARGETS, bits, is_integer
 from program import Program
@@ -145,6 +146,15 @@ class Engines(Writer):
                 self.line(f"held = held / 2 + {self.tile('i8')} as i32;")
         self.line("}")
 
+    def options(self) -> None:
+        """Parameters with defaults, which half of the programs leave out."""
+        bias, gain = self.tile("f32"), self.fresh("s")
+        self.parameters[-1] += " = 0"
+        self.parameters.append(f"{gain}: f32 = 1")
+        self.absent += [name for name in (bias.split("[")[0], gain) if self.chance(0.5)]
+        value = f"tanh_approx({self.tile('f32')}) * {gain} + {bias}"
+        self.line(f"{self.tile('f32', 'mut ')} = select(given({gain}), {value}, {bias} - 1);")
+
     def product(self) -> None:
         self.extents.setdefault("K", self.rng.choice([64, 100]))
         left = self.tensor("i8", "M, K", "m, j")
@@ -162,6 +172,7 @@ class Engines(Writer):
         pick = self.rng.choice
         self.length = pick([2, 8, 24, 32, 64, 96, 100, 128, 256, 1024])
         rows = pick([n for n in [1, 2, 4, 6, 16, 64, 128] if n * self.length <= 8192])
+        self.absent: list[str] = []
         self.is_window, self.is_across = self.chance(0.5), self.chance(0.2)
         self.axis, self.index, dimension = ("n", "n", "N") if self.is_window else ("D", ":", "D")
         self.place = f"M, {dimension}", f"m, {self.index}"
@@ -174,10 +185,11 @@ class Engines(Writer):
         clause = f" with (warps: {pick([1, 2, 4, 8, 16])})" * self.chance(0.6)
         self.line(f"grid {windows}{clause} {{")
         parts = [self.sorts, self.gathers, self.slices, self.scans, self.atomics, self.loops]
-        for part in self.rng.sample([*parts, self.bitcasts], 2):
+        for part in self.rng.sample([*parts, self.bitcasts, self.options], 2):
             part()
         self.line("}")
-        return self.program(pick(TARGETS), pick(LAYOUTS))
+        program = self.program(pick(TARGETS), pick(LAYOUTS))
+        return replace(program, flags=[*program.flags, *[f"-D{name}=none" for name in self.absent]])
 
 
 def engines(rng: random.Random) -> Program:

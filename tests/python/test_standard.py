@@ -197,12 +197,13 @@ def test_quantizers():
     assert y.scales.float().max() == 448
 
 
-def test_hadamard():
-    x, matrix = bf16(9, 128), torch.ones(1, 1)
-    for _ in range(6):
+@pytest.mark.parametrize("size", [32, 512])
+def test_hadamard(size):
+    x, matrix = bf16(9, 1024), torch.ones(1, 1)
+    while len(matrix) < size:
         matrix = torch.kron(torch.tensor([[1.0, 1], [1, -1]]), matrix)
-    wanted = (x.float().reshape(-1, 64) @ matrix / 8).reshape(9, 128)
-    assert_near(load("quantize.hadamard", "sm_90a", SIZE=64)(x), wanted)
+    wanted = (x.float().reshape(-1, size) @ matrix / size**0.5).reshape(x.shape)
+    assert_near(load("quantize.hadamard", "sm_90a", SIZE=size)(x), wanted)
 
 
 def test_sampling_has_the_distribution_that_transformers_filters_leave():
