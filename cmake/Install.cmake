@@ -74,7 +74,7 @@ endif()
 
 set(staged ${PROJECT_BINARY_DIR}/staged)
 write_basic_package_version_file(${staged}/tensorcConfigVersion.cmake
-                                 COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+                                 COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(EXPORT tensorc NAMESPACE tensorc:: FILE tensorcTargets.cmake DESTINATION lib/cmake/tensorc)
 install(FILES cmake/tensorcConfig.cmake cmake/AddKernels.cmake ${staged}/tensorcConfigVersion.cmake
         DESTINATION lib/cmake/tensorc)

@@ -48,10 +48,10 @@ def _maker(program: Program, call: Call, index: int, first: Tensor) -> Callable[
 
 
 def _record(program: Program, call: Call, tensors: list[Tensor]) -> Replay | None:
-    """None where the call needs a copy, or does not show which tensor is which plane."""
+    """None where the call needs a copy. Its tensors are distinct, so each shows its plane."""
     signature, device = program.signature, tensors[0].device
     ordinal, places = _torch.gpu_of(device), {id(tensor): i for i, tensor in enumerate(tensors)}
-    if ordinal is None or len(places) < len(tensors):
+    if ordinal is None:
         return None
     planes = complete(signature, call, _torch.Tensors(), tensors[0]).planes
     if any(
@@ -103,7 +103,10 @@ def _presenter(program: Program, new: list[int], order: list[int]) -> Callable[[
 
 
 def eager(bind: Bind, run: Run) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-    """`bind` and `run` are the two halves of a kernel's general call."""
+    """`bind` and `run` are the two halves of a kernel's general call.
+
+    The way to a replay is written out in one function, because every call on it counts.
+    """
     replays: dict[tuple[Any, ...], Replay | None] = {}
     latest: tuple[list[Any], Replay | None] = [], None
 
@@ -145,7 +148,7 @@ def eager(bind: Bind, run: Run) -> Callable[[tuple[Any, ...], dict[str, Any]], A
         result = run(program, bound)
         if len(replays) >= REMEMBERED_SHAPES:
             replays.clear()
-        if tuple(key) not in replays:
+        if tuple(key) not in replays and len({*map(id, tensors)}) == len(tensors):
             replays[tuple(key)] = _record(program, bound, tensors)
         latest = key, replays.get(tuple(key))
         return result

@@ -203,7 +203,7 @@ static Status check_source(const Request *request, const Source *source, const S
 
 const char *standard_name(const char *file) {
     const char *name = strncmp(file, "std.", 4) == 0 ? file + 4 : "";
-    return *name && !name[strspn(name, NAME_CHARACTERS)] && strcmp(name, "tsr") ? name : NULL;
+    return *name && !name[strspn(name, NAME_CHARACTERS)] && strcmp(name, "tsr") != 0 ? name : NULL;
 }
 
 static const Source *read_standard(Arena *arena, const char *name) {

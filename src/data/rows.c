@@ -34,19 +34,27 @@ static inline float float_of_half(uint32_t half) {
                     (half & 0x8000) << 16);
 }
 
+static void widen_bf16(const uint8_t *restrict bytes, int64_t count, float *restrict floats) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        floats[i] = float_of(half_at(bytes, i) << 16);
+}
+
+static void widen_f16(const uint8_t *restrict bytes, int64_t count, float *restrict floats) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        floats[i] = float_of_half(half_at(bytes, i));
+}
+
 void row_floats(const Array *array, int64_t row, float *restrict floats) {
     const uint8_t *restrict bytes = array->data + row * array_row_bytes(array);
     int64_t count = array_columns(array);
     if (array->format == FORMAT(F32)) {
         memcpy(floats, bytes, count * sizeof *floats);
     } else if (array->format == FORMAT(BF16)) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            floats[i] = float_of(half_at(bytes, i) << 16);
+        widen_bf16(bytes, count, floats);
     } else if (array->format == FORMAT(F16)) {
-#pragma omp simd
-        for (int64_t i = 0; i < count; i++)
-            floats[i] = float_of_half(half_at(bytes, i));
+        widen_f16(bytes, count, floats);
     } else {
         for (int64_t i = 0; i < count; i++)
             floats[i] = (float)array_value(array, row * count + i);

@@ -55,6 +55,7 @@ static const Node *stands_for(const Printer *printer, const Node *node) {
 }
 
 static bool is_window_end(const Node *node) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a sum has its inputs
     return node_is_math(node, MATH_ADD) && node->inputs[0]->kind == NODE_START &&
            node->inputs[1]->kind == NODE_COUNT &&
            node->inputs[0]->window == node->inputs[1]->window;

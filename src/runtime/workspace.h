@@ -26,6 +26,8 @@ static inline void tsr_supply(const tsr_signature *signature, int64_t *values, i
     hidden[TSR_NONCE] = 0;
 }
 
+// NOLINTBEGIN(clang-analyzer-security.ArrayBound): a call has a view for each scratch plane
+
 // Gives the view its strides, and `end` its bytes. Too many come out as TSR_TOO_MANY_BYTES.
 static inline void tsr_measure_scratch(const tsr_scratch *scratch, const int64_t *values,
                                        tsr_view *view) {
@@ -59,6 +61,8 @@ static inline uint64_t tsr_lay_out(const tsr_variant *variant, const int64_t *va
     }
     return bytes;
 }
+
+// NOLINTEND(clang-analyzer-security.ArrayBound)
 
 // `views` has the caller's planes.
 static inline CUresult tsr_check_workspace(tsr_report report, const tsr_signature *signature,

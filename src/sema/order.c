@@ -96,7 +96,7 @@ static Value call_by_name(Sema *sema, const Ast *name, const Op *const *tiles, i
 // One level of Sklansky's tree: the second of each two runs takes in the total of the first.
 static bool double_runs(Sema *sema, const Ast *function, const Axis *axis, int run, Scanned *all) {
     Span span = function->span;
-    const Op *arguments[2 * MOST_SCANNED];
+    const Op *arguments[2 * MOST_SCANNED] = {0};
     for (int i = 0; i < all->count; i++) {
         const Op *own = arguments[all->count + i] = all->tiles[i];
         arguments[i] = op_add(sema, (Op){OP_CARRY, .span = span, .type = own->type,

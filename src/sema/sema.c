@@ -39,6 +39,19 @@ static bool name_const(Sema *sema, const Ast *node, const char *name, Number *nu
     return value.kind == VALUE_NUMBER;
 }
 
+// A const that names one of an imported file is taken to choose among that file's.
+static void offer_choices(Sema *sema, const Ast *node, Diagnostic *error) {
+    const Binding *named = node->value->kind == AST_NAME ? scope_find(sema, node->value) : NULL;
+    if (!named || module_of(sema, named->node) == module_of(sema, node))
+        return;
+    Vec(const char *) names = {0};
+    VEC_FOR (other, &module_of(sema, named->node)->nodes)
+        if ((*other)->kind == AST_CONST)
+            VEC_PUSH(sema->arena, &names, (*other)->name);
+    if (names.count > 0)
+        diag_help(error, "or name %s", sema_word_list(sema, names.items, names.count));
+}
+
 // An override keeps the const's kind, so that it cannot turn a float's division into an integer's.
 // `auto` counts as a whole number.
 static Value override_const(Sema *sema, const Ast *node, Number written, const Define *define) {
@@ -53,11 +66,13 @@ static Value override_const(Sema *sema, const Ast *node, Number written, const D
               name_const(sema, node, define->value, &number);
     if (written.kind == NUMBER_REAL && number.kind == NUMBER_INTEGER)
         number = (Number){NUMBER_REAL, .real = (double)number.integer};
-    if (!ok || number.kind != written.kind)
-        return FAIL(sema, DIAG_BAD_DEFINE, node->name_span,
-                    "-D gives `%s` the value `%s`, but it must be %s", node->name, define->value,
-                    kinds[written.kind]);
-    return (Value){VALUE_NUMBER, .number = number};
+    if (ok && number.kind == written.kind)
+        return (Value){VALUE_NUMBER, .number = number};
+    offer_choices(sema, node,
+                  sema_error(sema, DIAG_BAD_DEFINE, node->name_span,
+                             "-D gives `%s` the value `%s`, but it must be %s", node->name,
+                             define->value, kinds[written.kind]));
+    return POISON;
 }
 
 static Value check_const(Sema *sema, const Ast *node) {

@@ -177,10 +177,11 @@ static void store_quantized(Sema *sema, const Selection *place, const Ast *call)
     const Op *scales = options[1] ? quantize_operand(sema, place, options[1]->value) : NULL;
     const Format *element = place->type.element;
     // So that one text serves a destination of any type.
-    if (value && !labeled.count && !place_is_scaled(place) && format_is_float(element) &&
+    if (!labeled.count && !place_is_scaled(place) && format_is_float(element) &&
         element->role == ROLE_COMPUTATIONAL) {
-        place_store(sema, place,
-                    tile_value(op_convert(sema, value, element, call->span), call->span));
+        if (value)
+            place_store(sema, place,
+                        tile_value(op_convert(sema, value, element, call->span), call->span));
         return;
     }
     Recipe recipe;

@@ -17,7 +17,7 @@ static int read_capability(const char *word) {
         return 0;
     size_t digits = strspn(word + 3, "0123456789");
     const char *end = word + 3 + digits;
-    end += *end == 'a' || *end == 'f';
+    end += strspn(end, "af") == 1;
     return (digits == 2 || digits == 3) && (!*end || *end == ',') ? (int)strtol(word + 3, NULL, 10)
                                                                   : 0;
 }

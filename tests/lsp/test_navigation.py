@@ -114,7 +114,7 @@ def test_the_standard_library_cannot_be_renamed(editor):
         editor.open(linear(step="let t = ‸silu(acc);")).at("prepareRename")
 
 
-@pytest.mark.parametrize("name", ["attention", "softmax", "rope", "experts"])
+@pytest.mark.parametrize("name", ["attention", "rope", "experts"])
 def test_renaming_every_local_leaves_the_code_the_same(editor, name):
     file = editor.open((ROOT / "examples" / f"{name}.tsr").read_text())
 

@@ -155,6 +155,12 @@ def test_a_called_standard_kernel_takes_its_types_and_sizes_from_the_call(load):
     assert (ids == (-x @ w.T).argsort(1)[:, :2]).all()
 
 
+def test_a_setting_that_does_not_exist():
+    with pytest.raises(tensorc.CompileError, match="or name .*`SILU`") as caught:
+        tensorc.load("std.linear", "linear", defines={"ACTIVATION": "SWISH"})
+    assert len(caught.value.diagnostics) == 1
+
+
 def test_a_library_that_does_not_exist():
     with pytest.raises(tensorc.CompileError, match="no library 'std.atention'.*std.attention"):
         tensorc.load("std.atention")

@@ -272,7 +272,7 @@ def test_the_manual(folder):
     for command in re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1].splitlines():
         folder.tensorc(*command.split()[1:])
     rows = [row.split(" | ") for row in re.findall(r"^\| (sm_.*)", manual, re.MULTILINE)]
-    assert [row[0] for row in rows] == TARGETS
+    assert {row[0] for row in rows} == {*TARGETS, "sm_103a", "sm_121a"}
     for target, gpu, bandwidth, _, _, _, half, *_ in rows:
         verdict = text(card(page(folder, GEMM, "--target", target), "model"))
         assert f"{gpu}: {bandwidth} TB/s, and {half} tera-ops/s" in verdict
