@@ -18,7 +18,7 @@ from unittest.mock import patch
 import torch
 
 import tensorc
-from tensorc import _torch
+from tensorc import _tensors
 from tensorc._compiler import executable
 
 HERE = Path(__file__).resolve().parent
@@ -57,7 +57,7 @@ def main() -> None:
         ),
     }
     calls["torch.add"] = partial(torch.add, torch.ones(8), torch.ones(8))
-    with patch.multiple(_torch, gpu_of=lambda device: 0, current_stream=abs):
+    with patch.multiple(_tensors, gpu_of=lambda device: 0, current_stream=abs):
         rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(ROUNDS)]
     best = {name: min(each[name] for each in rounds) for name in calls}
     for name, time_taken in best.items():

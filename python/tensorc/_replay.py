@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from . import _torch
+from . import _tensors
 from ._arguments import Call, Quantized, complete, filling, is_array, results
 from ._errors import ArgumentError
 from ._formats import is_coded
@@ -50,17 +50,17 @@ def _maker(program: Program, call: Call, index: int, first: Tensor) -> Callable[
 def _record(program: Program, call: Call, tensors: list[Tensor]) -> Replay | None:
     """None where the call needs a copy. Its tensors are distinct, so each shows its plane."""
     signature, device = program.signature, tensors[0].device
-    ordinal, places = _torch.gpu_of(device), {id(tensor): i for i, tensor in enumerate(tensors)}
+    ordinal, places = _tensors.gpu_of(device), {id(tensor): i for i, tensor in enumerate(tensors)}
     if ordinal is None:
         return None
-    planes = complete(signature, call, _torch.Tensors(), tensors[0]).planes
+    planes = complete(signature, call, _tensors.Tensors(), tensors[0]).planes
     if any(
         needs_copy(p, t.shape, t.stride()) for p, t in zip(signature.planes, planes, strict=True)
     ):
         return None
     new = [i for i, plane in enumerate(call.planes) if not is_array(plane)]
     places |= {id(planes[i]): len(tensors) + n for n, i in enumerate(new)}
-    order, layouts = [places[id(t)] for t in planes], tuple(map(_torch.layout_of, planes))
+    order, layouts = [places[id(t)] for t in planes], tuple(map(_tensors.layout_of, planes))
     request = Request(order, layouts, call.scalars, tuple(call.extents))
     recording = program.record(request, ordinal)
     makers = [_maker(program, call, i, planes[i]) for i in new]
@@ -69,7 +69,7 @@ def _record(program: Program, call: Call, tensors: list[Tensor]) -> Replay | Non
     changed = [order[i] for i in signature.written if i not in new]
     present, extents = _presenter(program, new, order), request.extents
     launch, pack, count = recording.replay, recording.pack, recording.count
-    stream_of = _torch.current_stream
+    stream_of = _tensors.current_stream
 
     def replay(tensors: list[Any], addresses: list[int]) -> Any:
         if current_device() != ordinal:
@@ -97,7 +97,7 @@ def _presenter(program: Program, new: list[int], order: list[int]) -> Callable[[
     def present(tensors: list[Any]) -> Any:
         planes = [tensors[i] for i in order]
         given = [None if i in new else plane for i, plane in enumerate(planes)]
-        return results(signature, Call(given, [], []), Call(planes, [], []), _torch.Tensors())
+        return results(signature, Call(given, [], []), Call(planes, [], []), _tensors.Tensors())
 
     return present
 

@@ -1,25 +1,22 @@
 """Each kernel as a PyTorch custom op, which writes its `mut` planes and returns nothing."""
 
 import threading
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
+from . import _tensors
 from ._arguments import Call, complete, results
 from ._errors import ArgumentError
-from ._formats import DTYPES, FLOATS, is_coded
+from ._formats import FLOATS
 from ._launcher import Strided
-from ._layout import Layout, check_copied, needs_copy
+from ._layout import check_copied, needs_copy
 from ._program import PROGRAMS, Program, Request
+from ._replay import eager
 from ._signature import Parameter, Plane, Signature
-
-# Releases before 2.8 lack the narrowest formats, whose codes then stay uint8.
-TORCH_DTYPES = {format: getattr(torch, name, torch.uint8) for format, name in DTYPES.items()}
-
-# torch.cuda.current_stream() takes longer than a whole call. A build for the CPU has neither.
-current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+from ._tensors import Tensors, layout_of
 
 _library = torch.library.Library("tensorc", "FRAGMENT")  # type: ignore[no-untyped-call]
 _ops: dict[str, "torch._ops.OpOverload"] = {}
@@ -37,11 +34,6 @@ def _schema(signature: Signature) -> str:
         arguments.append(f"{kind} {scalar.name}_value")
     arguments += [f"SymInt {extent}_extent" for extent in signature.extents]
     return f"({', '.join([*arguments, '*', 'int[] apart=[]'])}) -> ()"
-
-
-@cache
-def _name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def _check_devices(signature: Signature, *arguments: Any, apart: Sequence[int] = ()) -> None:
@@ -66,12 +58,9 @@ def _allocate(device: torch.device, keeper: list[torch.Tensor], size: int) -> in
     return int(keeper[-1].data_ptr())
 
 
-def gpu_of(device: torch.device) -> int | None:
-    return device.index if device.type == "cuda" else None
-
-
-def layout_of(tensor: torch.Tensor) -> Layout:
-    return Layout(_name_of(tensor.dtype), tensor.shape, tensor.stride())
+def _unsigned(scalars: Sequence[Parameter], numbers: Sequence[Any]) -> list[Any]:
+    pairs = zip(scalars, numbers, strict=False)
+    return [number % 2**64 if scalar.type == "u64" else number for scalar, number in pairs]
 
 
 def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> None:
@@ -86,15 +75,12 @@ def _launch(program: Program, given: Sequence[torch.Tensor], numbers: Sequence[A
         layouts.append(layout_of(tensor))
     if copied:
         check_copied(signature.planes, [_place_of(tensor) for tensor in given], copied)
-    scalars = [
-        number % 2**64 if scalar.type == "u64" else number
-        for scalar, number in zip(signature.scalars, numbers, strict=False)
-    ]
+    scalars = _unsigned(signature.scalars, numbers)
     addresses = [tensor.data_ptr() for tensor in tensors]
     request = Request(addresses, tuple(layouts), scalars, tuple(numbers[len(scalars) :]))
-    if (ordinal := gpu_of(device)) is not None:
+    if (ordinal := _tensors.gpu_of(device)) is not None:
         program.launch(
-            request, ordinal, current_stream(ordinal), partial(_allocate, device, tensors)
+            request, ordinal, _tensors.current_stream(ordinal), partial(_allocate, device, tensors)
         )
     elif device.type == "cpu":
         program.simulate(request)
@@ -119,16 +105,34 @@ def _execute(program: Program, *arguments: Any, apart: Sequence[int] = ()) -> No
     _check_devices(signature, *arguments)
     tensors, numbers = arguments[: len(signature.planes)], arguments[len(signature.planes) :]
     try:
-        try:
-            _launch(program, tensors, numbers)
-        except ArgumentError:
-            if not apart:
-                raise
-            _launch(program, _separated(signature, tensors, apart), numbers)
+        _launch(program, _separated(signature, tensors, apart) if apart else tensors, numbers)
     except ArgumentError as error:
         raise program.refusal(error, numbers[len(signature.scalars) :]) from None
     # Lets autograd notice that a tensor it saved has changed.
     torch.autograd.graph.increment_version([tensors[i] for i in signature.written])
+
+
+def _implementation(program: Program) -> Callable[..., None]:
+    """A compiled graph calls the op itself, so that has replays of its own."""
+    planes, scalars = len(program.signature.planes), program.signature.scalars
+
+    def bind(arguments: tuple[Any, ...], _: object) -> tuple[Program, Call]:
+        numbers = _unsigned(scalars, arguments[planes:])
+        return program, Call([*arguments[:planes]], numbers, [*arguments[planes + len(scalars) :]])
+
+    replaying = eager(
+        bind, lambda _, call: _execute(program, *call.planes, *call.scalars, *call.extents)
+    )
+
+    def execute(*arguments: Any, apart: Sequence[int] = ()) -> None:
+        try:
+            replaying(arguments, {})
+        except ArgumentError:
+            if not apart:
+                raise
+            _execute(program, *arguments, apart=apart)
+
+    return execute
 
 
 def _define(program: Program) -> None:
@@ -140,7 +144,7 @@ def _define(program: Program) -> None:
         schema, tags = _schema(program.signature), (torch.Tag.pt2_compliant_tag,)
         torch.library.define(f"tensorc::{name}", schema, lib=_library, tags=tags)
         op = getattr(torch.ops.tensorc, name).default
-        torch.library.register_kernel(op, None, partial(_execute, program), lib=_library)
+        torch.library.register_kernel(op, None, _implementation(program), lib=_library)
         torch.library.register_fake(op, partial(_check_devices, program.signature), lib=_library)
         _ops[name] = op
 
@@ -149,20 +153,6 @@ def op_of(program: Program) -> "torch._ops.OpOverload":
     if program.identity not in _ops:
         _define(program)
     return _ops[program.identity]
-
-
-class Tensors:
-    """Coded planes are made as uint8, because Inductor can fill neither FP4 nor E8M0."""
-
-    def filled(self, plane: Plane, shape: list[int], value: float, like: Any) -> torch.Tensor:
-        dtype = torch.uint8 if is_coded(plane.format) else TORCH_DTYPES[plane.format]
-        if plane.is_filled:
-            return torch.empty(shape, dtype=dtype, device=like.device)
-        return torch.full(shape, value, dtype=dtype, device=like.device)
-
-    def presented(self, plane: Plane, array: torch.Tensor) -> torch.Tensor:
-        dtype = TORCH_DTYPES.get(plane.format, torch.uint8)
-        return array if array.dtype == dtype else array.view(dtype)
 
 
 def _traceable(plane: Plane, tensor: torch.Tensor) -> torch.Tensor:

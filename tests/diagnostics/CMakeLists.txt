@@ -6,7 +6,7 @@ foreach(case ${cases})
   add_test(NAME diagnostics_${name} COMMAND ${runner} ${case})
 endforeach()
 
-foreach(page language formats checkpoints)
+foreach(page language formats checkpoints standard)
   add_test(NAME diagnostics_${page}_manual COMMAND ${runner} ${PROJECT_SOURCE_DIR}/docs/${page}.md)
 endforeach()
 tensorc_command_test(diagnostics_catalog test_catalog.py)

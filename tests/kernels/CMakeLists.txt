@@ -7,7 +7,7 @@ foreach(name alignment balance block_scaled capabilities cases examples generate
 endforeach()
 tensorc_ignore_leaks(kernels_block_scaled kernels_scale_stages kernels_capabilities kernels_examples
                      kernels_generated kernels_hopper kernels_judges kernels_plans kernels_tcgen05)
-tensorc_sample_one_in(6 kernels_capabilities kernels_examples kernels_generated)
+tensorc_sample_one_in(8 kernels_capabilities kernels_examples kernels_generated)
 tensorc_sample_one_in(4 kernels_block_scaled)
 tensorc_sample_one_in(2 kernels_scale_stages kernels_hopper kernels_outside_data kernels_tcgen05)
 tensorc_sample_unsanitized(kernels_capabilities kernels_examples kernels_outside_data

@@ -11,7 +11,9 @@ import tensorc
 from tensorc import _compiler, _driver
 
 torch = pytest.importorskip("torch")
-_torch, _replay = (pytest.importorskip(f"tensorc.{name}") for name in ("_torch", "_replay"))
+_torch, _replay, _tensors = (
+    pytest.importorskip(f"tensorc._{name}") for name in ("torch", "replay", "tensors")
+)
 
 
 class OnGpu(torch.Tensor):
@@ -58,7 +60,7 @@ def driver():
 def streams(driver, monkeypatch):
     """Each device's current stream."""
     handles = dict.fromkeys(range(len(_driver.TARGETS)), 0)
-    monkeypatch.setattr(_torch, "current_stream", handles.get)
+    monkeypatch.setattr(_tensors, "current_stream", handles.get)
     return handles
 
 
@@ -148,7 +150,7 @@ def replaying(streams, monkeypatch):
 
         return make_reachable
 
-    monkeypatch.setattr(_torch, "gpu_of", lambda device: 0)
+    monkeypatch.setattr(_tensors, "gpu_of", lambda device: 0)
     monkeypatch.setattr(_torch, "run", lambda *arguments: calls.append(1) or run(*arguments))
     for name in ("empty", "full"):
         monkeypatch.setattr(torch, name, reachable(getattr(torch, name)))
@@ -173,6 +175,15 @@ def test_a_call_like_an_earlier_one_skips_the_op(load, replaying):
     assert all(torch.equal(y, 2 * x + 2) for x, y in zip(xs, ys, strict=True))
     assert len(replaying) == 1
     assert torch.equal(finished(staged(xs[2][:3])), ys[2][:3]) and len(replaying) == 2
+
+
+def test_the_op_replays_too(load, replaying):
+    op, (x, y) = load(STAGED).op, (torch.full([5, 64], value) for value in (1.0, 0.0))
+    for source, target, wanted in [(x, y, 4), (y, x, 10)]:
+        finished(op(source, target, 5, 64))
+        assert (target == wanted).all()
+    with pytest.raises(tensorc.ArgumentError, match="overlap"):
+        op(x, x, 5, 64)
 
 
 def test_a_replay_takes_each_argument_from_its_own_place_and_checks_it(load, replaying):
