@@ -37,7 +37,8 @@ def renamed(text: str, suffix: str) -> str:
 def source_of(lines: int) -> str:
     texts = [path.read_text() for path in sorted((ROOT / "examples").rglob("*.tsr"))]
     texts = [text for text in texts if 'import "' not in text and not re.search(r"(?m)^let", text)]
-    parts = [f"import std.formats;\n{SHARED}{'0' * WIDTH};\n"]
+    imports = sorted({line for text in texts for line in re.findall(r"(?m)^import .*\n", text)})
+    parts = [f"{''.join(imports)}{SHARED}{'0' * WIDTH};\n"]
     while sum(part.count("\n") for part in parts) < lines:
         parts.append(renamed(texts[len(parts) % len(texts)], str(len(parts))))
     return "".join(parts)

@@ -88,7 +88,7 @@ WORKLOADS = [
     Workload("`check`, kernels", 100, on_source("check", kernels)),
     Workload("`check`, statements", 500, on_source("check", repeated("v = v * v + #;"))),
     Workload("`fmt`, kernels", 100, on_source("fmt", kernels)),
-    Workload("`build`, kernels", 5, on_source("build", kernels)),
+    Workload("`build`, kernels", 2, on_source("build", kernels)),
     Workload("`build`, grids", 20, on_source("build", lambda count: kernel(*["v *= 2;"] * count))),
     Workload("`build`, statements", 500, on_source("build", repeated("v = v * v + #;"))),
     Workload("`build`, inlined calls", 100, on_source("build", calls)),

@@ -7,7 +7,7 @@ tensorc=${TENSORC:-$here/../../build/tensorc}
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
-for pair in linear:sm_80 gemv:sm_80 gemm:sm_90a attention:sm_90a decoder_layer:sm_80; do
+for pair in linear:sm_80 gemv:sm_80 gemm:all attention:sm_90a decoder_layer:sm_80; do
     name=${pair%:*}
     "$tensorc" build "$here/../../examples/$name.tsr" --kernel "$name" --target "${pair#*:}" \
         --emit header -o "$work/$name.h"

@@ -116,7 +116,7 @@ Recording *tensorc_record(const Launcher *launcher, const char *arguments) {
     tsr_report report = {NULL, &launch_error};
     bool is_refused = tsr_ask_workspace(report, module, values, views, &bytes);
     tsr_supply(signature, values, module->multiprocessors, bytes > 0);
-    if (is_refused || tsr_check_values(report, signature, values)) {
+    if (is_refused || tsr_check_values(report, signature, module->target, values)) {
         arena_free(&arena);
         return NULL;
     }

@@ -42,7 +42,8 @@ bool call_check_values(Arena *arena, const Call *call, const char **error) {
     const tsr_signature *signature = manifest_signature(arena, &shipment);
     tsr_error reason;
     tsr_report report = {signature->name, &reason};
-    if (tsr_check_values(report, signature, values_of(arena, call, signature)) != CUDA_SUCCESS)
+    if (tsr_check_values(report, signature, signature->targets,
+                         values_of(arena, call, signature)) != CUDA_SUCCESS)
         return FAIL(arena, error, "%s", reason.message);
     // A grid's range that comes from floats is checked outside the grids, so this names none.
     return reference_check_loops(arena, call, &(Op){OP_GRID}, error);

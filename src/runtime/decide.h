@@ -171,7 +171,7 @@ static inline CUresult tsr_count_workspace(tsr_report report, const tsr_signatur
 static inline CUresult tsr_size_workspace(tsr_report report, const tsr_signature *signature,
                                           const tsr_target *target, int64_t *values,
                                           tsr_view *views, size_t *bytes) {
-    TSR_TRY(tsr_check_values(report, signature, values));
+    TSR_TRY(tsr_check_values(report, signature, target, values));
     return tsr_count_workspace(report, signature, target, values, views, bytes);
 }
 
@@ -200,6 +200,6 @@ static inline CUresult tsr_decide_grids(tsr_report report, const tsr_signature *
 // Checks every grid, so that a refused call launches none.
 static inline CUresult tsr_decide(tsr_report report, const tsr_signature *signature,
                                   const tsr_target *target, tsr_call *call) {
-    TSR_TRY(tsr_check_values(report, signature, call->values));
+    TSR_TRY(tsr_check_values(report, signature, target, call->values));
     return tsr_decide_grids(report, signature, target, call);
 }

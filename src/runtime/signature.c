@@ -11,6 +11,8 @@ typedef struct Reader {
     json_t *values, *planes; // from names to places
     const json_t *arguments;
     Vec(int64_t) constants;
+    tsr_formula *formulas;
+    Vec(int) used; // the inputs and results that were read so far, with repeats
     bool is_broken;
 } Reader;
 
@@ -77,15 +79,18 @@ static int give_place(json_t *places, const char *name) {
 }
 
 static int read_value(Reader *reader, const json_t *value) {
-    if (!json_is_integer(value))
-        return (int)number(reader, reader->values, json_string_value(value));
+    if (!json_is_integer(value)) {
+        int place = (int)number(reader, reader->values, json_string_value(value));
+        VEC_PUSH(reader->arena, &reader->used, place);
+        return place;
+    }
     int index = 0;
     while (index < reader->constants.count &&
            reader->constants.items[index] != json_integer_value(value))
         index++;
     if (index == reader->constants.count)
         VEC_PUSH(reader->arena, &reader->constants, json_integer_value(value));
-    return reader->signature->input_count + TSR_HIDDEN_INPUTS + reader->signature->formula_count +
+    return reader->signature->input_count + TSR_HIDDEN_INPUTS + reader->signature->result_count +
            index;
 }
 
@@ -120,24 +125,51 @@ static tsr_formula read_formula(Reader *reader, const json_t *item) {
 }
 
 static void read_formulas(Reader *reader, const json_t *list) {
-    tsr_formula *formulas = ARENA_ARRAY(reader->arena, tsr_formula, json_array_size(list));
-    reader->signature->formulas = formulas;
-    reader->signature->formula_count = (int)json_array_size(list);
+    reader->formulas = ARENA_ARRAY(reader->arena, tsr_formula, json_array_size(list));
+    reader->signature->result_count = (int)json_array_size(list);
     FOR_ITEMS (i, item, list) {
-        formulas[i] = read_formula(reader, item);
-        give_place(reader->values, word(reader, item, "name"));
+        reader->formulas[i] = read_formula(reader, item);
+        reader->formulas[i].result = give_place(reader->values, word(reader, item, "name"));
     }
+    reader->used.count = 0;
 }
 
-static void read_preconditions(Reader *reader, const json_t *list) {
-    tsr_precondition *rules = ARENA_ARRAY(reader->arena, tsr_precondition, json_array_size(list));
-    reader->signature->preconditions = rules;
-    reader->signature->precondition_count = (int)json_array_size(list);
-    FOR_ITEMS (i, item, list)
-        rules[i] =
-            (tsr_precondition){own_word(reader, item, "text"), value_field(reader, item, "value"),
-                               number(reader, item, "minimum"), number(reader, item, "maximum"),
-                               number(reader, item, "multiple_of")};
+// Most formulas forecast the times of one target's variants, and a launch should not pay for
+// others.
+static void keep_used_formulas(Reader *reader, tsr_target *target) {
+    int count = reader->signature->result_count;
+    bool *is_used =
+        ARENA_ARRAY(reader->arena, bool,
+                    json_object_size(reader->values) + count + reader->constants.count + 1);
+    tsr_formula *kept = ARENA_ARRAY(reader->arena, tsr_formula, count + 1) + count;
+    VEC_FOR (place, &reader->used)
+        is_used[*place] = true;
+    for (int i = count - 1; i >= 0; i--) {
+        if (!is_used[reader->formulas[i].result])
+            continue;
+        *--kept = reader->formulas[i];
+        target->formula_count++;
+        for (size_t o = 0; o < COUNT_OF(kept->operands); o++)
+            is_used[kept->operands[o]] = true;
+    }
+    target->formulas = kept;
+}
+
+// The kernel's, and then the target's own.
+static void read_preconditions(Reader *reader, const json_t *kernel, const json_t *own,
+                               tsr_target *target) {
+    const json_t *lists[] = {field(reader, kernel, "preconditions"),
+                             json_object_get(own, "preconditions")};
+    Vec(tsr_precondition) rules = {0};
+    for (size_t l = 0; l < COUNT_OF(lists); l++)
+        FOR_ITEMS (i, item, lists[l])
+            VEC_PUSH(reader->arena, &rules,
+                     (tsr_precondition){
+                         own_word(reader, item, "text"), value_field(reader, item, "value"),
+                         number(reader, item, "minimum"), number(reader, item, "maximum"),
+                         number(reader, item, "multiple_of")});
+    target->preconditions = rules.items;
+    target->precondition_count = rules.count;
 }
 
 static tsr_plane_type read_plane(Reader *reader, const json_t *tensor, const json_t *item) {
@@ -309,12 +341,21 @@ static tsr_target read_target(Reader *reader, const json_t *item) {
     return (tsr_target){own_word(reader, item, "target"), .variant_count = count, variants};
 }
 
-static void read_targets(Reader *reader, const json_t *list) {
-    tsr_target *targets = ARENA_ARRAY(reader->arena, tsr_target, json_array_size(list));
+static void read_targets(Reader *reader, const json_t *kernel) {
+    const json_t *list = field(reader, kernel, "targets");
+    tsr_target *targets = ARENA_ARRAY(reader->arena, tsr_target, json_array_size(list) + 1);
     Text names = {reader->arena};
+    int used_by_all = reader->used.count;
     FOR_ITEMS (i, item, list) {
+        reader->used.count = used_by_all;
         targets[i] = read_target(reader, item);
+        read_preconditions(reader, kernel, item, &targets[i]);
+        keep_used_formulas(reader, &targets[i]);
         text_printf(&names, "%s%s", i ? ", " : "", targets[i].name);
+    }
+    if (json_array_size(list) == 0) {
+        read_preconditions(reader, kernel, NULL, targets);
+        keep_used_formulas(reader, targets);
     }
     reader->signature->targets = targets;
     reader->signature->target_count = (int)json_array_size(list);
@@ -330,9 +371,8 @@ tsr_signature *signature_read(Arena *arena, const json_t *kernel) {
     signature->prints = json_is_true(json_object_get(kernel, "prints"));
     read_inputs(&reader, field(&reader, kernel, "extents"), parameters);
     read_formulas(&reader, field(&reader, kernel, "formulas"));
-    read_preconditions(&reader, field(&reader, kernel, "preconditions"));
     read_planes_and_arguments(&reader, parameters);
-    read_targets(&reader, field(&reader, kernel, "targets"));
+    read_targets(&reader, kernel);
     signature->constants = reader.constants.items;
     signature->constant_count = reader.constants.count;
     json_decref(reader.values);

@@ -7,11 +7,12 @@
 
 #include <jansson.h>
 
-// The targets have no code yet. Returns NULL if the kernel lacks a field or names what it lacks.
+// The targets have no code yet. A kernel without any gets one, uncounted, that serves to check its
+// preconditions. Returns NULL if the kernel lacks a field or names what it lacks.
 tsr_signature *signature_read(Arena *arena, const json_t *kernel);
 
 static inline int signature_value_count(const tsr_signature *signature) {
-    return signature->input_count + TSR_HIDDEN_INPUTS + signature->formula_count +
+    return signature->input_count + TSR_HIDDEN_INPUTS + signature->result_count +
            signature->constant_count;
 }
 

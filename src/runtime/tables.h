@@ -55,7 +55,7 @@ typedef struct tsr_formula {
     tsr_operation operation;
     int bits; // 1 for a bool
     bool is_signed;
-    int operands[3];
+    int operands[3], result;
 } tsr_formula;
 
 typedef struct tsr_precondition {
@@ -134,6 +134,9 @@ typedef struct tsr_target {
     const void *code;
     int variant_count;
     const tsr_variant *variants;
+    int formula_count, precondition_count;
+    const tsr_formula *formulas; // those of the kernel's that this target needs, in order
+    const tsr_precondition *preconditions;
 } tsr_target;
 
 typedef struct tsr_signature {
@@ -141,11 +144,8 @@ typedef struct tsr_signature {
     bool prints;
     int input_count, grid_count;
     int most_maps, most_scratch, most_hidden; // that any variant has
-    int formula_count, constant_count, precondition_count, plane_count, argument_count,
-        target_count;
-    const tsr_formula *formulas;
+    int result_count, constant_count, plane_count, argument_count, target_count;
     const int64_t *constants;
-    const tsr_precondition *preconditions;
     const tsr_plane_type *planes;
     const tsr_argument *arguments;
     const tsr_target *targets; // oldest first

@@ -53,19 +53,22 @@ static inline int64_t tsr_bits(const void *scalar, size_t size) {
 }
 
 // `values` starts with the inputs, and has room for the rest.
-static inline void tsr_compute_values(const tsr_signature *signature, int64_t *values) {
-    int64_t *results = values + signature->input_count + TSR_HIDDEN_INPUTS;
-    for (int i = 0; i < signature->constant_count; i++)
-        results[signature->formula_count + i] = signature->constants[i];
-    for (int i = 0; i < signature->formula_count; i++)
-        results[i] = tsr_evaluate(&signature->formulas[i], values);
+static inline void tsr_compute_values(const tsr_signature *signature, const tsr_target *target,
+                                      int64_t *values) {
+    int64_t *constants =
+        values + signature->input_count + TSR_HIDDEN_INPUTS + signature->result_count;
+    if (signature->constant_count)
+        memcpy(constants, signature->constants,
+               (size_t)signature->constant_count * sizeof *constants);
+    for (int i = 0; i < target->formula_count; i++)
+        values[target->formulas[i].result] = tsr_evaluate(&target->formulas[i], values);
 }
 
 static inline CUresult tsr_check_values(tsr_report report, const tsr_signature *signature,
-                                        int64_t *values) {
-    tsr_compute_values(signature, values);
-    for (int i = 0; i < signature->precondition_count; i++) {
-        const tsr_precondition *rule = &signature->preconditions[i];
+                                        const tsr_target *target, int64_t *values) {
+    tsr_compute_values(signature, target, values);
+    for (int i = 0; i < target->precondition_count; i++) {
+        const tsr_precondition *rule = &target->preconditions[i];
         int64_t value = values[rule->value];
         if (value >= rule->minimum && value <= rule->maximum &&
             (rule->multiple == 1 || value % rule->multiple == 0))

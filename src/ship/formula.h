@@ -30,10 +30,12 @@ typedef struct Precondition {
     int64_t minimum, maximum, multiple;
 } Precondition;
 
+typedef Vec(Precondition) Preconditions;
+
 typedef struct Formulas {
     Arena *arena;
     Vec(FormulaTerm) terms;
-    Vec(Precondition) preconditions;
+    Preconditions preconditions;
     int depth;
     // The tile program at hand, and for each of its operations one more than its term, or 0.
     const Kernel *kernel;

@@ -54,16 +54,17 @@ static const char *int64_of(Arena *arena, int64_t number) {
     return number == INT64_MIN ? "INT64_MIN" : arena_printf(arena, "%lld", (long long)number);
 }
 
-static HeaderTable formula_table(Arena *arena, const tsr_signature *signature) {
-    HeaderTable table = table_new(arena, "tsr_formula", "formulas");
-    for (int i = 0; i < signature->formula_count; i++) {
-        const tsr_formula *formula = &signature->formulas[i];
+static HeaderTable formula_table(Arena *arena, const tsr_target *target) {
+    HeaderTable table =
+        table_new(arena, "tsr_formula", arena_printf(arena, "%s_formulas", target->name));
+    for (int i = 0; i < target->formula_count; i++) {
+        const tsr_formula *formula = &target->formulas[i];
         char *operation = arena_printf(arena, "%s", operation_name(formula->operation));
         for (char *at = operation; *at; at++)
             *at = (char)toupper((unsigned char)*at);
-        table_add(&table, "{TSR_%s, %d, %s, %s}", operation, formula->bits,
+        table_add(&table, "{TSR_%s, %d, %s, %s, %d}", operation, formula->bits,
                   truth(formula->is_signed),
-                  list_of(arena, formula->operands, COUNT_OF(formula->operands)));
+                  list_of(arena, formula->operands, COUNT_OF(formula->operands)), formula->result);
     }
     return table;
 }
@@ -75,10 +76,11 @@ static HeaderTable constant_table(Arena *arena, const tsr_signature *signature) 
     return table;
 }
 
-static HeaderTable precondition_table(Arena *arena, const tsr_signature *signature) {
-    HeaderTable table = table_new(arena, "tsr_precondition", "preconditions");
-    for (int i = 0; i < signature->precondition_count; i++) {
-        const tsr_precondition *rule = &signature->preconditions[i];
+static HeaderTable precondition_table(Arena *arena, const tsr_target *target) {
+    HeaderTable table =
+        table_new(arena, "tsr_precondition", arena_printf(arena, "%s_preconditions", target->name));
+    for (int i = 0; i < target->precondition_count; i++) {
+        const tsr_precondition *rule = &target->preconditions[i];
         table_add(&table, "{%s, %d, %s, %s, %s}", string_of(arena, rule->text), rule->value,
                   int64_of(arena, rule->minimum), int64_of(arena, rule->maximum),
                   int64_of(arena, rule->multiple));
@@ -217,16 +219,18 @@ void header_write_tables(const Shipment *shipment, const tsr_signature *signatur
         const tsr_target *target = &signature->targets[i];
         const ShippedTarget *shipped = &shipment->targets.items[i];
         write_code(shipped, out);
-        table_add(&codes, "{\"%s\", \"%s\", %s_code, %d, %s}", target->name,
+        HeaderTable formulas = formula_table(arena, target),
+                    rules = precondition_table(arena, target);
+        const char *variants = write_variants(signature, target, out);
+        const char *steps = table_write(&formulas, out);
+        table_add(&codes, "{\"%s\", \"%s\", %s_code, %d, %s, %d, %d, %s, %s}", target->name,
                   ptx_oldest_cuda(arena, text_string(&shipped->ptx)), target->name,
-                  target->variant_count, write_variants(signature, target, out));
+                  target->variant_count, variants, formulas.count, rules.count, steps,
+                  table_write(&rules, out));
     }
-    const HeaderTable tables[] = {formula_table(arena, signature),
-                                  constant_table(arena, signature),
-                                  precondition_table(arena, signature),
+    const HeaderTable tables[] = {constant_table(arena, signature),
                                   plane_table(arena, signature, plane_names),
-                                  argument_table(arena, signature, plane_names),
-                                  codes};
+                                  argument_table(arena, signature, plane_names), codes};
     Text counts = {arena}, pointers = {arena};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         text_printf(&counts, "%d, ", tables[i].count);
@@ -234,9 +238,9 @@ void header_write_tables(const Shipment *shipment, const tsr_signature *signatur
     }
     text_printf(out,
                 "    static const tsr_signature signature = {\n"
-                "        \"%s\", \"%s\", %s, %d, %d, %d, %d, %d,\n        %s%s};\n",
+                "        \"%s\", \"%s\", %s, %d, %d, %d, %d, %d, %d,\n        %s%s};\n",
                 signature->name, signature->target_names, truth(signature->prints),
                 signature->input_count, signature->grid_count, signature->most_maps,
-                signature->most_scratch, signature->most_hidden, text_string(&counts),
-                text_string(&pointers));
+                signature->most_scratch, signature->most_hidden, signature->result_count,
+                text_string(&counts), text_string(&pointers));
 }

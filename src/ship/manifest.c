@@ -35,9 +35,9 @@ static json_t *describe_formulas(const Shipment *shipment) {
     return formulas;
 }
 
-static json_t *describe_preconditions(const Shipment *shipment) {
+static json_t *describe_preconditions(const Shipment *shipment, const Preconditions *rules) {
     json_t *list = json_array();
-    VEC_FOR (rule, &shipment->formulas.preconditions)
+    VEC_FOR (rule, rules)
         json_array_append_new(list, json_pack("{ss so sI sI sI}", "text", rule->text, "value",
                                               describe_value(shipment, rule->term), "minimum",
                                               (json_int_t)rule->minimum, "maximum",
@@ -224,6 +224,8 @@ static json_t *describe_target(const Shipment *shipment, const ShippedTarget *sh
         json_object_update_new(item, describe_variant(shipment, variant));
         json_array_append_new(variants, item);
     }
+    json_object_set_new(target, "preconditions",
+                        describe_preconditions(shipment, &shipped->preconditions));
     json_object_set_new(target, "variants", variants);
     return target;
 }
@@ -245,7 +247,8 @@ static json_t *describe_kernel(Arena *arena, const Shipment *shipment) {
         json_array_append_new(list, describe_target(shipment, shipped));
     return json_pack("{ss sb so so so so so so}", "name", kernel->name, "prints", shipment->prints,
                      "extents", extents, "parameters", params, "formulas",
-                     describe_formulas(shipment), "preconditions", describe_preconditions(shipment),
+                     describe_formulas(shipment), "preconditions",
+                     describe_preconditions(shipment, &shipment->formulas.preconditions),
                      "arguments", arguments, "targets", list);
 }
 
@@ -305,7 +308,7 @@ const int *launcher_variants(Arena *arena, const VariantPlans *plans, const int6
         values = ARENA_ARRAY(arena, int64_t, signature_value_count(signature));
         memcpy(values, inputs, input_count * sizeof *values);
         tsr_supply(signature, values, sms, true);
-        tsr_compute_values(signature, values);
+        tsr_compute_values(signature, signature->targets, values);
     }
     for (int g = 0; g < last->launches.count; g++)
         taken[g] = signature ? tsr_choose_variant(signature->targets, values, g) : plans->count - 1;

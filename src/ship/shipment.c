@@ -120,13 +120,22 @@ Variants variants_of(Arena *arena, const VariantPlans *plans) {
 
 void shipment_add(Shipment *shipment, const Target *target, Variants variants) {
     Arena *arena = shipment->formulas.arena;
+    Preconditions *all = &shipment->formulas.preconditions, own = {0};
+    int common = all->count;
     VEC_FOR (variant, &variants) {
         ship_grids(shipment, variant);
         ship_hidden(&shipment->formulas, variant);
     }
     if (variants.count > 1 && variants.items->rule.calls)
         ship_forecasts(&shipment->formulas, variants);
-    VEC_PUSH(arena, &shipment->targets, (ShippedTarget){target, variants, {arena}, {arena}});
+    // A launch should not check other targets' forecasts. Version 1, which has none, knows only the
+    // kernel's preconditions.
+    if (!variants.items->when)
+        common = all->count;
+    for (int i = common; i < all->count; i++)
+        VEC_PUSH(arena, &own, all->items[i]);
+    all->count = common;
+    VEC_PUSH(arena, &shipment->targets, (ShippedTarget){target, variants, own, {arena}, {arena}});
 }
 
 bool shipment_check(const Shipment *shipment, const char **error) {

@@ -49,6 +49,7 @@ typedef Vec(Variant) Variants;
 typedef struct ShippedTarget {
     const Target *target;
     Variants variants;
+    Preconditions preconditions; // beside the kernel's
     // Only a header needs these.
     Text ptx, fatbin;
 } ShippedTarget;

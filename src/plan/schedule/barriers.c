@@ -31,6 +31,7 @@ typedef struct Needs {
 typedef struct Walker {
     const GridPlan *grid;
     Needs *needs;
+    Nodes ordered; // the accesses that have marks
 } Walker;
 
 static void note_read(Pending *pending, int64_t offset, int64_t bytes) {
@@ -172,9 +173,9 @@ static void note_last_reads(const GridPlan *grid, const Node *node, Pending *pen
 
 // A lazy load happens in the write that takes it in.
 static void note_lazy_loads(const Walker *walker, const Node *write, Pending *pending) {
-    VEC_FOR (item, &write->site.region->nodes) {
+    VEC_FOR (item, &walker->ordered) {
         const Node *load = *item;
-        if (load->lazy && load->last_use == write->order)
+        if (load->lazy && load->site.region == write->site.region && load->last_use == write->order)
             pending->loaded |= walker->needs[load->id].mark;
     }
 }
@@ -256,7 +257,8 @@ static Nodes find_ordered(Arena *arena, const GridPlan *grid) {
 }
 
 // Accesses that share a mark get more barriers than they need, and never fewer.
-static void find_rivals(const Walker *walker, const Nodes *ordered) {
+static void find_rivals(const Walker *walker) {
+    const Nodes *ordered = &walker->ordered;
     for (int i = 0; i < ordered->count; i++)
         walker->needs[ordered->items[i]->id].mark = (uint64_t)1 << i % 64;
     VEC_FOR (node, ordered)
@@ -268,9 +270,9 @@ static void find_rivals(const Walker *walker, const Nodes *ordered) {
 
 void insert_barriers(Schedule *schedule) {
     const GridPlan *grid = schedule->grid;
-    Walker walker = {grid, ARENA_ARRAY(schedule->arena, Needs, grid->node_count)};
-    Nodes ordered = find_ordered(schedule->arena, grid);
-    find_rivals(&walker, &ordered);
+    Walker walker = {grid, ARENA_ARRAY(schedule->arena, Needs, grid->node_count),
+                     find_ordered(schedule->arena, grid)};
+    find_rivals(&walker);
     Pending pending = {0};
     for (int pass = 0; pass <= grid_repeats(grid); pass++)
         walk_region(&walker, grid->body, &pending);
