@@ -76,6 +76,11 @@ def times_of(tensorc: str, text: str) -> dict[str, float]:
     return times
 
 
+def best_times(tensorc: str, text: str) -> dict[str, float]:
+    runs = [times_of(tensorc, text) for _ in range(3)]
+    return {method: min(run[method] for run in runs) for method in runs[0]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tensorc", default=str(Path(__file__).parents[1] / "build" / "tensorc"))
@@ -85,7 +90,7 @@ def main() -> None:
     missed = []
     for name, (part, count) in FILES.items():
         small, large = (
-            times_of(tensorc, START + "".join(part.replace("#", str(i)) for i in range(n)))
+            best_times(tensorc, START + "".join(part.replace("#", str(i)) for i in range(n)))
             for n in (count, 10 * count)
         )
         growth = {method: large[method] / small[method] for method in small}

@@ -83,26 +83,33 @@ static const Op *with_axis_at(Sema *sema, Value value, const Axis *axis, int pla
     return axes_view(sema, value.op, &type, value.span);
 }
 
-// Moves the contracted axis past the right operand's batch axes, or out of a mask's order.
-static void line_up(Sema *sema, Value *values) {
+// Makes the axis face itself, if only batch axes come before it in the right operand.
+static bool line_up_on(Sema *sema, Value *values, const Axis *axis) {
     const TileType *a = &values[0].op->type, *b = &values[1].op->type;
-    const Axis *candidates[] = {a->axes[a->rank - 1], last_of_values(values[0].op)};
-    for (int i = 0; i < 2; i++) {
-        int place = axis_position(b, candidates[i]), batch = 0;
-        while (batch < place && axis_position(a, b->axes[batch]) >= 0)
-            batch++;
-        if (batch != place || (place > 0 && a->rank < 3))
-            continue;
-        values[0].op = with_axis_at(sema, values[0], candidates[i], a->rank - 1);
-        values[1].op = with_axis_at(sema, values[1], candidates[i], 0);
+    int place = axis_position(b, axis), batch = 0;
+    while (batch < place && axis_position(a, b->axes[batch]) >= 0)
+        batch++;
+    if (batch != place || (place > 0 && a->rank < 3))
+        return false;
+    values[0].op = with_axis_at(sema, values[0], axis, a->rank - 1);
+    values[1].op = with_axis_at(sema, values[1], axis, 0);
+    return true;
+}
+
+// Moves the contracted axis past the right operand's batch axes, or out of a mask's order. That may
+// end in a batch axis, which then faces itself only by accident.
+static void line_up(Sema *sema, Value *values) {
+    const TileType *a = &values[0].op->type;
+    const Axis *last = a->axes[a->rank - 1], *meant = last_of_values(values[0].op);
+    if (meant != last && a->rank >= 3 && line_up_on(sema, values, meant))
         return;
-    }
+    if (!facing_axis(values) && !line_up_on(sema, values, last))
+        line_up_on(sema, values, meant);
 }
 
 // Gives both operands one contracted axis, and keeps their other unnamed axes apart.
 static const Axis *match_contracted(Sema *sema, Value *values, const Ast *node) {
-    if (!facing_axis(values))
-        line_up(sema, values);
+    line_up(sema, values);
     const Axis *contracted = facing_axis(values);
     if (!contracted) {
         report_contraction(sema, values, node);

@@ -85,6 +85,17 @@ def test_batches_slices_and_a_mask_in_another_order(load):
     assert (y == np.tril(a[..., :32] @ b[..., :32].swapaxes(1, 2)) @ b[..., 32:].astype("f")).all()
 
 
+@pytest.mark.parametrize("limit", ["index(I)", "index(I) + 0 * index(m)"])
+def test_a_mask_does_not_make_a_batch_axis_the_contracted_one(load, limit):
+    parameters = (
+        "a: Tensor<f16, [M, I, J]>, b: Tensor<f16, [M, J, K]>, y: mut Tensor<f32, [M, I, K]>"
+    )
+    body = f"y[m, :, :] = select(index(J) <= {limit}, a[m, :, :], 0) @ b[m, :, :];"
+    a, b = RNG.integers(-2, 3, (2, 3, 16, 16)).astype(np.float16)
+    top = "const I = 16; const J = 16; const K = 16;"
+    assert (load(kernel(parameters, body, "m in M by 2", top))(a, b) == np.tril(a) @ b).all()
+
+
 def test_bitcast_and_the_approximate_tanh(load):
     parameters = "x: Tensor<f32, [M]>, bits: mut Tensor<u32, [M]>, y: mut Tensor<f32, [M]>"
     x = np.linspace(-6, 6, 101, dtype=np.float32)
