@@ -75,8 +75,13 @@ static void note_product(Freedom *freedom, const Op *op) {
     for (int d = 0; d < op->type.rank; d++)
         give_role(freedom, op->type.axes[d]->window, ROLE_SIDE);
     OpenWindow *open = give_role(freedom, op->contracted->window, ROLE_CONTRACTED);
-    for (int side = 0; open && side < 2; side++)
-        open->operand_bits = max_i64(open->operand_bits, op->operands[side]->type.element->bits);
+    for (int side = 0; open && side < 2; side++) {
+        const Format *format = op->operands[side]->type.element;
+        int bits =
+            format->record ? format->record->bytes * 8 / format->record->length : format->bits;
+        open->operand_bits = max_i64(open->operand_bits, format->bits);
+        open->narrow_bits = open->narrow_bits ? min_i64(open->narrow_bits, bits) : bits;
+    }
 }
 
 static void note_loop(Arena *arena, Freedom *freedom, const Window *window) {

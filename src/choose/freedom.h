@@ -19,6 +19,7 @@ typedef struct OpenWindow {
     bool in_grid;     // as opposed to a loop's
     int multiple;     // of which its length must be one
     int operand_bits; // of the widest operand that it contracts, or 0
+    int narrow_bits;  // and of the narrowest
 } OpenWindow;
 
 typedef struct Freedom {

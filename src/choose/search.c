@@ -57,10 +57,12 @@ const Trial *best_so_far(const Search *search, Goal goal) {
 }
 
 // The window of index `longer` doubles and that of `shorter` halves, unless they are NONE. The
-// warps and the blocks that share a sum are multiplied by 2 to these powers.
+// warps and the blocks that share a sum are multiplied by 2 to these powers. Where it
+// `deepens`, the window of `shorter` doubles too.
 enum { NONE = -1 };
 typedef struct SearchMove {
     int longer, shorter, warps, parts;
+    bool deepens;
 } SearchMove;
 
 typedef Vec(SearchMove) SearchMoves;
@@ -88,6 +90,10 @@ static SearchMoves coarse_moves(Arena *arena, const Freedom *freedom) {
                 VEC_PUSH(arena, &moves, (SearchMove){i, j});
             if (i != j && has_warps && freedom->windows.items[j].in_grid)
                 VEC_PUSH(arena, &moves, (SearchMove){i, j, -1});
+            // One large block in place of two small ones, between which lie tiles that fit badly.
+            if (has_warps && freedom->windows.items[i].role == ROLE_SIDE &&
+                freedom->windows.items[j].role == ROLE_CONTRACTED)
+                VEC_PUSH(arena, &moves, (SearchMove){i, j, 1, .deepens = true});
         }
     return moves;
 }
@@ -134,7 +140,7 @@ static const Trial *try_move(Search *search, const Trial *from, SearchMove move,
     bool is_likely =
         (!move.warps || (partition.warps >= FEWEST_WARPS && partition.warps <= MOST_WARPS)) &&
         move_length(freedom, move.longer, 1, &partition) &&
-        move_length(freedom, move.shorter, -1, &partition) &&
+        move_length(freedom, move.shorter, move.deepens ? 1 : -1, &partition) &&
         (!move.parts || move_split(freedom, search->calls->extents[call], move.parts, &partition));
     return is_likely ? try_partition(search, retiled(search, partition), from) : NULL;
 }

@@ -1,5 +1,6 @@
 #include "choose/start.h"
 
+#include "choose/trial.h"
 #include "support/checked.h"
 
 #include <assert.h>
@@ -165,11 +166,15 @@ Partition start_partition(Arena *arena, const Freedom *freedom, const int64_t *e
     return partition;
 }
 
-// Steps are as deep as keeps a stage near one size, and the warps follow the tile's area.
-static void fit_to_sides(const Freedom *freedom, Partition *partition, int first, int second) {
+// Steps are as deep as keeps a stage near one size, and the warps follow the tile's area. A tile
+// that `streams` has its narrower operand along its longer side.
+static void fit_to_sides(const Freedom *freedom, Partition *partition, int first, int second,
+                         bool streams) {
     for (int i = 0; i < freedom->windows.count; i++) {
         const OpenWindow *open = &freedom->windows.items[i];
-        int64_t depth = STAGE_BITS / max_i64(open->operand_bits, 8) / (first + second);
+        int64_t few = min_i64(first, second), wide = max_i64(open->operand_bits, 8);
+        int64_t streamed = streams ? max_i64(open->narrow_bits, 4) : wide;
+        int64_t depth = STAGE_BITS / (few * wide + max_i64(first, second) * streamed);
         if (open->role == ROLE_CONTRACTED)
             partition->lengths.items[i].length = fit(
                 open, min_i64((int64_t)1 << floor_log2(depth), limits[open->role].longest), NULL);
@@ -198,9 +203,11 @@ Partitions side_partitions(Arena *arena, const Freedom *freedom) {
             partition.lengths.items[sides[i]].length = pair[i];
             is_likely &= is_likely_length(&freedom->windows.items[sides[i]], pair[i]);
         }
-        fit_to_sides(freedom, &partition, pair[0], pair[1]);
-        if (is_likely)
-            VEC_PUSH(arena, &list, partition);
+        for (int streams = min_i64(pair[0], pair[1]) <= THIN_ROWS; is_likely && streams >= 0;
+             streams--) {
+            fit_to_sides(freedom, &partition, pair[0], pair[1], streams);
+            VEC_PUSH(arena, &list, partition_copy(arena, partition));
+        }
     }
     return list;
 }

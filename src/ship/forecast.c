@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { COUNTS = 8, SWEEPS = 200, SUBCYCLES = 4 };
+enum { COUNTS = 8, SWEEPS = 200, SUBCYCLES = 4, INDEX_DEPTH = 4 };
 // No count or weight passes these, so no sum overflows.
 #define MOST_COUNT ((int64_t)INT32_MAX)
 #define MOST_WEIGHT 0x1p28
@@ -61,13 +61,37 @@ static int steps_of(Formulas *formulas, const Window *window) {
     return steps_between(formulas, formula_constant(formulas, 0), end, window->length);
 }
 
+static bool follows(const Op *op, const Window *window, int depth) {
+    bool found = (op->kind == OP_WINDOW_START || op->kind == OP_WINDOW_END) && op->window == window;
+    for (int i = 0; depth > 0 && i < op->operand_count; i++)
+        found = found || follows(op->operands[i], window, depth - 1);
+    for (int d = 0; depth > 0 && op->kind == OP_LOAD && d < op->access.rank; d++) {
+        const Index *index = &op->access.indices[d];
+        found = found || index->window == window ||
+                (index->value && follows(index->value, window, depth - 1));
+    }
+    return found;
+}
+
+// As in the model, a range from memory has an equal share of the dimension that it cuts.
+static int loop_steps(Formulas *formulas, const Op *grid, const Op *loop) {
+    const Extent *dimension = cut_dimension(loop);
+    if (!dimension)
+        return steps_of(formulas, loop->window);
+    int range = formula_of_extent(formulas, dimension);
+    VEC_FOR (window, &grid->windows)
+        if (follows(loop->window->begin, *window, INDEX_DEPTH))
+            range = over(formulas, range, steps_of(formulas, *window));
+    return over(formulas, range, formula_constant(formulas, loop->window->length));
+}
+
 // Those of the innermost loops together; -1 without a loop.
-static int steps_in(Formulas *formulas, const Block *block) {
+static int steps_in(Formulas *formulas, const Op *grid, const Block *block) {
     int sum = -1;
     VEC_FOR (op, block) {
-        int own = op_has_blocks(*op) ? steps_in(formulas, &(*op)->body) : -1;
+        int own = op_has_blocks(*op) ? steps_in(formulas, grid, &(*op)->body) : -1;
         if ((*op)->kind == OP_FOR)
-            own = times(formulas, steps_of(formulas, (*op)->window),
+            own = times(formulas, loop_steps(formulas, grid, *op),
                         own < 0 ? formula_constant(formulas, 1) : own);
         sum = sum < 0 ? own : own < 0 ? sum : apply(formulas, TSR_ADD, sum, own);
     }
@@ -98,12 +122,12 @@ static void list_counts(Formulas *formulas, Forecast *forecast, int launch, int 
     const Op *source = source_grid(grid->op);
     formulas_turn_to(formulas, variant->interface->kernel);
     int one = formula_constant(formulas, 1), sms = formula_hidden(formulas, TSR_SMS);
-    int tiles = count_tiles(formulas, source), steps = steps_in(formulas, &source->body);
+    int tiles = count_tiles(formulas, source), steps = steps_in(formulas, source, &source->body);
     int blocks = count_blocks(formulas, &variant->grids.items[launch], grid->cluster);
     int work = times(formulas, tiles, steps = steps < 0 ? one : steps), parts = one;
     const Split *split = grid->op->split;
     if (split && !split->combining) { // a job is about one step of the loop
-        int inner = steps_in(formulas, &split->loop->body);
+        int inner = steps_in(formulas, grid->op, &split->loop->body);
         steps = inner < 0 ? one : inner;
     } else if (split) {
         int jobs = count_blocks(formulas, &variant->grids.items[launch], 1);

@@ -62,10 +62,10 @@ void workload_add_multiplies(Workload *work, const Target *target, Multiplies mu
         boxes * multiplies.depth * (box_rows * multiplies.a_bits + columns * multiplies.b_bits) / 8;
 }
 
-void workload_add_loop(Workload *work, double steps, int stages) {
+void workload_add_loop(Workload *work, double steps, double lookahead) {
     work->steps += steps;
-    if (stages > 1)
-        work->round_trips += steps / (stages - 1);
+    if (lookahead > 0)
+        work->round_trips += steps / lookahead;
     else
         work->bare_steps += steps;
 }
@@ -193,8 +193,9 @@ static double wave_cycles(BlockCycles block, double blocks) {
 static double memory_bytes(const Workload *work, double blocks, double together) {
     double rows = fmin(work->rows, fmax(fmax(work->band, work->cluster), together / work->columns));
     double columns = fmin(work->columns, fmax(together / rows, 1));
-    return fmax(work->least_bytes, blocks * (work->row_bytes / columns + work->column_bytes / rows +
-                                             work->own_bytes + work->stored_bytes));
+    return fmax(work->least_bytes,
+                blocks * (work->row_bytes / columns + work->column_bytes / rows + work->own_bytes -
+                          work->cached_bytes + work->stored_bytes));
 }
 
 // Each group leaves over, on average, half of the most SMs that fill no cluster.

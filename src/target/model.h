@@ -33,6 +33,7 @@ typedef struct Workload {
     double closing_trips;      // to the L2 cache and back, with nothing else left to do
     // What it loads in common with its row of blocks, with its column, and with neither.
     double row_bytes, column_bytes, own_bytes;
+    double cached_bytes; // of the last, what another part of its tile has brought into the L2 cache
     double stored_bytes;
 } Workload;
 
@@ -46,7 +47,8 @@ typedef struct Multiplies {
 } Multiplies;
 
 void workload_add_multiplies(Workload *work, const Target *target, Multiplies multiplies);
-void workload_add_loop(Workload *work, double steps, int stages);
+// `lookahead` is how many steps before its use a load starts.
+void workload_add_loop(Workload *work, double steps, double lookahead);
 
 // What all blocks ask of the L2 cache. A multicast asks once.
 double model_requested_bytes(const Workload *work);

@@ -9,7 +9,7 @@
     X(live_registers) X(tensor_columns) X(shared_bytes) X(persistent) X(multiply_cycles)           \
     X(warp_instructions) X(shared_traffic) X(steps) X(round_trips) X(row_bytes) X(column_bytes)    \
     X(own_bytes) X(stored_bytes) X(paired) X(least_blocks) X(awaited_cycles) X(exchanges)          \
-    X(closing_trips) X(bare_steps)
+    X(closing_trips) X(bare_steps) X(cached_bytes)
 // clang-format on
 #define HEAD(field) "," #field
 #define VALUE(field) (double)work.field,

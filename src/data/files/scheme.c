@@ -8,6 +8,7 @@
 
 #include <fnmatch.h>
 #include <regex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -42,8 +43,14 @@ static bool unread(const Reader *reader, const char *key, const char *value) {
                 key, value);
 }
 
+// The libraries take "128" for 128 too.
+static double number_in(const json_t *value) {
+    return json_is_string(value) ? strtod(json_string_value(value), NULL)
+                                 : json_number_value(value);
+}
+
 static int64_t positive(const json_t *number, int64_t otherwise) {
-    double value = json_number_value(number);
+    double value = number_in(number);
     return value >= 1 && value <= INT32_MAX ? (int64_t)value : otherwise;
 }
 
@@ -59,8 +66,7 @@ static void state_block(Scheme *scheme, int64_t rows, int64_t columns) {
 
 // -1 is the whole row.
 static void state_group(Scheme *scheme, const json_t *size) {
-    state_block(scheme, 1,
-                json_number_value(size) == -1 ? BLOCK_WHOLE : positive(size, BLOCK_UNSTATED));
+    state_block(scheme, 1, number_in(size) == -1 ? BLOCK_WHOLE : positive(size, BLOCK_UNSTATED));
 }
 
 static void state_block_list(Scheme *scheme, const json_t *list) {

@@ -11,6 +11,9 @@ typedef struct AverageStep {
     double start, live;
 } AverageStep;
 
+// Beside the grid's windows, for the loop that is split.
+enum { VARIES_WITH_STEP = 1 << 30 };
+
 typedef struct Walk {
     const GridPlan *grid;
     const Target *target;
@@ -21,6 +24,7 @@ typedef struct Walk {
     unsigned *varies;       // by operation: a bit for each of the grid's windows that it depends on
     double *read, *written; // bytes, by parameter
     double elementwise;
+    bool is_in_steps; // of the loop that is split
     Cost cost;
 } Walk;
 
@@ -102,6 +106,9 @@ static double scalar_value(const Walk *walk, const Op *op) {
 static double open_range(Walk *walk, const Window *window, double share) {
     double begin = walk->values[window->begin->id];
     double range = walk->values[window->end->id] - begin;
+    if (window->begin->kind == OP_WINDOW_START && window->end->kind == OP_WINDOW_END &&
+        window->begin->window == window->end->window) // wherever that step lies
+        range = step_of(walk, window->begin->window).live;
     if (isnan(range)) {
         walk->cost.assumes_range |= isnan(share);
         int64_t given = walk->sizes.ranges ? walk->sizes.ranges[window->id] : UNKNOWN_RANGE;
@@ -172,7 +179,8 @@ static unsigned window_varies(const Walk *walk, const Window *window) {
         if (grid->windows.items[i] == window)
             return 1U << (grid->windows.count - 1 - i);
     bool is_split = grid->split && !grid_deal(grid) && window == grid->split->loop->window;
-    return walk->varies[(is_split ? grid->split->loop->operands[0] : window->begin)->id];
+    unsigned own = grid->split && window == grid->split->loop->window ? VARIES_WITH_STEP : 0;
+    return own | walk->varies[(is_split ? grid->split->loop->operands[0] : window->begin)->id];
 }
 
 // Bit 0 is the last window's. A variable is taken to depend on them all.
@@ -206,6 +214,8 @@ static void count_load(Walk *walk, const Op *op, double times) {
         walk->cost.row_bytes += bytes;
     else if (!(walk->varies[op->id] & 2))
         walk->cost.column_bytes += bytes;
+    else if (walk->is_in_steps && !(walk->varies[op->id] & VARIES_WITH_STEP))
+        walk->cost.cached_bytes += bytes * (1 - 1 / fmax(walk->cost.spread.steps, 1));
 }
 
 static void count_store(Walk *walk, const Op *op, double times) {
@@ -254,7 +264,9 @@ static bool walk_parts(Walk *walk, const Op *op, double times) {
     if (split && op == split->loop) {
         spread->steps = open_loop(walk, op);
         walk->cost.steps[op->window->id] = spread->longest / fmax(spread->turns, 1);
+        walk->is_in_steps = true;
         walk_block(walk, &op->body, times ? spread->tiles * spread->steps : 0);
+        walk->is_in_steps = false;
     } else if (split && op == split->exchange) {
         walk_block(walk, &op->body, times ? spread->meeting_parts : 0);
     } else if (split && op == split->combining) {

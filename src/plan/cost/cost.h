@@ -17,6 +17,7 @@ typedef struct Cost {
     // Parts of `moved_bytes`: what is loaded whatever the step of the grid's last window; what else
     // is, whatever that of the last but one; and what is stored.
     double row_bytes, column_bytes, stored_bytes;
+    double cached_bytes; // of the others, what each step of a split loop loads again
     double atomic_bytes; // those that are stored by adding
     double *steps;       // by window: how many it takes, on average
     double row_steps;    // of the rows that stay in shared memory; 0 if they do not fit

@@ -115,11 +115,22 @@ static double count_fetch(Counter *counter, const Node *node, double times) {
     return moves;
 }
 
+// A step takes a few bytes of each row for each field of a record. The L1 cache, which shares its
+// passes with shared memory, takes one for each row that a request touches.
+static double request_traffic(const Node *node) {
+    const TileAxis *inner = place_inner(node->place);
+    Coord in_row = (layout_lane_bits(&node->layout) | node->runs.bits) & (inner ? inner->bits : 0);
+    return ldexp(elements_of(node) * BANK_ROW_BYTES, -bit_count(in_row) - node->coalesced_bits);
+}
+
 // An access and its address.
 static double count_stage(Counter *counter, const Node *node, double times) {
     double bytes = (double)node->buffer->bytes;
-    counter->work.shared_traffic += times * bytes;
-    if (node->boxes || node->whole_tiles)
+    bool is_field = node->place && node->place->param->type.element->record;
+    bool is_bulk = node->boxes || node->whole_tiles;
+    counter->work.shared_traffic +=
+        times * (is_field && !is_bulk ? fmax(bytes, request_traffic(node)) : bytes);
+    if (is_bulk)
         return 0;
     double piece = node->place ? fmax(node->runs.piece_bytes, 1) : VECTOR_BYTES;
     return 2 * bytes / piece / WARP_SIZE / counter->work.warps;
@@ -134,8 +145,8 @@ static double count_node(Counter *counter, const Node *node, double times) {
         return math_instructions(node);
     case NODE_DECODE: // the scale's half instruction is another node
         return held(node) * (DECODE_INSTRUCTIONS - 0.5);
-    case NODE_UNPACK: // narrow ones stay in their words
-        return node->format->bits >= 8 ? held(node) / 2 : 0;
+    case NODE_UNPACK: // narrow ones stay in their words, unless they straddle those
+        return held(node) * (node->format->bits >= 8 ? 0.5 : !is_power_of_two(node->format->bits));
     case NODE_POOLED:
         return held(node) / 2;
     case NODE_LOOKUP:
@@ -167,6 +178,11 @@ static double count_node(Counter *counter, const Node *node, double times) {
     }
 }
 
+// Operands that are handed over one by one each hold their slot for only a part of the step.
+static double lookahead_of(const Loop *loop) {
+    return loop->stages > 1 ? loop->stages - 1 / fmax(loop->feeds.count, 1) : 0;
+}
+
 static void count_loop(Counter *counter, const Node *loop) {
     double steps = times_run(counter, loop->body);
     bool loads = false;
@@ -175,9 +191,9 @@ static void count_loop(Counter *counter, const Node *loop) {
     VEC_FOR (node, &loop->body->nodes)
         loads |= (*node)->kind == NODE_LOAD && !((*node)->cached && counter->cost.row_steps > 0);
     if (loop->loop->fill.count > 0)
-        workload_add_loop(&counter->work, steps, loop->loop->stages);
+        workload_add_loop(&counter->work, steps, lookahead_of(loop->loop));
     else if (loads)
-        workload_add_loop(&counter->work, steps, 1);
+        workload_add_loop(&counter->work, steps, 0);
 }
 
 static void count_blocks(Counter *counter) {
@@ -194,6 +210,7 @@ static void count_blocks(Counter *counter) {
     work->row_bytes = cost->row_bytes / blocks;
     work->column_bytes = cost->column_bytes / blocks;
     work->stored_bytes = cost->stored_bytes / blocks;
+    work->cached_bytes = cost->cached_bytes / blocks;
     work->own_bytes =
         cost->moved_bytes / blocks - work->row_bytes - work->column_bytes - work->stored_bytes;
     work->stored_bytes += (ATOMIC_WEIGHT - 1) * cost->atomic_bytes / blocks;
@@ -226,7 +243,7 @@ Workload workload_of(Arena *arena, const Target *target, const GridPlan *grid, S
         else
             counter.work.closing_trips += times_run(&counter, (*loop)->body);
     if (counter.cost.row_steps > 0 && grid->rows.copies.count > 0) // all steps go out at once
-        workload_add_loop(&counter.work, times_run(&counter, grid->rows.loop->site.region), 1);
+        workload_add_loop(&counter.work, times_run(&counter, grid->rows.loop->site.region), 0);
     counter.work.closing_trips +=
         ARRIVAL_TRIPS * counter.cost.spread.meeting_parts / fmax(counter.cost.spread.blocks, 1);
     double carried = fmax(carried_registers(arena, grid).all - counter.in_tensor_memory, 0);
