@@ -39,19 +39,22 @@ static void mark(const Extent *extent, ExtentUse use, ExtentUse *uses) {
     }
 }
 
-static void mark_window(const Window *window, ExtentUse *uses) {
-    mark(window->dimension, window->axis ? USE_ROWS : USE_COUNT, uses);
+// A grid's only window mostly walks tokens, as a norm's does, even a position at a time.
+static void mark_window(const Freedom *freedom, const Window *window, ExtentUse *uses) {
+    bool is_alone = !freedom->has_product && freedom->grid->windows.count == 1;
+    mark(window->dimension, window->axis || is_alone ? USE_ROWS : USE_COUNT, uses);
 }
 
-static void mark_grid(Arena *arena, const Op *grid, ExtentUse *uses) {
+static void mark_grid(Arena *arena, const Freedom *freedom, ExtentUse *uses) {
+    const Op *grid = freedom->grid;
     Ops ops = {0};
     block_flatten(arena, &grid->body, &ops);
     VEC_FOR (window, &grid->windows)
-        mark_window(*window, uses);
+        mark_window(freedom, *window, uses);
     VEC_FOR (op, &ops) {
         if ((*op)->kind != OP_FOR)
             continue;
-        mark_window((*op)->window, uses);
+        mark_window(freedom, (*op)->window, uses);
         mark(cut_dimension(*op), USE_ROWS, uses);
     }
 }
@@ -73,6 +76,14 @@ static int64_t spread(ExtentUse use, int dimension, int call) {
     return usual[use].values[(int)((turns - floor(turns)) * usual[use].count)];
 }
 
+// Two counts of rows, such as those of queries and of keys, are most often the same.
+static void equal_rows(const ExtentUse *uses, int64_t *extents, int count) {
+    int64_t first = 0;
+    for (int i = 0; i < count; i++)
+        if (uses[i] == USE_ROWS)
+            extents[i] = first = first ? first : extents[i];
+}
+
 static bool is_listed(const Calls *calls, const int64_t *extents, int count) {
     for (int i = 0; i < calls->count; i++)
         if (memcmp(calls->extents[i], extents, count * sizeof *extents) == 0)
@@ -85,7 +96,7 @@ Calls *usual_calls(Arena *arena, const Kernel *kernel, const Freedom *freedoms, 
     int extent_count = kernel->extents.count;
     ExtentUse *uses = ARENA_ARRAY(arena, ExtentUse, extent_count);
     for (int i = 0; i < count; i++)
-        mark_grid(arena, freedoms[i].grid, uses);
+        mark_grid(arena, &freedoms[i], uses);
     mark_widths(kernel, uses);
     Calls *calls = ARENA_NEW(arena, Calls);
     for (int call = 0; call < (may_vary ? MOST_CALLS : 1); call++) {
@@ -93,6 +104,8 @@ Calls *usual_calls(Arena *arena, const Kernel *kernel, const Freedom *freedoms, 
         for (int i = 0, dimension = 0; i < extent_count; i++)
             extents[i] =
                 call && uses[i] ? spread(uses[i], dimension++, call) : usual[uses[i]].large;
+        if (call % 4)
+            equal_rows(uses, extents, extent_count);
         if (!is_listed(calls, extents, extent_count))
             calls->extents[calls->count++] = extents;
     }

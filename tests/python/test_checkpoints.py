@@ -1,6 +1,8 @@
 """Whole models, through `Checkpoint` and `tensorc convert`."""
 
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -55,6 +57,15 @@ def test_gptq_without_its_config_is_not_guessed(tmp_path):
     )
     with pytest.raises(tensorc.CheckpointError, match="no config says"):
         tensorc.Checkpoint(tmp_path / "m.safetensors").read(LAYER)
+
+
+@needs_models
+def test_a_config_may_quote_its_numbers(tmp_path):
+    model = shutil.copytree(MODELS / "mlx_4bit", tmp_path / "m", copy_function=shutil.copyfile)
+    config = model / "config.json"
+    config.write_text(re.sub(r'("(?:bits|group_size)": )(\d+)', r'\1"\2"', config.read_text()))
+    with tensorc.Checkpoint(MODELS / "mlx_4bit") as clean, tensorc.Checkpoint(model) as quoted:
+        assert quoted.types() == clean.types()
 
 
 @pytest.fixture

@@ -64,6 +64,31 @@ def test_the_default_is_the_variant_that_a_call_would_take(folder):
         assert times["tuned"] <= times["default"]
 
 
+PLAIN = "--kernel=prefill -Dwindow_left=none -Dsoft_cap=none -Dsinks=none"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sizes"),
+    [
+        (f"std.attention {PLAIN}", "T=8192 S=8192 B=4"),
+        ("std.quantize --kernel=per_token", "M=4096 N=7168"),
+    ],
+)
+def test_ragged_loops_and_long_grids_of_rows_take_a_good_variant(folder, kernel, sizes):
+    options = [*kernel.split(), *(f"--extent={size}" for size in sizes.split()), "--target=sm_90a"]
+    times = tune(folder, *options, *MODEL, "--budget=300")[0]["winners"][0]["modelled_us"]
+    assert times["default"] < 1.1 * times["tuned"]
+
+
+def test_a_loop_within_a_ragged_step_is_modelled_as_long_as_that(folder):
+    options = ["--kernel=mamba2", *(f"--extent={size}" for size in ["T=4096", "H=1", "G=1", "B=4"])]
+    report = folder.tensorc("explain", "std.recurrent", *options, "--format=json").stdout
+    (launch,) = json.loads(report)["kernels"][0]["launches"]
+    chunk, d, state = 64, 64, 128
+    wanted = 2 * 4096 * (2 * d * state + chunk * state + chunk * d)
+    assert launch["estimate"]["operations"] == wanted
+
+
 def test_a_large_budget_finds_the_best_of_all(folder):
     values = {"BM": [8, 64, 128], "STAGES": [2, 3], "grid.warps": [2, 4]}
     tries = [f"--try={name}={','.join(map(str, each))}" for name, each in values.items()]
