@@ -76,14 +76,6 @@ static int64_t spread(ExtentUse use, int dimension, int call) {
     return usual[use].values[(int)((turns - floor(turns)) * usual[use].count)];
 }
 
-// Two counts of rows, such as those of queries and of keys, are most often the same.
-static void equal_rows(const ExtentUse *uses, int64_t *extents, int count) {
-    int64_t first = 0;
-    for (int i = 0; i < count; i++)
-        if (uses[i] == USE_ROWS)
-            extents[i] = first = first ? first : extents[i];
-}
-
 static bool is_listed(const Calls *calls, const int64_t *extents, int count) {
     for (int i = 0; i < calls->count; i++)
         if (memcmp(calls->extents[i], extents, count * sizeof *extents) == 0)
@@ -104,8 +96,6 @@ Calls *usual_calls(Arena *arena, const Kernel *kernel, const Freedom *freedoms, 
         for (int i = 0, dimension = 0; i < extent_count; i++)
             extents[i] =
                 call && uses[i] ? spread(uses[i], dimension++, call) : usual[uses[i]].large;
-        if (call % 4)
-            equal_rows(uses, extents, extent_count);
         if (!is_listed(calls, extents, extent_count))
             calls->extents[calls->count++] = extents;
     }

@@ -35,7 +35,6 @@ typedef struct Route {
     const Instruction *instruction;
     Path paths[2];
     bool right_is_wide;     // from the wgmma leaf on: the right operand takes the A side
-    bool keeps_to_warps;    // its blocks are too short for a wide instruction
     bool is_bold;           // a cautious plan would route it otherwise
     int64_t tensor_columns; // about how many it takes of tensor memory
     const char *not_wide;   // why it is left to mma.sync, where the wide leaf would be faster

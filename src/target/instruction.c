@@ -101,6 +101,13 @@ const Instruction *instruction_shortened(const Instruction *whole) {
     return NULL;
 }
 
+bool instruction_is_short(const Instruction *instruction) {
+    for (const Instruction *row = instructions; row < instructions + instruction_count; row++)
+        if (instruction_shortened(row) == instruction)
+            return true;
+    return false;
+}
+
 int fragment_value_bits(const Fragment *fragment) {
     int bits = 0;
     while (bits < (int)COUNT_OF(fragment->value) && fragment->value[bits])

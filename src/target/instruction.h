@@ -54,6 +54,8 @@ const Instruction *instruction_halved(const Instruction *whole);
 
 // The same with half the depth; or NULL.
 const Instruction *instruction_shortened(const Instruction *whole);
+// Whether it is such a one. No wide instruction can take its place.
+bool instruction_is_short(const Instruction *instruction);
 
 // The bits of a value's index.
 int fragment_value_bits(const Fragment *fragment);

@@ -112,7 +112,7 @@ class Engines(Writer):
         index = f"{self.tensor('u8', 'M', 'm')} % 9" if scatters else "m"
         place = self.tensor(element, "7" if scatters else "M", index, "mut ")
         update = self.rng.choice(forms).format(place, rows)
-        if self.chance(0.4):
+        if self.chance(0.4) or self.is_window:  # the old values would depend on the blocks' order
             self.line(f"atomic {update};")
             return
         self.line(f"let old = atomic {update};")

@@ -5,6 +5,8 @@
 #include "ir/multiples.h"
 #include "sema/operand.h"
 
+#include <assert.h>
+
 // Below this many rows for each position of a block, scaling partial sums is less work than
 // scaling the operand.
 enum { BLOCK_PER_ROW_FOR_PARTS = 4 };
@@ -85,6 +87,7 @@ static bool takes_as_stored(const Router *router, const Instruction *row) {
     bool fits = row->kind >= INSTRUCTION_MMA && row->kind != INSTRUCTION_WGMMA &&
                 element(&paths[0])->bits <= 8 && !record_of(paths[0].op) &&
                 !record_of(paths[1].op) &&
+                (router->stated <= LEAF_MMA || !instruction_is_short(row)) &&
                 instruction_takes(row, router->target, element(&paths[0]), element(&paths[1]));
     for (const Path *path = paths; fits && row->block && path < paths + 2; path++)
         fits = scale_step(router, path) >= row->block && !block_scale(path)->inverse &&
@@ -164,10 +167,8 @@ static bool try_widening(const Router *router, int narrow) {
     if (!instruction || instruction->block || !fits_byte(router, own, widened))
         return false;
     // A shorter instruction has twice the partial sums to scale, and no wide form.
-    if (!blocks_cover(router, instruction) && means_to_mix(router) && router->stated <= LEAF_MMA) {
+    if (!blocks_cover(router, instruction) && means_to_mix(router) && router->stated <= LEAF_MMA)
         instruction = instruction_shortened(instruction);
-        route->keeps_to_warps = instruction && blocks_cover(router, instruction);
-    }
     if (!instruction || !blocks_cover(router, instruction))
         return false;
     route->instruction = instruction;
@@ -323,6 +324,7 @@ static ScalePlace place_block_scale(const Router *router, int side) {
     int step = scale_step(router, path);
     if (!step)
         return scale ? SCALE_OUTSIDE : SCALE_NONE;
+    assert(path->served->bits > 8 || route->instruction->block || step >= route->instruction->k);
     if (path->until != UNTIL_MMA && path->served->bits == 8)
         return SCALE_PER_PART;
     if (path->until == UNTIL_MMA)

@@ -182,8 +182,8 @@ static void take_wide_leaf(const Router *router, const Family *family, int wide,
 bool try_wide_leaf(const Router *router) {
     Route *route = router->route;
     const Family *family = wide_family(router->target);
-    if (!family || route->leaf != LEAF_MMA || router->stated == LEAF_MMA || route->keeps_to_warps ||
-        !instruction_for(router, 0))
+    if (!family || route->leaf != LEAF_MMA || router->stated == LEAF_MMA ||
+        instruction_is_short(route->instruction) || !instruction_for(router, 0))
         return true;
     // These leaves truncate to tf32, so they get it only on request.
     if (!router->stated && route->paths[0].served == FORMAT(F32))
