@@ -150,7 +150,7 @@ static double producer_loads(const GridPlan *grid) {
     return loads;
 }
 
-// The limits of a wide instruction are for two warpgroups, which have more registers than three.
+// The limits are for two warpgroups, which have more registers than three.
 static double scarcity(const GridPlan *grid) {
     return spreading_bits(grid) < grid->thread_bits ? 3.0 / 2 : 1;
 }
@@ -176,7 +176,7 @@ double crowding_of(Arena *arena, const GridPlan *grid) {
         const Product *product = (*item)->product;
         bool is_wide = families[product->instruction->kind].rows;
         worst = fmax(worst, (is_wide ? wide_crowding : narrow_crowding)(*item, sums, extras) *
-                                (is_wide ? scarcity(grid) : 1));
+                                scarcity(grid));
         if (product->instruction->kind == INSTRUCTION_FMA &&
             grid->allotment.consumer <= FEW_REGISTERS)
             worst = fmax(worst, sums / FMA_SUMS_IN_FEW);
