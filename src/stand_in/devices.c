@@ -15,11 +15,11 @@ static bool is_listed, is_initialized;
 static int read_capability(const char *word) {
     if (strncmp(word, "sm_", 3) != 0)
         return 0;
-    size_t digits = strspn(word + 3, "0123456789");
-    const char *end = word + 3 + digits;
-    end += strspn(end, "af") == 1;
-    return (digits == 2 || digits == 3) && (!*end || *end == ',') ? (int)strtol(word + 3, NULL, 10)
-                                                                  : 0;
+    char *end;
+    long capability = strtol(word + 3, &end, 10);
+    size_t digits = strspn(word + 3, "0123456789"), suffix = strcspn(end, ",");
+    bool is_plain = suffix == 0 || (suffix == 1 && strchr("af", *end));
+    return (digits == 2 || digits == 3) && is_plain ? (int)capability : 0;
 }
 
 // A GPU that is not a target has the limits of the nearest one below it, or else of the oldest.
