@@ -182,6 +182,8 @@ double crowding_of(Arena *arena, const GridPlan *grid) {
             worst = fmax(worst, sums / FMA_SUMS_IN_FEW);
         decodes_both |= product->decoded[0] && product->decoded[1];
     }
+    if (!grid->routes.count) // what a loop adds to such a tile is as large again
+        worst = fmax(worst, (double)carried_registers(arena, grid).largest / BUSY_SUMS);
     worst = fmax(worst, gathered / GATHERED_COPIES / max_i64(grid->routes.count, 1));
     if ((decodes_both || gathered > 0) && grid->allotment.blocks > 1)
         worst = fmax(worst,
