@@ -65,10 +65,10 @@ static const Axis *facing_axis(const Value *values) {
 static const Axis *last_of_values(const Op *tile) {
     for (const Op *op = tile; op->kind == OP_MATH || op->kind == OP_CONVERT;) {
         int next = op_is_math(op, MATH_SELECT);
-        while (next < (int)COUNT_OF(op->operands) && op->operands[next] &&
-               op->operands[next]->type.rank < tile->type.rank)
+        int count = (int)min_i64(op->operand_count, COUNT_OF(op->operands));
+        while (next < count && op->operands[next]->type.rank < tile->type.rank)
             next++;
-        if (next >= op->operand_count)
+        if (next >= count)
             break;
         tile = op = op->operands[next];
     }

@@ -15,3 +15,4 @@ tensorc_python_test(gpu_pack_faults "${TENSORC_TORCH_PYTHON}" test_pack.py test_
 set_property(TEST gpu_commands gpu_pack gpu_pack_faults APPEND PROPERTY ENVIRONMENT ${environment})
 # A sanitized compiler cannot be packed, and the suites that are sanitized run the same kernels.
 set_tests_properties(gpu_pack gpu_pack_faults PROPERTIES LABELS plain DISABLED ${TENSORC_SANITIZE})
+set_tests_properties(gpu_pack PROPERTIES COST 90) # the longest test starts first

@@ -8,3 +8,5 @@ tensorc_python_test(python_torch "${TENSORC_TORCH_PYTHON}"
                     test_transformers.py)
 tensorc_preload_sanitizer(python_numpy python_torch)
 tensorc_sample_unsanitized(python_numpy python_torch)
+# Starts it early, so that no core idles while it ends the run.
+set_tests_properties(python_torch PROPERTIES COST 60)

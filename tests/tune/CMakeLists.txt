@@ -4,6 +4,7 @@ foreach(name lengths pins search results)
   tensorc_command_test(tune_${name} test_${name}.py)
   set_property(TEST tune_${name} APPEND PROPERTY ENVIRONMENT ${environment})
 endforeach()
+tensorc_sample_unsanitized(tune_lengths tune_search)
 
 add_executable(exhaust ${PROJECT_SOURCE_DIR}/bench/exhaust.c)
 target_link_libraries(exhaust PRIVATE tensorc_choose tensorc_ship)
