@@ -20,7 +20,7 @@ HANG_SECONDS = 600
 # Faults that leave the exit status 0: from a sanitizer, from the simulator, and ptxas's notes that
 # it serialized wgmma, added a fence or a wait, or ignored setmaxnreg.
 REMARKS = re.compile(r"runtime error|^tensorc: warning:|\(C75\d\d\)", re.MULTILINE)
-CAUSES = re.compile(f"error|(?i:differ)|cannot be checked|{REMARKS.pattern}")
+CAUSES = re.compile(f"(?<!worst )error|(?i:differ)|cannot be checked|{REMARKS.pattern}")
 
 
 def command_fault(command: list[str], folder: Path) -> str | None:

@@ -5,6 +5,7 @@
 // its subnormals come out right, and a multiply mends the bias.
 #include "codegen/mlir/native.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { SIGN_OF_BYTE = 8 };
@@ -105,6 +106,7 @@ static Val decode_small_integers(Decoding *d, Val zeros) {
     Ir *ir = d->ir;
     int bits = d->codes->bits, bias = d->codes->kind == KIND_SIGNED ? 1 << (bits - 1) : 0;
     double unit = ldexp(1, -d->node->exponent), factors[2];
+    assert(8 % bits == 0);                  // so that no code straddles two bytes
     if (d->fields[0].shift % 8 + bits == 8) // its bytes' signs must be 0, for prmt to copy
         d->fields[0] = byte_aligned(ir, d->fields[0]);
     for (int i = 0; i < 2; i++) {

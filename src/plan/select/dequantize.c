@@ -214,8 +214,8 @@ Node *served_values(Lowering *lowering, const Op *op, const Format *format, bool
     Node *values =
         widens ? widened_values(lowering, op, format, via) : centred(lowering, op, format, via);
     // Two neighbours in one byte decode faster to just above the subnormals.
-    bool share_bytes =
-        format_is_integer(type->element) && type->element->bits < 8 && !tensor_is_repacked(type);
+    bool share_bytes = format_is_integer(type->element) && type->element->bits < 8 &&
+                       !format_is_bit_stream(type->element) && !tensor_is_repacked(type);
     if (scaled)
         values = apply_block_scale(lowering, op, values, format, via, exponent);
     else if (exponent && values->kind == NODE_DECODE && share_bytes)
