@@ -5,8 +5,7 @@
 //                    one, behind its last other product. They run during the arithmetic on that
 //                    one's result. skew.c rewrites the loop.
 //   in groups        A product whose A is in registers is issued a few steps of k at a time, and
-//   the
-//                    next fragments are made while those run.
+//                    the next fragments are made while those run.
 //   double buffered  A product in parts has two sets of partial sums, and one is added up while the
 //                    other is filled.
 //   in turns         Two warpgroups issue in turn, so that one's products run during the other's
@@ -125,13 +124,22 @@ static Coord group_bits(const Node *node) {
                : steps & ~low_bits(steps, (int)max_i64(bit_count(steps) - MOST_GROUP_BITS, 0));
 }
 
+// ptxas makes a call of an exact division, and serializes wgmmas whose A comes from one in flight.
+static bool divides_operand(const Node *product) {
+    Coord operand = product_input(product, 0)->shape.mask;
+    VEC_FOR (node, &product->site.region->nodes)
+        if (node_is_math(*node, MATH_DIV_EXACT) && (*node)->shape.mask == operand)
+            return true;
+    return false;
+}
+
 // Every product of the step must stay in flight, since a wait for one is for all before it. A
 // group's registers are filled again once all the others have been issued, so there must be two.
 static bool issue_in_groups(const Planner *planner, Loop *loop, const Nodes *products) {
     int groups = 0;
     VEC_FOR (node, products) {
         if (!(*node)->product->resident || !only_sums(planner->grid, *node) ||
-            !operands_outlast_step(*node))
+            !operands_outlast_step(*node) || divides_operand(*node))
             return false;
         groups += product_groups((*node)->product, group_bits(*node));
     }
