@@ -8,3 +8,4 @@ foreach(file ${files})
 endforeach()
 tensorc_preload_sanitizer(robustness_launcher_cases)
 set_tests_properties(robustness_limits PROPERTIES LABELS plain) # for its cap on memory
+tensorc_sample_unsanitized(robustness_writing)
