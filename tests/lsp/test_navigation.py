@@ -114,9 +114,11 @@ def test_the_standard_library_cannot_be_renamed(editor):
         editor.open(linear(step="let t = ‸silu(acc);")).at("prepareRename")
 
 
-@pytest.mark.parametrize("name", ["attention", "rope", "experts"])
+@pytest.mark.parametrize("name", ["attention", "softmax", "rope", "experts"])
 def test_renaming_every_local_leaves_the_code_the_same(editor, name):
-    file = editor.open((ROOT / "examples" / f"{name}.tsr").read_text())
+    text = (ROOT / "examples" / f"{name}.tsr").read_text()
+    # Open windows of one name share a length, which distinct names would undo.
+    file = editor.open(text.replace("for n in N by auto", "for n in N by 256"))
 
     def instructions():
         file.path.write_text(file.text)

@@ -58,6 +58,7 @@ def test_linear():
     linear = load("linear.linear", "sm_90a", W="TensorFP8", ACTIVATION="GELU", N=70, K=200)
     product = x.float() @ meaning.T
     assert_near(linear(x, w, bias, residual), F.gelu(product + bias) + residual)
+    assert_near(linear(x, w), F.gelu(product))
     compiled = torch.compile(lambda x: linear(x, w), fullgraph=True, backend="aot_eager")
     assert_near(compiled(x), F.gelu(product))
 
